@@ -1,0 +1,38 @@
+"""Factors of positive semidefinite matrices. A factor F has shape (p, rank), and M = F F'."""
+
+import numpy as np
+
+from .arrays import EPSILON, Floats
+
+
+def project_psd(matrices: Floats) -> Floats:
+    """Return the nearest PSD matrix to each symmetric matrix in an array of shape (..., p, p)."""
+    values, vectors = np.linalg.eigh(matrices)
+    return (vectors * np.maximum(values, 0)[..., None, :]) @ np.swapaxes(vectors, -1, -2)
+
+
+def positive_factor(matrix: Floats) -> Floats:
+    """Factor the part of a symmetric matrix that is positive beyond rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    keep = values > 4 * EPSILON * np.abs(values).max(initial=0.0)
+    return vectors[:, keep] * np.sqrt(values[keep])
+
+
+def diagonal_factor(diagonal: Floats) -> Floats:
+    """Factor the diagonal matrix that holds the positive entries of a vector."""
+    return np.diag(np.sqrt(np.maximum(diagonal, 0)))[:, diagonal > 0]
+
+
+def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
+    """Factor a nearly PSD matrix whose rows may be on very different scales.
+
+    Negative eigenvalues are clipped at unit diagonal, where rounding is even. A solver's
+    matrix can be indefinite well beyond rounding. It is clipped in the units of `spread`,
+    the size of each feature, where the solver's error is even.
+    """
+    matrix = (matrix + matrix.T) / 2
+    size = np.sqrt(np.abs(np.diag(matrix)))
+    size = np.where(size > 0, size, 1.0 if spread is None else EPSILON / spread)
+    if spread is not None and np.linalg.eigvalsh(matrix / np.outer(size, size))[0] < -1e-9:
+        size = 1 / spread
+    return size[:, None] * positive_factor(matrix / np.outer(size, size))

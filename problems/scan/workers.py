@@ -1,0 +1,54 @@
+"""Where a scan's tasks run, and when they must stop."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+
+class OutOfTime(Exception):
+    """The deadline passed between two tasks."""
+
+
+@dataclass
+class Workers:
+    """Threads, an optional cluster, and a deadline on the `time.perf_counter` clock."""
+
+    threads: int = 1
+    deadline: float = math.inf
+    cluster: "Cluster | None" = None
+
+    def check_time(self) -> None:
+        if time.perf_counter() > self.deadline:
+            raise OutOfTime
+
+    def map(self, work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """Yield outcomes in task order, so that sums do not depend on the thread count."""
+        tasks = list(tasks)
+        if self.threads == 1 or len(tasks) < 3:
+            for task in tasks:
+                self.check_time()
+                yield work(task)
+            return
+        pool = ThreadPoolExecutor(self.threads)
+        running: deque[Future[Outcome]] = deque()
+        try:
+            for task in tasks:
+                running.append(pool.submit(work, task))
+                if len(running) > 2 * self.threads:
+                    self.check_time()
+                    yield running.popleft().result()
+            while running:
+                self.check_time()
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
