@@ -55,3 +55,15 @@ def outer_sum(X: Floats, forces: Floats) -> Floats:
     """Return the sum of outer products that `forces` has gathered."""
     total = X.T @ forces
     return (total + total.T) / 2
+
+
+@kernel
+def embed(X: Floats, factor: Floats) -> Floats:
+    """Return X @ factor with the same bits on any machine, which BLAS does not promise."""
+    Z = np.zeros((len(X), factor.shape[1]))
+    for i in range(len(X)):
+        for f in range(X.shape[1]):
+            value = X[i, f]
+            for k in range(factor.shape[1]):
+                Z[i, k] += value * factor[f, k]
+    return Z

@@ -1,12 +1,14 @@
 """Where a scan's tasks run, and when they must stop."""
 
 import math
-import time
+
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
+
+from ..clock import clock
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -21,14 +23,14 @@ class OutOfTime(Exception):
 
 @dataclass
 class Workers:
-    """Threads, an optional cluster, and a deadline on the `time.perf_counter` clock."""
+    """Threads, an optional cluster, and a deadline on `clock`."""
 
     threads: int = 1
     deadline: float = math.inf
     cluster: "Cluster | None" = None
 
     def check_time(self) -> None:
-        if time.perf_counter() > self.deadline:
+        if clock() > self.deadline:
             raise OutOfTime
 
     def map(self, work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:

@@ -1,0 +1,62 @@
+"""The largest residual of a row set, overall or per anchor, and the rows that come closest."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..rows import AllPairs, Impostors, RowSet
+from .embedding import Embedding
+from .partners import PartnerSearch
+from .workers import Workers
+
+_ROWS_PER_ANCHOR = 3
+
+
+def largest(rows: RowSet, at: Embedding, capacity: int, workers: Workers) -> tuple[float, Ints]:
+    """Return the largest max(r, 0), and about `capacity` large rows from many different points."""
+    indices = _candidates(rows, at, capacity, workers)
+    residuals = rows.take(indices).residuals(at.Z)
+    best = np.argsort(-residuals, kind="stable")[: max(capacity, 1)]
+    return max(float(residuals[best[0]]), 0.0), np.sort(indices[best])
+
+
+def largest_per_anchor(rows: RowSet, at: Embedding, workers: Workers) -> tuple[Floats, Ints]:
+    """Return each point's largest max(r, 0), and its few largest rows if they are near 0."""
+    indices = _candidates(rows, at, 0, workers)
+    listed = rows.take(indices)
+    residuals = listed.residuals(at.Z)
+    slacks = np.zeros(len(at.Z))
+    np.maximum.at(slacks, listed.anchor, residuals)
+    order = np.lexsort((-residuals, listed.anchor))
+    anchors = listed.anchor[order]
+    rank = np.arange(len(order)) - np.searchsorted(anchors, anchors)
+    near = residuals > -0.5 * np.abs(listed.kinks(at.Z))
+    return slacks, np.sort(indices[order[(rank < _ROWS_PER_ANCHOR) & near[order]]])
+
+
+def _candidates(rows: RowSet, at: Embedding, capacity: int, workers: Workers) -> Ints:
+    if isinstance(rows, AllPairs):
+        return _extreme_pairs(rows, at, capacity, workers)
+    if isinstance(rows, Impostors):
+        search = PartnerSearch(at.Z, rows.labels, "between")
+        rivals = search.find(np.arange(len(at.Z)), _ROWS_PER_ANCHOR, workers)[0]
+        anchor, slot, _ = rows._target_pairs()
+        pair, which = np.nonzero(rivals[anchor] >= 0)
+        return rows._index_of(anchor[pair], slot[pair], rivals[anchor[pair], which])
+    return np.arange(len(rows))
+
+
+def _extreme_pairs(rows: AllPairs, at: Embedding, capacity: int, workers: Workers) -> Ints:
+    """Take several partners of each outermost point; of the rest, only those that beat them."""
+    search = PartnerSearch(at.Z, rows.labels, rows.relation, farthest=rows.similar)
+    outermost = np.argsort(-search.radius, kind="stable")
+    partners = max(1, round(0.5 * math.sqrt(capacity)), math.ceil(2 * capacity / len(at.Z)))
+    leaders, rest = np.split(outermost, [max(8, 4 * capacity // partners)])
+    found, rho = search.find(leaders, partners, workers)
+    beyond = float(rho.max() if rows.similar else rho.min())
+    anchors, partner = np.repeat(leaders, partners), found.ravel()
+    if len(rest):
+        anchors = np.concatenate([anchors, rest])
+        partner = np.concatenate([partner, search.find(rest, 1, workers, beyond)[0].ravel()])
+    return np.unique(rows._index_of(anchors[partner >= 0], partner[partner >= 0]))

@@ -1,0 +1,63 @@
+"""The level that the k largest residuals of a row set exceed."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats
+from ..rows import AllPairs, ExplicitRows, RowSet
+from .embedding import Embedding
+from .hinge import scan
+from .sampling import Sampling
+from .workers import Workers
+
+_PILOT_ROWS = 200_000
+_BAND_ROWS = 1_000_000
+
+
+def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers) -> float:
+    """Return a t >= 0 that minimises k t + sum max(r - t, 0), exceeded by at most k rows."""
+    if k >= len(rows):
+        return 0.0
+    if len(rows) <= _PILOT_ROWS or isinstance(rows, ExplicitRows):
+        return _order_statistic(rows.take(np.arange(len(rows))).residuals(at.Z), math.floor(k))
+
+    draws = np.sort(np.random.default_rng(0).integers(len(rows), size=_PILOT_ROWS))
+    pilot = rows.take(draws).residuals(at.Z)
+    level = _order_statistic(pilot, math.floor(k / len(rows) * _PILOT_ROWS))
+    # Three standard errors of the pilot's rank, on either side.
+    band = 6 * math.sqrt(k * len(rows) / _PILOT_ROWS) + 10 * len(rows) / _PILOT_ROWS
+    sampling = Sampling(min(int(band), _BAND_ROWS))
+    low: tuple[float, float, float] | None = None  # A probe's level, value and slope
+    high: tuple[float, float, float] | None = None
+    while True:
+        found = scan(rows, 1.0, at, level, sampling, workers)
+        slope = k - found.violated.mass
+        residuals = rows.take(found.indices).residuals(at.Z)
+        rank = math.floor(slope) + int((residuals > level).sum())
+        if isinstance(rows, AllPairs) and 0 <= rank < len(residuals):
+            # All pairs share one kink, so the band holds every residual in its range.
+            return _order_statistic(residuals, rank)
+        if slope == 0 or (slope > 0 and level == 0):
+            return level
+        probe = (level, k * level + found.loss, slope)
+        low, high = (low, probe) if slope > 0 else (probe, high)
+        if low is None or high is None:
+            density = len(residuals) / (np.ptp(residuals) or np.inf) if len(residuals) else 0.0
+            step = 1.5 * abs(slope) / density if density else max(level, found.loss / k)
+            step = max(step, 1e-12 * level)
+            level = max(level - math.copysign(step, slope), 0.0)
+            continue
+        # The tangents meet at the minimum itself once a single kink lies between the probes.
+        level = (high[1] - low[1] + low[2] * low[0] - high[2] * high[0]) / (low[2] - high[2])
+        if high[1] - (low[1] + low[2] * (level - low[0])) <= 1e-12 * high[1]:
+            return high[0]
+        width = high[0] - low[0]
+        if width <= 1e-14 * high[0]:
+            return high[0]
+        level = min(max(level, low[0] + 1e-3 * width), high[0] - 1e-3 * width)
+
+
+def _order_statistic(residuals: Floats, above: int) -> float:
+    place = len(residuals) - 1 - above
+    return max(float(np.partition(residuals, place)[place]), 0.0)

@@ -1,0 +1,126 @@
+"""Keep a bounded sample of the rows near their kink, whatever order they arrive in.
+
+A row's key is its relative distance from its kink, less `half_life` times a geometric draw.
+The rows whose keys lie under a cutoff are kept, and the cutoff falls until they fit. So rows
+nearer than the cutoff are all kept, and beyond it the chance halves with each half-life.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..jit import inlined, kernel
+from .lanes import lowest_bit
+
+NO_CUTOFF = 1e30
+
+
+class Sampling(NamedTuple):
+    """How many rows to keep, and how widely to spread them; half-life 0 keeps the nearest."""
+
+    capacity: int = 0
+    half_life: float = 0.0
+    seed: int = 0
+
+
+@inlined
+def scramble(value: int) -> int:
+    """Hash an integer to 31 even bits."""
+    value = (value ^ (value >> 29)) * 0x2545F4914F6CDD1D
+    value = (value ^ (value >> 32)) * 0x369DEA0F31A53F85
+    return (value >> 33) & 0x7FFFFFFF
+
+
+@inlined
+def head_start(sampling: Sampling, place: int) -> float:
+    """Return the seeded amount by which the rows at `place` count as nearer their kink."""
+    return sampling.half_life * lowest_bit(scramble(place + (sampling.seed << 48)) | (1 << 31))
+
+
+@inlined
+def jitter(index: int) -> float:
+    """Break ties between keys, of which whole-number data has many."""
+    return 1e-22 * scramble(index + 1)
+
+
+@kernel
+def keys_of(nearness: Floats, indices: Ints, sampling: Sampling) -> Floats:
+    """Return the keys of listed rows."""
+    keys = np.empty(len(indices))
+    for k in range(len(indices)):
+        keys[k] = nearness[k] - head_start(sampling, indices[k] + 1) + jitter(indices[k])
+    return keys
+
+
+@kernel
+def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, float]:
+    """Move the rows that fit, of the first `count`, to the front; return how many, and the cutoff.
+
+    The cutoff is the key of rank `capacity`, found by quickselect.
+    """
+    low, high = 0, count - 1
+    while low < high:
+        pivot = keys[low + scramble(high) % (high - low + 1)]
+        left, right = low, high
+        while left <= right:
+            while keys[left] < pivot:
+                left += 1
+            while keys[right] > pivot:
+                right -= 1
+            if left <= right:
+                keys[left], keys[right] = keys[right], keys[left]
+                indices[left], indices[right] = indices[right], indices[left]
+                left, right = left + 1, right - 1
+        if capacity <= right:
+            high = right
+        elif capacity >= left:
+            low = left
+        else:
+            break
+    cutoff, kept = keys[capacity], 0
+    for k in range(capacity):
+        if keys[k] < cutoff:
+            keys[kept], indices[kept] = keys[k], indices[k]
+            kept += 1
+    return kept, cutoff
+
+
+class Reservoir:
+    """Merges the rows that a scan's tasks keep."""
+
+    def __init__(self, sampling: Sampling):
+        self.capacity = sampling.capacity
+        self.cutoff = NO_CUTOFF if sampling.capacity else -NO_CUTOFF
+        self._keys = [np.empty(0)]
+        self._indices = [np.empty(0, np.int64)]
+        self._count = 0
+
+    def add(self, keys: Floats, indices: Ints, cutoff: float = NO_CUTOFF) -> None:
+        self._keys.append(keys)
+        self._indices.append(indices)
+        self._count += len(keys)
+        self.cutoff = min(self.cutoff, cutoff)
+        if self._count > 2 * self.capacity:
+            self._merge()
+
+    def indices(self) -> Ints:
+        """Return the numbers of the kept rows, in order, and settle the cutoff."""
+        self._merge()
+        return np.sort(self._indices[0])
+
+    def _merge(self) -> None:
+        keys, indices = np.concatenate(self._keys), np.concatenate(self._indices)
+        under = keys < self.cutoff
+        keys, indices = keys[under], indices[under]
+        self._count = len(keys)
+        if self._count > self.capacity:
+            self._count, self.cutoff = thin(keys, indices, self._count, self.capacity)
+        self._keys, self._indices = [keys[: self._count]], [indices[: self._count]]
+
+
+def inverse_chances(nearness: Floats, cutoff: float, half_life: float) -> Floats:
+    """Return how many rows each kept row stands for."""
+    if half_life == 0:
+        return np.ones(len(nearness))
+    return np.exp2(np.maximum(np.floor((nearness - cutoff) / half_life) + 1, 0))

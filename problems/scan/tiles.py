@@ -1,0 +1,112 @@
+"""Cut an implicit row set into tiles, and scan one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..rows import AllPairs, ImplicitRows, Impostors, partner_range
+from .distances import distances, outer_sum
+from .embedding import Embedding
+from .lanes import LANES
+from .sampling import Sampling
+from .screen import make_screen
+from .tile_kernel import Layout, Tile, scan_tile
+
+Span = tuple[int, int, int, int]
+
+# Adding panels whole subtracts products of coordinates, which must not dwarf the distances.
+_WHOLESALE_RANGE = 1e3
+
+
+class TileSums(NamedTuple):
+    """What one tile adds to a scan."""
+
+    span: Span
+    loss: float
+    violated: int
+    scatter: Floats  # (p, p): the sum of (x_i - x_j)(x_i - x_j)' over the violated rows
+    target_counts: Floats
+    keys: Floats
+    indices: Ints
+    cutoff: float
+
+
+def _columns(rows: ImplicitRows) -> tuple[Ints, Ints]:
+    return partner_range(rows._classes, rows.relation if isinstance(rows, AllPairs) else "between")
+
+
+def spans(rows: ImplicitRows, features: int) -> list[Span]:
+    """Return the tiles, each a small fraction of a second's work. Threads do not change them."""
+    first, stop = _columns(rows)
+    height = 1024 if features <= 32 else 512
+    width = LANES * int(np.clip(2**13 // max(features, 1), 8, 128))
+    tiles = []
+    for top in range(0, len(first), height):
+        bottom = min(top + height, len(first))
+        left, right = int(first[top]) // LANES * LANES, int(stop[bottom - 1])
+        tiles += [(top, bottom, j, min(j + width, right)) for j in range(left, right, width)]
+    return tiles
+
+
+class TileScanner:
+    """Scans tiles of the rows whose residuals exceed `level` at one metric."""
+
+    def __init__(self, rows: ImplicitRows, at: Embedding, level: float, sampling: Sampling):
+        order, floor = rows._classes.order, at.floor
+        similar = isinstance(rows, AllPairs) and rows.similar
+        if isinstance(rows, Impostors):
+            anchor, slot, target = rows._target_pairs()
+            kinks = np.full(rows.targets.shape, -np.inf)
+            kinks[anchor, slot] = (rows.margin - level) + distances(at.Z, anchor, target)
+            kinks = kinks[order]
+        else:
+            kinks = np.full((len(order), 1), rows.margin + (level if similar else -level))
+        self.X, self.factor, self.sampling = at.X[order], at.factor, sampling
+        Z = at.Z[order]
+        self.screen = make_screen(Z, -1.0 if similar else 1.0)
+        radii = np.zeros(len(self.screen.panels) * LANES, np.float32)
+        triplets = isinstance(rows, Impostors)
+        if triplets:
+            reach = self.screen.unit * (np.maximum(kinks.max(axis=1), 0) + floor)
+            radii[: len(Z)] = np.clip(reach, 1e-30, 1e38)
+        wholesale = not triplets and bool(np.abs(self.X).max(initial=0.0) <= _WHOLESALE_RANGE)
+        self.layout = Layout(
+            Z,
+            *_columns(rows),
+            rows._classes.class_start,
+            rows._starts,
+            kinks,
+            radii,
+            floor,
+            triplets,
+            wholesale,
+        )
+
+    def scan(self, span: Span, cutoff: float) -> TileSums:
+        """Scan one tile, keeping only rows whose keys are under `cutoff`."""
+        top, bottom, left, right = span
+        X = np.concatenate([self.X[top:bottom], self.X[left:right]])
+        room = self.sampling.capacity + max(self.sampling.capacity, 16)
+        tile = Tile(
+            *span,
+            X,
+            np.zeros(X.shape),
+            np.zeros(X.shape),
+            np.zeros((len(X), self.layout.kinks.shape[1])),
+            np.empty(room),
+            np.empty(room, np.int64),
+        )
+        loss, singly, crowded, kept, cutoff = scan_tile(
+            self.layout, self.screen, tile, self.sampling, cutoff
+        )
+        scatter = outer_sum(X, tile.forces) if singly else np.zeros((X.shape[1],) * 2)
+        if crowded:
+            crowd = outer_sum(X, tile.crowd_forces)
+            total_distance = np.vdot(crowd @ self.factor, self.factor)
+            loss += self.screen.sign * float(crowded * self.layout.kinks[0, 0] - total_distance)
+            scatter += crowd
+        keys, indices = tile.keys[:kept].copy(), tile.indices[:kept].copy()
+        return TileSums(
+            span, loss, singly + crowded, scatter, tile.target_counts, keys, indices, cutoff
+        )
