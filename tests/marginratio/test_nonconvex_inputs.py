@@ -214,3 +214,8 @@ def test_a_table_of_distances_that_cannot_fit_is_refused():
 def test_a_bad_argument_is_named(kind, name, value, error):
     with pytest.raises(error, match=name):
         kind(**{name: value}).fit(X, y)
+
+
+def test_a_penalty_on_which_the_published_steps_diverge_is_refused():
+    with pytest.raises(ValueError, match="alpha under the published schedule"):
+        MLIEClassifier(schedule="published", alpha=1e4).fit(X, y)

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from marginratio.problems.arrays import Floats, Ints
+from marginratio.problems.checks import as_number
 
 from .clustering import clusters
 from .progress import Report
@@ -93,6 +94,8 @@ def train_published(objective: Objective, start: Floats, steps: int, report: Rep
 
     Under the published penalty the minimiser is zero, so the last iterate would be useless.
     """
+    # Beyond this, a step's shrinkage overshoots zero.
+    as_number(objective.alpha, "alpha under the published schedule", most=0.5 / _PUBLISHED_STEP)
     parameters, current = start, objective.evaluate(start)
     best, fewest = Trained(start, current.value, steps), objective.count_errors(current.distances)
     for _ in range(steps):
