@@ -1,0 +1,1 @@
+"""The published accuracy tables, reproduced. Each module has `run(data) -> bool`."""
