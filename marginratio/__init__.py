@@ -1,7 +1,29 @@
 """Certified convex solvers for Mahalanobis metric learning."""
 
+from . import problems, solvers
 from .problems.errors import ConvergenceWarning, DataWarning, TooLargeError
+from .problems.problem import Problem
+from .solvers.certificate import certify
+from .solvers.comparison import compare
+from .solvers.driver import solve, solve_path
+from .solvers.export import to_cvxpy
+from .solvers.result import Interrupted, Result, Status
 
 __version__ = "0.1.0"
 
-__all__ = ["ConvergenceWarning", "DataWarning", "TooLargeError"]
+__all__ = [
+    "ConvergenceWarning",
+    "DataWarning",
+    "Interrupted",
+    "Problem",
+    "Result",
+    "Status",
+    "TooLargeError",
+    "certify",
+    "compare",
+    "problems",
+    "solve",
+    "solve_path",
+    "solvers",
+    "to_cvxpy",
+]

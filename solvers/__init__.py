@@ -1,0 +1,17 @@
+"""How to solve: the solver objects, and the types that a caller's own solver works with."""
+
+from .backends import ADMM, Cvxpy, InteriorPoint, PublishedADMM
+from .candidates import Solver
+from .dual import Dual, Multipliers
+from .options import Options
+
+__all__ = [
+    "ADMM",
+    "Cvxpy",
+    "Dual",
+    "InteriorPoint",
+    "Multipliers",
+    "Options",
+    "PublishedADMM",
+    "Solver",
+]

@@ -1,0 +1,178 @@
+"""The ADMM iteration, as a Douglas-Rachford map on one state vector, with Anderson acceleration.
+
+The splitting copies the rows' residuals, M and the point slacks, and gives each copy its own
+prox. The state stacks each copy plus its scaled multiplier, in units that make every penalty 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problems.arrays import Floats, Ints
+from ...problems.jit import kernel, summing_kernel
+from ..normal_matrix import Packing
+from ..row_kernels import Geometry, add_rows, project_multipliers, row_values
+
+
+class Operator(NamedTuple):
+    """The small problem at one choice of penalties."""
+
+    geometry: Geometry
+    packing: Packing
+    offset: Floats
+    caps: Floats
+    starts: Ints
+    budgets: Floats
+    ends: Ints
+    rates: Floats  # Each row's penalty
+    roots: Floats  # Its square root
+    point_roots: Floats
+    cost: Floats  # Over the variables: M's entries, then the point slacks
+    inverse: Floats  # Of the linear system
+
+
+class State(NamedTuple):
+    """What lasts from one batch of iterations to the next."""
+
+    point: Floats
+    levels: Floats
+    multipliers: Floats  # The proxes' outputs at the last point
+    metric: Floats
+    plain: Floats  # Where the unaccelerated step led, to fall back on
+    motion: Floats  # The map's displacement at the last accepted point
+    plain_changes: Floats  # (memory, state)
+    motion_changes: Floats
+    gram: Floats  # Of the motion changes
+    notes: Floats  # The number of steps remembered, or -1; the last motion's squared norm
+
+
+@kernel
+def project_cone(packed: Floats, packing: Packing, diagonal: bool, out: Floats) -> None:
+    """Write the nearest PSD matrix to a packed one, built from the positive eigenpairs only."""
+    row, column, scale, size = packing
+    if diagonal:
+        for f in range(size):
+            out[f, f] = max(packed[f], 0.0)
+        return
+    for k in range(len(row)):
+        out[row[k], column[k]] = out[column[k], row[k]] = packed[k] / scale[k]
+    values, vectors = np.linalg.eigh(out)
+    for f in range(size):
+        for g in range(size):
+            out[f, g] = 0.0
+    for k in range(size):
+        if values[k] > 0.0:
+            for f in range(size):
+                weight = values[k] * vectors[f, k]
+                for g in range(size):
+                    out[f, g] += weight * vectors[g, k]
+
+
+@summing_kernel
+def _displace(operator: Operator, state: State, motion: Floats) -> None:
+    """Take the proxes, solve the linear system, and write how far the two disagree."""
+    geometry, packing, offset, caps, starts, budgets, ends, rates, roots, point_roots = operator[:10]
+    row, column, scale, size = packing
+    point, multipliers, metric = state.point, state.multipliers, state.metric
+    m, entries = len(offset), len(row)
+
+    work = np.empty(m)
+    for k in range(m):
+        work[k] = roots[k] * point[k]
+    projected = project_multipliers(work, rates, caps, starts, budgets, state.levels)
+    project_cone(point[m : m + entries], packing, geometry.diagonal, metric)
+
+    for k in range(m):
+        multipliers[k] = projected[k]
+        work[k] = rates[k] * offset[k] - work[k] + 2.0 * projected[k]
+    total = add_rows(geometry, work)
+    right = np.empty(len(operator.cost))
+    for k in range(entries):
+        i, j = row[k], column[k]
+        right[k] = scale[k] * (total[i, j] + 2.0 * metric[i, j]) - point[m + k] - operator.cost[k]
+    for k in range(entries, len(right)):
+        right[k] = point_roots[k - entries] * abs(point[m + k]) - operator.cost[k]
+    for k in range(len(ends)):
+        right[entries + ends[k, 0]] += work[m - len(ends) + k]
+        right[entries + ends[k, 1]] += work[m - len(ends) + k]
+    solution = np.dot(operator.inverse, right)
+
+    for k in range(entries):
+        i, j = row[k], column[k]
+        total[i, j] = total[j, i] = solution[k] / scale[k]
+        motion[m + k] = solution[k] - scale[k] * metric[i, j]
+    for k in range(entries, len(right)):
+        motion[m + k] = point_roots[k - entries] * solution[k] - max(point[m + k], 0.0)
+    values = row_values(geometry, total)
+    for k in range(len(ends)):
+        values[m - len(ends) + k] += solution[entries + ends[k, 0]] + solution[entries + ends[k, 1]]
+    for k in range(m):
+        motion[k] = roots[k] * (offset[k] - values[k]) - point[k] + projected[k] / roots[k]
+
+
+@kernel
+def _solve_small(gram: Floats, right: Floats, depth: int) -> None:
+    """Solve the lightly regularised normal equations in place, by Gaussian elimination."""
+    system = gram.copy()
+    for k in range(depth):
+        system[k, k] = gram[k, k] * (1.0 + 1e-8) + 1e-300
+    for k in range(depth):
+        for i in range(k + 1, depth):
+            ratio = system[i, k] / system[k, k]
+            right[i] -= ratio * right[k]
+            for j in range(k, depth):
+                system[i, j] -= ratio * system[k, j]
+    for k in range(depth - 1, -1, -1):
+        for j in range(k + 1, depth):
+            right[k] -= system[k, j] * right[j]
+        right[k] /= system[k, k]
+
+
+@summing_kernel
+def iterate(operator: Operator, state: State, relaxation: float, residuals: Floats) -> None:
+    """Run one iteration per line of `residuals`, and write the rows' and the cone's there."""
+    point, plain, last = state.point, state.plain, state.motion
+    plain_changes, motion_changes, gram, notes = state[6:]
+    m, memory = len(operator.offset), len(gram)
+    motion, weights = np.empty(len(point)), np.empty(memory)
+    for step in range(len(residuals)):
+        _displace(operator, state, motion)
+        on_rows = on_cone = 0.0
+        for k in range(m):
+            on_rows += motion[k] ** 2
+        for k in range(m, len(point)):
+            on_cone += motion[k] ** 2
+        residuals[step, 0], residuals[step, 1] = np.sqrt(on_rows), np.sqrt(on_cone)
+
+        count = int(notes[0])
+        if count > 0 and not on_rows + on_cone <= notes[1]:
+            # The safeguard: an extrapolation that raised the residual is undone and forgotten.
+            for k in range(len(point)):
+                point[k] = plain[k]
+            notes[0] = 0.0
+            continue
+        slot, depth = max(count, 0) % max(memory, 1), min(count + 1, memory)
+        if depth:
+            for k in range(len(point)):
+                plain_changes[slot, k] = point[k] + relaxation * motion[k] - plain[k]
+                motion_changes[slot, k] = motion[k] - last[k]
+        for k in range(len(point)):
+            point[k] += relaxation * motion[k]
+            plain[k], last[k] = point[k], motion[k]
+        notes[0], notes[1] = count + 1 if memory else -1, on_rows + on_cone
+
+        for other in range(depth):
+            product = fit = 0.0
+            for k in range(len(point)):
+                product += motion_changes[other, k] * motion_changes[slot, k]
+                fit += motion_changes[other, k] * motion[k]
+            gram[other, slot] = gram[slot, other] = product
+            weights[other] = fit
+        _solve_small(gram, weights, depth)
+        for other in range(depth):
+            if not abs(weights[other]) < 1e4:
+                depth = 0
+        for other in range(depth):
+            weight = weights[other]
+            for k in range(len(point)):
+                point[k] -= weight * plain_changes[other, k]

@@ -1,0 +1,196 @@
+"""The solvers that callers can name or configure."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..problems import checks
+from .admm.method import AlternatingDirections
+from .candidates import Solver, judge
+from .ipm.method import InteriorPointMethod
+from .ledger import Ledger
+from .loop import run_loop
+from .published import published_candidates
+from .routing import fastest_method
+
+
+class Backend(ABC):
+    """A built-in solver. It is only settings, so one object can serve many solves at once."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The name that results carry."""
+
+    @abstractmethod
+    def _drive(self, ledger: Ledger) -> None:
+        """Offer metrics and bounds to the ledger until it is solved, or no more can be done."""
+
+
+class Auto(Backend):
+    """The fastest native route for a problem's shape and tolerance."""
+
+    name = "auto"
+
+    def _drive(self, ledger: Ledger) -> None:
+        run_loop(fastest_method, ledger)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ADMM(Backend):
+    """The numba ADMM, "admm".
+
+    Parameters
+    ----------
+    penalty : float, optional
+        Multiplies the penalties that the solver derives from the problem's scale.
+    adaptive : bool, default True
+        Derive the penalties again as the iterates move. If false, they are fixed in each round.
+    relaxation : float in (0, 2), default 1.6
+    acceleration : int, default 10
+        The memory of Anderson acceleration; 0 or False turns it off, and True is the default.
+    working_set : bool, default True
+        If false, every row is written out and iterated on.
+    """
+
+    penalty: float | None = None
+    adaptive: bool = True
+    relaxation: float = 1.6
+    acceleration: int = 10
+    working_set: bool = True
+
+    name = "admm"
+
+    def __post_init__(self) -> None:
+        if self.penalty is not None:
+            checks.as_number(self.penalty, "penalty", positive=True)
+        if checks.as_number(self.relaxation, "relaxation", positive=True) >= 2:
+            raise ValueError(f"relaxation must be under 2, not {self.relaxation}.")
+        checks.as_count(self.acceleration, "acceleration", least=0)
+        checks.as_flag(self.adaptive, "adaptive")
+        checks.as_flag(self.working_set, "working_set")
+
+    def _drive(self, ledger: Ledger) -> None:
+        depth = ADMM.acceleration if self.acceleration is True else int(self.acceleration)
+        penalty, relaxation = float(self.penalty or 1.0), float(self.relaxation)
+        method = AlternatingDirections(penalty, self.adaptive, relaxation, depth)
+        run_loop(lambda *_: method, ledger, working_set=self.working_set)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InteriorPoint(Backend):
+    """The structured interior-point method, "ipm".
+
+    Parameters
+    ----------
+    working_set : bool, default True
+        If false, every row is written out and iterated on.
+    """
+
+    working_set: bool = True
+
+    name = "ipm"
+
+    def __post_init__(self) -> None:
+        checks.as_flag(self.working_set, "working_set")
+
+    def _drive(self, ledger: Ledger) -> None:
+        run_loop(lambda *_: InteriorPointMethod(), ledger, working_set=self.working_set)
+
+
+@dataclass(frozen=True, init=False)
+class Cvxpy(Backend):
+    """A general solver through cvxpy: "clarabel", "scs" and "osqp".
+
+    Parameters
+    ----------
+    name : str
+        Any installed cvxpy solver, in any letter case. For Clarabel, SCS and OSQP the settings
+        follow from `tol` and the limits, and are tightened until the certificate holds.
+    working_set : bool, default False
+        Solve the native loop's small problems, in place of the full model.
+    options : dict, optional
+        Settings for that solver, which win over the derived ones.
+    """
+
+    solver: str
+    working_set: bool
+    options: Mapping[str, Any]
+
+    def __init__(
+        self, name: str, *, working_set: bool = False, options: Mapping[str, Any] | None = None
+    ):
+        if not isinstance(name, str):
+            raise TypeError(f"name must be that of a cvxpy solver, not {name!r}.")
+        object.__setattr__(self, "solver", name.upper())
+        object.__setattr__(self, "working_set", checks.as_flag(working_set, "working_set"))
+        object.__setattr__(self, "options", dict(options or {}))
+
+    @property
+    def name(self) -> str:
+        return self.solver.lower() + "+working-set" * self.working_set
+
+    def _drive(self, ledger: Ledger) -> None:
+        if self.solver == "OSQP" and not ledger.problem.diagonal:
+            raise ValueError(
+                'OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use '
+                '"auto", "admm", "ipm", "clarabel" or "scs".'
+            )
+        from .general.engine import Engine
+        from .general.inner import GeneralMethod
+        from .general.reference import reference_candidates
+
+        engine = Engine(self.solver, self.options)
+        if self.working_set:
+            run_loop(lambda *_: GeneralMethod(engine), ledger)
+        else:
+            judge(reference_candidates(ledger, engine), ledger)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedADMM(Backend):
+    """The iteration of Dong (2018) as published, for comparison: "admm-published".
+
+    It takes margin ratio with pair slacks and no tail, and runs 10,000 iterations by default.
+
+    Parameters
+    ----------
+    penalty : float, default 1
+    """
+
+    penalty: float = 1.0
+
+    name = "admm-published"
+
+    def __post_init__(self) -> None:
+        checks.as_number(self.penalty, "penalty", positive=True)
+
+    def _drive(self, ledger: Ledger) -> None:
+        judge(published_candidates(ledger, float(self.penalty)), ledger)
+
+
+AnySolver = str | Backend | Solver
+
+NAMED: dict[str, Callable[[], Backend]] = {
+    "auto": Auto,
+    "admm": ADMM,
+    "ipm": InteriorPoint,
+    "clarabel": lambda: Cvxpy("CLARABEL"),
+    "scs": lambda: Cvxpy("SCS"),
+    "osqp": lambda: Cvxpy("OSQP"),
+    "admm-published": PublishedADMM,
+}
+
+
+def resolve(solver: AnySolver) -> Backend | Solver:
+    """Return the solver object for a name or an object."""
+    if isinstance(solver, str):
+        checks.check_choice(solver.lower(), "solver", NAMED)
+        return NAMED[solver.lower()]()
+    if isinstance(solver, type) or not isinstance(solver, Backend | Solver):
+        raise TypeError(
+            f"solver must be one of {', '.join(map(repr, NAMED))}, a solver object, or an object "
+            f"with a name and a run method, not {solver!r}."
+        )
+    return solver

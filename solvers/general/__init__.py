@@ -1,0 +1,1 @@
+"""General conic solvers, through cvxpy. Importing any module here imports cvxpy."""

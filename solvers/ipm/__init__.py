@@ -1,0 +1,1 @@
+"""The structured interior-point method, on a small problem."""

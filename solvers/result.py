@@ -1,0 +1,177 @@
+"""What a solve returns."""
+
+import os
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..problems.arrays import Floats
+from .dual import Dual
+
+HISTORY = np.dtype(
+    [
+        ("time", "f8"),
+        ("round", "i8"),
+        ("iteration", "i8"),
+        ("rows", "i8"),
+        ("objective", "f8"),
+        ("lower_bound", "f8"),
+        ("gap", "f8"),
+    ]
+)
+TRACE = np.dtype(
+    [
+        ("time", "f8"),
+        ("round", "i8"),
+        ("iteration", "i8"),
+        ("primal_residual", "f8"),
+        ("dual_residual", "f8"),
+        ("parameter", "f8"),
+    ]
+)
+
+
+class Status(StrEnum):
+    """How a solve ended. It is `optimal` exactly when the gap is at most the tolerance."""
+
+    OPTIMAL = "optimal"
+    INACCURATE = "inaccurate"
+    TIME_LIMIT = "time_limit"
+    ITERATION_LIMIT = "iteration_limit"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """A metric, with the proof of how close it is to the optimum.
+
+    Attributes
+    ----------
+    metric : ndarray, shape (p, p)
+        M = L'L, in the coordinates that the builder saw.
+    components : ndarray, shape (p, p)
+        L. Its rows are ordered by the variance of X @ L.T, and are 0 past `rank`.
+    rank : int
+    objective : float
+        The objective over all rows.
+    lower_bound : float
+        A valid bound on the optimum, whatever the status.
+    gap : float
+        (objective - lower_bound) / max(objective, 1e-9 * the objective at M = 0).
+    status : Status
+    message : str
+    dual : Dual
+        The multipliers behind `lower_bound`, for `certify`.
+    history : structured ndarray
+        For each round: time, round, iteration, rows, objective, lower_bound and gap.
+    trace : structured ndarray
+        With `trace=True`, for each inner iteration: time, round, iteration, primal_residual,
+        dual_residual and parameter, which is the penalty or the barrier value.
+    iterations : int
+        Inner iterations, over all rounds.
+    timings : dict
+        Seconds for compile, setup, scan, solve, certify and total, which leaves out compile.
+    solver : str
+    fingerprint : str
+        A hash of the problem's data and row sets.
+    feature_names : tuple of str, or None
+    mean, scale : ndarray of shape (p,), or None
+        If set, the builder saw (X - mean) / scale. `dataclasses.replace` sets these three.
+    """
+
+    metric: Floats
+    components: Floats
+    rank: int
+    objective: float
+    lower_bound: float
+    gap: float
+    status: Status
+    message: str
+    dual: Dual
+    history: NDArray[np.void]
+    trace: NDArray[np.void]
+    iterations: int
+    timings: dict[str, float]
+    solver: str
+    fingerprint: str
+    feature_names: tuple[str, ...] | None = None
+    mean: Floats | None = None
+    scale: Floats | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result to one .npz file, atomically. The file holds no pickle and no X.
+
+        Parameters
+        ----------
+        path : str or path
+            Used as given, with no suffix added.
+        """
+        from .storage import save
+
+        save(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Result":
+        """Read a file that `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        Result
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, is no saved result, or comes from a newer release.
+        """
+        from .storage import load
+
+        return load(path)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Result: {self.status} by {self.solver}, objective {self.objective:.8g}, "
+            f"gap {self.gap:.1e}, rank {self.rank} of {len(self.metric)}, "
+            f"{self.timings['total']:.3g} s>"
+        )
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a solve.
+
+    Attributes
+    ----------
+    result : Result
+        The best metric and bound so far.
+    """
+
+    def __init__(self, result: Result):
+        super().__init__(result.message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,)
+
+
+def components_of(factor: Floats, X: Floats, diagonal: bool) -> tuple[Floats, int]:
+    """Return the canonical (p, p) L with L'L = factor factor', and its rank."""
+    factor = factor[:, factor.any(axis=0)]
+    Z = X @ factor
+    Z -= Z.mean(axis=0)
+    if diagonal:
+        factor = factor[:, np.argsort(-np.square(Z).sum(axis=0), kind="stable")]
+    elif factor.size:
+        factor = factor @ np.linalg.eigh(Z.T @ Z)[1][:, ::-1]
+    p, rank = factor.shape
+    # Signs follow the largest entry in standardised units, so they do not depend on X's units.
+    spread = np.abs(X).max(axis=0)
+    leading = np.abs(factor * np.where(spread > 0, spread, 1.0)[:, None]).argmax(axis=0)
+    components = np.zeros((p, p))
+    components[:rank] = (factor * np.sign(factor[leading, np.arange(rank)])).T + 0.0
+    return components, rank
