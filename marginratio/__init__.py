@@ -1,6 +1,6 @@
 """Certified convex solvers for Mahalanobis metric learning."""
 
-from . import problems, solvers
+from . import plots, problems, solvers
 from .problems.errors import ConvergenceWarning, DataWarning, TooLargeError
 from .problems.problem import Problem
 from .solvers.certificate import certify
@@ -21,6 +21,7 @@ __all__ = [
     "TooLargeError",
     "certify",
     "compare",
+    "plots",
     "problems",
     "solve",
     "solve_path",

@@ -11,7 +11,7 @@ from .candidates import Solver
 from .certificate import check_problem
 from .driver import solve_quietly, warn_if_zero
 from .options import checked_options
-from .result import Result
+from .result import Interrupted, Result, Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,8 +60,8 @@ class Comparison(Mapping[str, Result]):
         Returns
         -------
         pandas.DataFrame
-            Columns: status, objective, lower_bound, gap, iterations, seconds, slowdown (against
-            the fastest solver that ended `optimal`) and message.
+            Columns: status, objective, lower_bound, gap, iterations, seconds, slowdown and
+            message. Only solvers that ended `optimal` have a slowdown, against the fastest of them.
         """
         import pandas as pd
 
@@ -91,14 +91,14 @@ class Comparison(Mapping[str, Result]):
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         aligns = [str.ljust] * 2 + [str.rjust] * (len(widths) - 2)
         lines = [
-            "  ".join(align(*cell) for align, *cell in zip(aligns, line, widths, strict=True))
+            "  ".join(pad(cell, size) for pad, cell, size in zip(aligns, line, widths, strict=True))
             for line in table
         ]
         notes = [f"{label}: {reason}" for label, reason in self.refusals.items()]
         return "\n".join([*map(str.rstrip, lines), *notes])
 
     def _rows(self) -> list[dict[str, Any]]:
-        times = [r.timings["total"] for r in self.values() if r.status == "optimal"]
+        times = [r.timings["total"] for r in self.values() if r.status == Status.OPTIMAL]
         rows = []
         for label in self._labels:
             if label in self.refusals:
@@ -107,7 +107,10 @@ class Comparison(Mapping[str, Result]):
             result = self[label]
             row = {k: getattr(result, k) for k in (*_FORMATS, "message") if hasattr(result, k)}
             row |= {"status": str(result.status), "seconds": result.timings["total"]}
-            rows.append(row | ({"slowdown": row["seconds"] / min(times)} if times else {}))
+            # A solver that gave up early must not look fast.
+            if result.status == Status.OPTIMAL:
+                row["slowdown"] = row["seconds"] / min(times)
+            rows.append(row)
         return rows
 
 
@@ -126,7 +129,7 @@ def compare(
     solvers : list, or dict of label to solver
         Names or objects, as for `solve`.
     repeats : int, default 1
-        Each solver runs this often, and its fastest run is kept.
+        Each solver runs this often, and its fastest run is kept, an `optimal` one if it has any.
     **options
         As for `solve`. A solver that falls short gives no warning: its status is in the table.
 
@@ -134,6 +137,11 @@ def compare(
     -------
     Comparison
         A mapping of label to `Result`. A solver that refuses the problem is a row of its table.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C during a solve; its `result` is that solver's best so far.
     """
     check_problem(problem)
     repeats = checks.as_count(repeats, "repeats")
@@ -144,7 +152,9 @@ def compare(
         try:
             _warm_up(solver, problem.diagonal)
             runs = [solve_quietly(problem, solver, **options) for _ in range(repeats)]
-            outcomes[label] = min(runs, key=lambda run: run.timings["total"])
+            outcomes[label] = min(
+                runs, key=lambda run: (run.status != Status.OPTIMAL, run.timings["total"])
+            )
         except ValueError as refusal:
             outcomes[label] = str(refusal)
     comparison = Comparison(outcomes)
@@ -153,7 +163,9 @@ def compare(
     return comparison
 
 
-def _labelled(solvers: Iterable[AnySolver] | Mapping[str, AnySolver]) -> dict[str, Backend | Solver]:
+def _labelled(
+    solvers: Iterable[AnySolver] | Mapping[str, AnySolver],
+) -> dict[str, Backend | Solver]:
     if isinstance(solvers, Mapping):
         labelled = {str(label): resolve(solver) for label, solver in solvers.items()}
     else:
@@ -171,4 +183,7 @@ def _warm_up(solver: Backend | Solver, diagonal: bool) -> None:
     if isinstance(solver, Backend):
         points = [[0, 0], [1, 0], [0, 1], [3, 2], [2, 3], [1, 1]]
         toy = margin_ratio(points, [0, 0, 0, 1, 1, 1], diagonal=diagonal)
-        solve_quietly(toy, solver, max_iter=200)
+        try:
+            solve_quietly(toy, solver, max_iter=200)
+        except Interrupted:
+            raise KeyboardInterrupt from None  # The toy's result is not the caller's.

@@ -1,12 +1,14 @@
 """The file format of a saved result: one .npz of plain arrays, described in docs/files.md."""
 
+import errno
 import json
 import os
 import secrets
+import shutil
+import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,58 +20,77 @@ from .result import HISTORY, TRACE, Result, Status
 
 FORMAT_VERSION = 1
 
-_SCALARS = {
-    "rank": int,
+_SCALARS: dict[str, Any] = {
+    "status": Status,
+    "message": str,
+    "solver": str,
     "objective": float,
     "lower_bound": float,
     "gap": float,
-    "status": Status,
-    "message": str,
+    "rank": int,
     "iterations": int,
-    "timings": dict,
-    "solver": str,
+    "timings": lambda timings: {phase: float(time) for phase, time in dict(timings).items()},
     "fingerprint": str,
 }
 _ARRAYS = ("metric", "components", "history", "trace", "mean", "scale")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
+
+
+def check_replaceable(path: str | os.PathLike[str]) -> None:
+    """Raise `OSError` unless `replacing` can write this path."""
+    with _blaming(path):
+        target = Path(os.path.realpath(path))
+        # Renaming would replace a device or a read-only file just as readily.
+        if os.fspath(path).endswith(os.sep) or (os.path.exists(path) and not target.is_file()):
+            raise OSError(errno.EINVAL, "Not a regular file")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        tempfile.TemporaryFile(dir=target.parent).close()
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` once it is whole, and never before."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    check_replaceable(path)
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".marginratio-{secrets.token_hex(8)}.tmp")
+    with _blaming(path):
+        try:
+            with draft.open("xb") as file:
+                with suppress(OSError):  # There is no old file, or the file system has no modes.
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def scalar_fields(result: Result) -> dict[str, Any]:
+    """Return the fields that are not arrays, in types that JSON takes."""
+    return {name: kind(getattr(result, name)) for name, kind in _SCALARS.items()}
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write a result."""
-    _check_shapes(result)
-    header = {name: kind(getattr(result, name)) for name, kind in _SCALARS.items()}
-    names = result.feature_names
-    header["feature_names"] = None if names is None else [str(name) for name in names]
-    arrays = {name: getattr(result, name) for name in _ARRAYS}
-    arrays["dual_reference"] = result.dual.reference
-    header["dual"] = [None if m is None else {"level": m.level} for m in result.dual.terms]
-    for k, multipliers in enumerate(result.dual.terms):
-        if multipliers is not None:
-            arrays[f"dual_{k}_indices"] = multipliers.indices
-            arrays[f"dual_{k}_values"] = multipliers.values
-    arrays = {name: array for name, array in arrays.items() if array is not None}
+    fields = _checked({name: getattr(result, name) for name in (*_ARRAYS, "feature_names")})
+    header = scalar_fields(result)
+    header.update(feature_names=fields.pop("feature_names"), dual=[])
+    arrays = {name: array for name, array in fields.items() if array is not None}
+    if result.dual.reference is not None:
+        arrays["dual_reference"] = np.asarray(result.dual.reference, np.float64)
+    for k, term in enumerate(result.dual.terms):
+        if term is None:
+            header["dual"].append(None)
+            continue
+        header["dual"].append({"level": _level(term.level)})
+        arrays[f"dual_{k}_indices"] = np.asarray(term.indices, np.int64)
+        arrays[f"dual_{k}_values"] = np.asarray(term.values, np.float64)
     header["arrays"] = list(arrays)
     with replacing(path) as file:
+        # Every array has a plain type by now, so none is pickled. NumPy 2.0 has no switch for it.
         np.savez_compressed(
-            file, allow_pickle=False, format_version=FORMAT_VERSION, header=json.dumps(header), **arrays
+            file, format_version=FORMAT_VERSION, header=json.dumps(header), **arrays
         )
 
 
@@ -77,13 +98,14 @@ def load(path: str | os.PathLike[str]) -> Result:
     """Read a result, or say why the file holds none."""
     with open(path, "rb") as file:
         try:
-            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            version = int(archive["format_version"])
+            arrays = read_arrays(file)
+            version = checks.as_count(arrays["format_version"].item(), "format_version")
             if version == FORMAT_VERSION:
-                return _read(archive)
-        except (*_DAMAGE, OSError) as error:
+                return _assemble(arrays)
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(
-                f"{os.fspath(path)} is damaged, or is not a saved marginratio result ({error})."
+                f"{os.fspath(path)} is damaged, or is not a saved marginratio result: {cause}."
             ) from None
     raise ValueError(
         f"{os.fspath(path)} has format version {version}, and this release reads version "
@@ -91,32 +113,77 @@ def load(path: str | os.PathLike[str]) -> Result:
     )
 
 
-def _read(archive: Mapping[str, Any]) -> Result:
+def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """Return the arrays of an .npz file. Damage of any kind, or a pickle, raises `ValueError`."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if (damaged := archive.testzip()) is not None:
+                raise ValueError(f"{damaged!r} fails its checksum")
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    archive.open(name), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
+    except Exception as error:  # zipfile, its codecs and NumPy's parser each have their own.
+        raise ValueError(str(error) or type(error).__name__) from None
+
+
+def _assemble(archive: Mapping[str, np.ndarray]) -> Result:
     header = json.loads(str(archive["header"]))
     arrays = {name: archive[name] for name in header["arrays"]}
     terms = tuple(
-        entry and Multipliers(arrays[f"dual_{k}_indices"], arrays[f"dual_{k}_values"], **entry)
+        None
+        if entry is None
+        else Multipliers(
+            arrays[f"dual_{k}_indices"], arrays[f"dual_{k}_values"], _level(entry["level"])
+        )
         for k, entry in enumerate(header["dual"])
     )
-    names = header["feature_names"]
+    fields = {name: arrays.get(name) for name in _ARRAYS}
     result = Result(
         **{name: kind(header[name]) for name, kind in _SCALARS.items()},
-        **{name: arrays.get(name) for name in _ARRAYS},  # type: ignore[arg-type]
+        **_checked(fields | {"feature_names": header["feature_names"]}),
         dual=Dual(terms, arrays.get("dual_reference")),
-        feature_names=None if names is None else tuple(names),
     )
-    _check_shapes(result)
+    if not 0 <= result.rank <= len(result.metric) or "total" not in result.timings:
+        raise ValueError("its rank or its timings are wrong")
     return result
 
 
-def _check_shapes(result: Result) -> None:
-    p = len(checks.as_square(result.metric, "metric"))
-    checks.as_square(result.components, "components", p)
-    for name in ("mean", "scale"):
-        if (values := getattr(result, name)) is not None:
-            checks.as_floats(values, name)
+def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the arrays and the feature names in their stored types, or name the wrong one."""
+    metric = checks.as_square(fields["metric"], "metric")
+    p = len(metric)
+    fields = fields | {
+        "metric": metric,
+        "components": checks.as_square(fields["components"], "components", p),
+    }
+    for name, records in (("history", HISTORY), ("trace", TRACE)):
+        if getattr(fields[name], "dtype", None) != records or fields[name].ndim != 1:
+            raise ValueError(f"{name} must be a vector with the fields {records.names}.")
     for name in ("feature_names", "mean", "scale"):
-        if (values := getattr(result, name)) is not None and np.shape(values) != (p,):
-            raise ValueError(f"{name} must have one entry for each of the {p} features")
-    if getattr(result.history, "dtype", None) != HISTORY or getattr(result.trace, "dtype", None) != TRACE:
-        raise ValueError("the history or the trace has the wrong fields")
+        if (values := fields[name]) is None:
+            continue
+        if np.shape(values) != (p,):
+            raise ValueError(f"{name} must have one entry for each of the {p} features.")
+        is_text = name == "feature_names"
+        fields[name] = tuple(map(str, values)) if is_text else checks.as_floats(values, name)
+    if fields["scale"] is not None and not (fields["scale"] > 0).all():
+        raise ValueError("scale must be positive.")
+    return fields
+
+
+def _level(level: Any) -> float | None:
+    return None if level is None else float(level)
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Make system errors name the caller's path, and not a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -1,0 +1,137 @@
+"""The commands and their flags."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+
+from .. import __version__
+from ..solvers.backends import NAMED
+from ..solvers.options import DEFAULT_TOLERANCE
+
+PROBLEMS = ("margin-ratio", "lmnn", "lmml", "transfer")
+BUNDLED = ("iris", "wine", "breast_cancer", "digits")
+
+
+def parser() -> ArgumentParser:
+    """Return the parser. It takes no abbreviations, which a new flag could make ambiguous."""
+    top = ArgumentParser(
+        prog="marginratio",
+        description="Learn a Mahalanobis metric, and certify how close it is to the optimum.",
+        epilog="Exit codes: 0 for optimal, 1 for another status, 2 for bad input.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"marginratio {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, operands: str, purpose: str) -> ArgumentParser:
+        usage = f"marginratio {name} {operands} [options]"
+        return commands.add_parser(
+            name, usage=usage, help=purpose, description=purpose, allow_abbrev=False
+        )
+
+    solve = command("solve", "DATA", "Learn a metric from labelled rows.")
+    solve.add_argument(
+        "--solver",
+        type=_solver,
+        default="auto",
+        metavar="NAME",
+        help=f"{', '.join(NAMED)} (default: auto)",
+    )
+    solve.add_argument("--output", metavar="FILE.npz", help="save the result, also after Ctrl-C")
+    solve.add_argument("--trace", action="store_true", help="save every inner iteration too")
+
+    compare = command("compare", "DATA", "Time several solvers to the same certified tolerance.")
+    compare.add_argument(
+        "--solvers",
+        type=lambda names: list(dict.fromkeys(map(_solver, names.split(",")))),
+        default="admm,ipm,clarabel,scs",
+        metavar="NAME,...",
+        help="(default: %(default)s)",
+    )
+    compare.add_argument(
+        "--repeats", type=int, default=1, metavar="N", help="keep the fastest of N runs"
+    )
+
+    for learner in (solve, compare):
+        learner.add_argument("--json", action="store_true", help="print one JSON object")
+        learner.add_argument("--plot", metavar="FILE", help="draw a .png, .pdf or .svg picture")
+        _add_data(learner)
+        _add_problem(learner)
+        _add_solving(learner)
+
+    transform = command("transform", "RESULT DATA", "Map rows to where the metric is Euclidean.")
+    transform.add_argument("result", metavar="RESULT", help="a file that solve --output wrote")
+    transform.add_argument("--output", metavar="FILE.csv", help="(default: standard output)")
+    _add_data(transform)
+    return top
+
+
+def flag(option: str) -> str:
+    """Return the flag of a Python argument."""
+    return "--" + option.replace("_", "-")
+
+
+def _add_data(command: ArgumentParser) -> None:
+    command.add_argument(
+        "data",
+        metavar="DATA",
+        help=f"a CSV, TSV, LIBSVM or .npz file, or one of {', '.join(BUNDLED)}",
+    )
+    add = command.add_argument_group("reading DATA").add_argument
+    add("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
+    add("--drop", action="append", default=[], metavar="COLUMN,...", help="leave out columns")
+    add("--drop-incomplete", action="store_true", help="leave out rows with a missing value")
+    add("--skip-lines", type=_line_ranges, metavar="LINES", help="leave out lines, such as 1-3,27")
+    add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
+    add("--decimal", choices=("point", "comma"), help="the other mark may then group thousands")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+
+
+def _add_problem(command: ArgumentParser) -> None:
+    # None means "not given", which leaves each default to the builder.
+    add = command.add_argument_group("the problem").add_argument
+    add("--problem", choices=PROBLEMS, default=PROBLEMS[0], help="(default: %(default)s)")
+    add("--standardize", action="store_true", help="z-score each feature first")
+    add("--diagonal", action="store_true", help="learn one weight per feature")
+    add("--slack", choices=("pair", "triplet", "point"), help="point: one per row; not transfer")
+
+    add = command.add_argument_group("margin-ratio").add_argument
+    add("--dispersion", choices=("diameter", "intra"), help="(default: diameter)")
+    add("--c", type=float, help="the weight of the dispersion (default: half the rows)")
+    add("--tail", type=float, help="average this share of the largest distances (default: 0)")
+
+    add = command.add_argument_group("lmnn and lmml").add_argument
+    add("--n-neighbors", type=int, metavar="K", help="targets per row (default: 3)")
+    add("--loss-weight", type=float, metavar="W", help="the weight of the hinges (default: 1)")
+
+    add = command.add_argument_group("transfer").add_argument
+    add("--prior", metavar="FILE.npz", help="a saved result (default: the identity)")
+    add("--rule", choices=("default", "published"), help="how to set --lam and --margins")
+    add("--beta", type=float, help="the weight of the prior (default: the bound's minimiser)")
+    add("--lam", type=float, help="the weight of the penalty")
+    add("--margins", type=float, nargs=2, metavar=("SIMILAR", "DISSIMILAR"), help="squared")
+
+
+def _add_solving(command: ArgumentParser) -> None:
+    add = command.add_argument_group("solving").add_argument
+    add("--tol", type=float, default=DEFAULT_TOLERANCE, help="relative gap (default: %(default)g)")
+    add("--time-limit", type=float, metavar="SECONDS", help="for each solve")
+    add("--max-iter", type=int, metavar="N", help="inner iterations, over all rounds")
+    add("--warm-start", metavar="FILE.npz", help="start from a saved result")
+    add("--n-jobs", type=int, default=-1, metavar="N", help="threads (default: -1, all)")
+    add("--verbose", action=BooleanOptionalAction, help="show progress (default: on a terminal)")
+
+
+def _solver(text: str) -> str:
+    if (name := text.strip().lower()) not in NAMED:
+        raise ArgumentTypeError(f"unknown solver {text!r}: choose from {', '.join(NAMED)}")
+    return name
+
+
+def _line_ranges(text: str) -> list[range]:
+    ranges = []
+    for part in text.split(","):
+        ends = re.fullmatch(r"([1-9]\d*)(?:-(\d+))?", part.strip())
+        if not ends or not (lines := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
+            raise ArgumentTypeError(f"{text!r} is not a list of lines from 1, such as 1-3,27")
+        ranges.append(lines)
+    return ranges

@@ -1,0 +1,53 @@
+"""The files that a command writes. They are checked before the work, so that none is lost."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..solvers.gap_plot import require_matplotlib
+from ..solvers.storage import check_replaceable, replacing
+from .arguments import flag
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_INPUTS = ("data", "result", "prior", "warm_start")
+_OUTPUTS = ("output", "plot")
+_PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def check_destinations(args: Namespace) -> None:
+    """Raise unless --output and --plot can be written, and over no input."""
+    given = {option: value for option, value in vars(args).items() if value is not None}
+    taken = [given[option] for option in _INPUTS if option in given]
+    for option in filter(given.__contains__, _OUTPUTS):
+        path = given[option]
+        for other in taken:
+            if _same_file(path, other):
+                raise ValueError(f"{flag(option)} would overwrite {other}. Choose another name.")
+        check_replaceable(path)
+        taken.append(path)
+    if "plot" in given:
+        if Path(args.plot).suffix.lower() not in _PICTURE_SUFFIXES:
+            raise ValueError(f"--plot {args.plot} must end in {', '.join(_PICTURE_SUFFIXES)}.")
+        require_matplotlib()
+
+
+@contextmanager
+def picture(path: str) -> Iterator["Figure"]:
+    """Yield a figure that needs no display, and save it."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    yield figure
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
+
+
+def _same_file(first: str, second: str) -> bool:
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)

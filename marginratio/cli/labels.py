@@ -1,0 +1,81 @@
+"""Read a column as class labels, and point out the ones that look like slips."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from ..problems.errors import DataWarning, warn
+from .numerals import is_missing, is_number, is_word
+from .report import listing
+from .table import Table, canonical
+
+_WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0*)?")
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return a column as text, with no decimals on whole numbers that were stored as floats."""
+    if column.dtype.kind == "f":
+        return column.map(lambda value: "" if np.isnan(value) else str(value).removesuffix(".0"))
+    return column.map(str)
+
+
+def label_texts(table: Table, column: int) -> pd.Series:
+    """Return the labels as text, with NaN for missing ones."""
+    texts = as_text(table.cells[column]).map(canonical)
+    # Among words, "NA" or "none" can well be a class.
+    wordy = any(map(is_word, texts.unique()))
+    return texts.mask(texts.isin(["", "?"]) if wordy else texts.map(is_missing))
+
+
+def refuse_measurements(table: Table, column: int, texts: pd.Series) -> None:
+    """Raise if a column that is the label only by standing last holds fractions."""
+    firsts = texts.drop_duplicates()
+    fractions = firsts[firsts.map(_whole_number).isna()]
+    if len(fractions) and all(map(is_number, firsts)):
+        raise ValueError(
+            f"the label is the last column, but {table.place(fractions.index[0], column)} has "
+            f"{fractions.iloc[0]!r}, which looks like a measurement. Name the label with --label."
+        )
+
+
+def class_labels(table: Table, texts: pd.Series) -> np.ndarray:
+    """Return the labels for a builder: whole numbers if that merges no classes, and else text."""
+    _warn_of_slips(table, texts)
+    numbers = {text: _whole_number(text) for text in texts.unique()}
+    if len(set(numbers.values()) - {None}) == len(numbers):
+        return texts.map(numbers).to_numpy(np.int64)
+    return texts.to_numpy(object)
+
+
+def _whole_number(text: str) -> int | None:
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1])
+    try:
+        value = float(text) if is_number(text) else np.nan  # numpy.savetxt writes 1.0e+00.
+    except ValueError:
+        return None
+    return int(value) if value.is_integer() and abs(value) < 2**53 else None
+
+
+def _likeness(text: str) -> str:
+    """Return what is left of a label without its spelling as a number, case and end stops."""
+    if (number := _whole_number(text)) is not None:
+        return str(number)
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;")
+
+
+def _warn_of_slips(table: Table, texts: pd.Series) -> None:
+    firsts = texts.drop_duplicates()
+    suspects = {
+        "look alike, but are different classes": firsts.map(_likeness).duplicated(keep=False),
+        "may mean 'missing', but are classes": firsts.map(is_missing),
+        "are classes of one row": firsts.map(texts.value_counts()) == 1,
+    }
+    told = pd.Series(False, firsts.index)
+    for complaint, suspect in suspects.items():
+        if (new := suspect & ~told).any():
+            places = (f"{text!r} ({table.unit} {row})" for row, text in firsts[new].items())
+            warn(f"These labels {complaint}: {listing(places)}.", DataWarning)
+        told |= suspect

@@ -1,0 +1,106 @@
+"""A data file of any format as a grid of cells, with the means to point at one."""
+
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import pandas as pd
+
+from .report import listing
+
+
+def canonical(text: str) -> str:
+    """Return text without the differences that no reader sees: outer spaces and accent encoding."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The cells of a file, before any is taken for a feature or a label.
+
+    Attributes
+    ----------
+    cells : DataFrame
+        Text or numbers. Rows and columns keep their numbers in the file, from 1.
+    names : dict
+        The name of each column, by its number. It is empty if the file names none.
+    unit : str
+        What the row numbers count: "line" or "row".
+    separator : str or None
+        Set for CSV and TSV, whose cells are all text.
+    sparse : bool
+        Set for LIBSVM, where a feature that never appears is 0.
+    labelled : bool or None
+        Whether the last column is a label, for the formats that say so.
+    """
+
+    cells: pd.DataFrame
+    names: dict[int, str] = field(default_factory=dict)
+    unit: str = "row"
+    separator: str | None = None
+    sparse: bool = False
+    labelled: bool | None = None
+
+    @property
+    def columns(self) -> list[int]:
+        return self.cells.columns.tolist()
+
+    def named(self, name: str) -> int | None:
+        """Return the column of this name. Case, and `_` for a space, count only to break a tie."""
+        loose = self._by_loose_name.get(_loose(name), [])
+        matches = [column for column in loose if self.names[column] == canonical(name)] or loose
+        if len(matches) > 1:
+            raise ValueError(
+                f"columns {listing(matches)} are all named {name!r}. Rename them, or pick by "
+                f"number, as in --drop {matches[-1]}."
+            )
+        return matches[0] if matches else None
+
+    def find(self, reference: str, flag: str) -> int:
+        """Return the column that a flag's value names, or else numbers."""
+        if (column := self._referred(reference)) is None:
+            known = listing(repr(self.names[c]) if self.names else c for c in self.columns)
+            raise ValueError(f"{flag} {reference!r} matches none of the columns {known}.")
+        return column
+
+    def without(self, references: Iterable[str]) -> "Table":
+        """Leave out the columns of --drop. A value that is itself no column is a list of them."""
+        dropped = {
+            self.find(part, "--drop")
+            for value in references
+            for part in ([value] if self._referred(value) else value.split(","))
+        }
+        return replace(self, cells=self.cells.drop(columns=list(dropped)))
+
+    def title(self, column: int) -> str:
+        name = self.names.get(column)
+        return f"column {name!r}" if name else f"column {column}"
+
+    def place(self, row: int, column: int) -> str:
+        return f"{self.unit} {row}, {self.title(column)}"
+
+    def reference(self, column: int) -> str:
+        """Return what to type after a flag to mean this column."""
+        name = self.names.get(column, "")
+        typable = name and name.isprintable() and not name.startswith("-")
+        return shlex.quote(name) if typable else str(column)
+
+    def _referred(self, reference: str) -> int | None:
+        if column := self.named(reference):
+            return column
+        number = int(reference) if reference.strip().isdecimal() else None
+        return number if number in self.cells.columns else None
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for column in filter(self.names.get, self.columns):
+            columns.setdefault(_loose(self.names[column]), []).append(column)
+        return columns
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", canonical(name).casefold())

@@ -1,0 +1,172 @@
+"""Pictures of a result. They need the extra `plot`, and import matplotlib only when called."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .problems import checks
+from .problems.arrays import Floats, Ints
+from .solvers.gap_plot import literal_legend, new_figure, plot_gaps
+from .solvers.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+__all__ = ["before_and_after", "gap", "spectrum", "summary"]
+
+SUMMARY_INCHES = (10.0, 8.0)
+_COLOURS = 10
+_MARKERS = "os^Dv"
+_LONGEST_LEGEND = 30
+_LONGEST_LABEL = 24
+
+
+def gap(results: Result | Mapping[str, Result], *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the certified gap against time, with a marker for each round.
+
+    Parameters
+    ----------
+    results : Result, or a mapping of label to Result such as `compare` returns
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return plot_gaps({results.solver: results} if isinstance(results, Result) else results, ax)
+
+
+def spectrum(result: Result, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the metric's positive eigenvalues, largest first, on a logarithmic axis.
+
+    Parameters
+    ----------
+    result : Result
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax = ax or new_figure().subplots()
+    p = len(result.metric)
+    # L's singular values keep the small eigenvalues that rounding would bury in M.
+    values = np.linalg.svd(result.components[: result.rank], compute_uv=False) ** 2
+    ax.plot(np.arange(1, len(values) + 1), values, "o-", markersize=4)
+    ax.set(xlabel="index", ylabel="eigenvalue", yscale="log", xlim=(0.5, p + 0.5))
+    ax.set_title(f"Spectrum: rank {result.rank} of {p}")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.grid(alpha=0.3)
+    return ax
+
+
+def before_and_after(
+    result: Result,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    axes: "Sequence[Axes] | None" = None,
+) -> tuple["Axes", "Axes"]:
+    """Draw the rows on their first two principal axes, by Euclidean distance and by the metric.
+
+    Parameters
+    ----------
+    result : Result
+    X : array_like, shape (n, p)
+        If the result has a `mean` and a `scale`, they are applied to X for both pictures.
+    y : array_like of shape (n,), optional
+        Class labels, which set the colours.
+    axes : two matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    before, after : matplotlib.axes.Axes
+    """
+    X = checks.as_features(X)
+    if X.shape[1] != len(result.metric):
+        raise ValueError(f"X has {X.shape[1]} features, and the metric has {len(result.metric)}.")
+    if result.scale is not None:
+        X = X / result.scale  # The mean would only shift the picture, which is centred anyway.
+    classes, codes = checks.as_labels(np.zeros(len(X)) if y is None else y, len(X), min_classes=1)
+
+    before, after = new_figure(figsize=(10, 4.5)).subplots(1, 2) if axes is None else axes
+    _scatter(before, X, codes, "Before: Euclidean distance")
+    _scatter(after, X @ result.components.T, codes, "After: the learned metric")
+    if y is not None and len(classes) <= _LONGEST_LEGEND:
+        literal_legend(
+            after,
+            after.lines[-len(classes) :],
+            [_shortened(str(name)) for name in classes],
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            ncols=1 + len(classes) // 16,
+            frameon=False,
+            markerscale=1.5,
+        )
+    return before, after
+
+
+def summary(
+    result: Result, X: ArrayLike, y: ArrayLike | None = None, *, figure: "Figure | None" = None
+) -> "Figure":
+    """Draw `before_and_after`, `gap` and `spectrum` in one figure.
+
+    Parameters
+    ----------
+    result : Result
+    X : array_like, shape (n, p)
+    y : array_like of shape (n,), optional
+    figure : matplotlib.figure.Figure, optional
+        An empty figure to draw in.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    figure = figure or new_figure(figsize=SUMMARY_INCHES)
+    top, bottom = figure.subplots(2, 2)
+    before_and_after(result, X, y, axes=top)
+    gap(result, ax=bottom[0]).set_title(f"Gap: {result.gap:.1e}, {result.status}")
+    spectrum(result, ax=bottom[1])
+    return figure
+
+
+def _scatter(ax: "Axes", points: Floats, codes: Ints, title: str) -> None:
+    plane, shares = _principal_plane(points)
+    crowded = len(points) > 2000
+    for code in range(codes.max() + 1):
+        ax.plot(
+            *plane[codes == code].T,
+            linestyle="",
+            marker=_MARKERS[(code + code // _COLOURS) % len(_MARKERS)],
+            color=f"C{code % _COLOURS}",
+            markersize=2 if crowded else 4,
+            markeredgewidth=0,
+            alpha=0.7,
+            rasterized=crowded,
+        )
+    xlabel, ylabel = (
+        f"axis {k} ({share:.0%} of the variance)" for k, share in enumerate(shares, 1)
+    )
+    ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
+    # Equal units on both axes, or the picture would show another metric.
+    ax.set_aspect("equal", adjustable="datalim")
+
+
+def _principal_plane(points: Floats) -> tuple[Floats, Floats]:
+    """Return the (n, 2) principal coordinates, and each one's share of the variance."""
+    centred = np.pad(
+        points - points.mean(axis=0), [(0, 0), (0, 1)]
+    )  # One feature gets a plane too.
+    plane = centred @ np.linalg.eigh(centred.T @ centred)[1][:, [-1, -2]]
+    # Fixed signs keep the two pictures from mirroring each other.
+    plane *= np.where(plane[0] > 0, -1, 1)
+    return plane, np.square(plane).sum(axis=0) / (np.square(centred).sum() or 1.0)
+
+
+def _shortened(label: str) -> str:
+    shown = "".join(character if character.isprintable() else " " for character in label)
+    return shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 3] + "..."
