@@ -1,5 +1,20 @@
 """Metric learners and classifiers with scikit-learn's interface."""
 
+from .large_margin import LMML, LMNN
+from .lipschitz import LipschitzClassifier
+from .margin_ratio import MarginRatio
+from .margin_ratio_cv import MarginRatioCV
 from .nonconvex import LocalMetricClassifier, MLIEClassifier, SmoothMLIEClassifier
+from .transfer import MetricTransfer
 
-__all__ = ["LocalMetricClassifier", "MLIEClassifier", "SmoothMLIEClassifier"]
+__all__ = [
+    "LMML",
+    "LMNN",
+    "LipschitzClassifier",
+    "LocalMetricClassifier",
+    "MLIEClassifier",
+    "MarginRatio",
+    "MarginRatioCV",
+    "MetricTransfer",
+    "SmoothMLIEClassifier",
+]

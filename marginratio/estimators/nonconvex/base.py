@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from marginratio.estimators.validation import validate_new_data, validate_training_data
 from marginratio.problems.arrays import Bools, Floats, Ints
+from marginratio.problems.blas_threads import one_blas_thread
 from marginratio.problems.checks import as_flag
 from marginratio.problems.errors import DataWarning, warn
 
@@ -58,7 +59,8 @@ class ScaledClassifier(ClassifierMixin, BaseEstimator, ABC):
         seed = np.random.RandomState() if self.random_state is None else self.random_state
         scaled = (X - self.mean_) * self.inverse_scale_
         # Threaded k-means sums in varying order, and NumPy's and SciPy's BLAS fight for cores.
-        with threadpool_limits(1):
+        # The OpenMP limit goes inside, as on exit it also restores the BLAS limits that it found.
+        with one_blas_thread(), threadpool_limits(1, user_api="openmp"):
             self._fit_scaled(scaled, codes, check_random_state(seed))
         return self
 

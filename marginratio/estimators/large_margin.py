@@ -1,0 +1,128 @@
+"""The LMNN and LMML transformers, which differ only in their regulariser."""
+
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+from numpy.typing import NDArray
+
+from marginratio.problems.arrays import Floats
+from marginratio.problems.builders import lmml, lmnn
+from marginratio.problems.problem import Problem
+from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.options import DEFAULT_TOLERANCE
+
+from .transformer import MetricTransformer
+
+
+class LargeMargin(MetricTransformer):
+    """A transformer that puts each row's targets a margin nearer than the other classes."""
+
+    _builder: ClassVar[Callable[..., Problem]]
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 3,
+        loss_weight: float = 1.0,
+        slack: Literal["triplet", "point"] = "triplet",
+        diagonal: bool = False,
+        solver: AnySolver = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_components: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.n_neighbors = n_neighbors
+        self.loss_weight = loss_weight
+        self.slack = slack
+        self.diagonal = diagonal
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_components = n_components
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _problem(self, X: Floats, y: NDArray) -> Problem:
+        return type(self)._builder(
+            X,
+            y,
+            n_neighbors=self.n_neighbors,
+            loss_weight=self.loss_weight,
+            slack=self.slack,
+            diagonal=self.diagonal,
+        )
+
+
+class LMNN(LargeMargin):
+    """Large-margin nearest neighbours: pull each row's targets in, and push impostors out.
+
+    It solves `marginratio.problems.lmnn`. metric-learn's ``regularization=r`` is
+    ``loss_weight=(1 - r) / r``.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 3
+        Each row's targets are this many nearest rows of its class, by Euclidean distance.
+    loss_weight : float, default 1
+        The weight of the impostors' hinge loss.
+    slack : {"triplet", "point"}, default "triplet"
+        Add up every triplet's hinge, or only the largest of each point.
+    diagonal : bool, default False
+        Learn one weight per feature.
+    solver, tol, max_iter, time_limit, n_jobs, verbose
+        As for `marginratio.solve`.
+    n_components : int, optional
+        Keep this many of the map's rows, after the solve. The default is all n_features.
+    warm_start : bool, default False
+        Start from the last fit's result.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map L, with rows in order of the variance of the transformed training data.
+    result_ : Result
+        The solve, with the whole metric and its certificate.
+    n_iter_ : int
+    """
+
+    _builder = lmnn
+
+
+class LMML(LargeMargin):
+    """Large-margin metric learning: LMNN's loss, with the penalty |M|_F^2 in place of the pull.
+
+    It solves `marginratio.problems.lmml`. The penalty depends on X's units, so standardise first.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 3
+        Each row's targets are this many nearest rows of its class, by Euclidean distance.
+    loss_weight : float, default 1
+        The weight of the impostors' hinge loss.
+    slack : {"triplet", "point"}, default "triplet"
+        Add up every triplet's hinge, or only the largest of each point.
+    diagonal : bool, default False
+        Learn one weight per feature.
+    solver, tol, max_iter, time_limit, n_jobs, verbose
+        As for `marginratio.solve`.
+    n_components : int, optional
+        Keep this many of the map's rows, after the solve. The default is all n_features.
+    warm_start : bool, default False
+        Start from the last fit's result.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map L, with rows in order of the variance of the transformed training data.
+    result_ : Result
+        The solve, with the whole metric and its certificate.
+    n_iter_ : int
+    """
+
+    _builder = lmml

@@ -1,0 +1,126 @@
+"""What the transformers share: the learned map, and the distances that it defines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from marginratio.problems.arrays import Floats
+from marginratio.problems.checks import as_count, as_floats
+from marginratio.problems.problem import Problem
+
+from .learner import ConvexLearner
+from .validation import validate_new_data
+
+
+class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ConvexLearner, ABC):
+    """A transformer under which the Euclidean distance is the learned one."""
+
+    n_components: int | None
+
+    @abstractmethod
+    def _problem(self, X: Floats, y: NDArray) -> Problem:
+        """Return the problem for checked rows and labels."""
+
+    def _learn(self, X: Floats, y: NDArray) -> None:
+        self._fit_problem(self._problem(X, y))
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows, which are not scaled. A sparse matrix is made dense.
+        y : array-like of shape (n_samples,)
+            Their labels, from two or more classes.
+
+        Returns
+        -------
+        self
+        """
+        X, y = self._begin_fit(X, y)
+        if self.n_components is not None and (
+            as_count(self.n_components, "n_components") > X.shape[1]
+        ):
+            raise ValueError(
+                f"n_components={self.n_components} is more than the {X.shape[1]} feature(s) of X."
+            )
+        self._learn(X, y)
+        self.components_ = self.result_.components[: self.n_components].copy()
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return ``X @ components_.T``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return validate_new_data(self, X) @ self.components_.T
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """Return ``components_.T @ components_``, which is M unless `n_components` cuts it.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+        """
+        check_is_fitted(self)
+        return self.components_.T @ self.components_
+
+    def get_metric(self) -> Callable[..., float]:
+        """Return the learned distance as a function, which a later `fit` does not change.
+
+        Returns
+        -------
+        callable
+            ``metric(u, v, squared=False)``, for two points of shape (n_features,). It can be
+            pickled, and passed as the `metric` of scikit-learn's estimators.
+        """
+        check_is_fitted(self)
+        return partial(_distance, self.components_.copy())
+
+    def pair_distance(self, pairs: ArrayLike) -> Floats:
+        """Return the learned distance, not squared, within each pair of points.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            For a table of row numbers, pass ``X[table]``.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+        """
+        check_is_fitted(self)
+        pairs = as_floats(pairs, "pairs")
+        if pairs.shape[1:] != (2, self.n_features_in_):
+            raise ValueError(
+                f"pairs must have shape (n_pairs, 2, {self.n_features_in_}), not {pairs.shape}. "
+                "For a table of row numbers, pass X[table]."
+            )
+        return np.linalg.norm((pairs[:, 0] - pairs[:, 1]) @ self.components_.T, axis=1)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+
+def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+    u, v = np.asarray(u, float).ravel(), np.asarray(v, float).ravel()
+    if not len(u) == len(v) == components.shape[1]:
+        raise ValueError(
+            f"u and v must each have {components.shape[1]} features, not {len(u)} and {len(v)}."
+        )
+    step = components @ (u - v)
+    return float(step @ step if squared else np.sqrt(step @ step))
