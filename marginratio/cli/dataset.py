@@ -16,6 +16,8 @@ from .report import counted, listing
 from .sources import opened
 from .table import Table
 
+_LABEL_NAMES = ("label", "class", "target")
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -41,8 +43,9 @@ def read_labelled(args: Namespace) -> Dataset:
         values, texts = numbers(table, features, args.decimal), label_texts(table, label)
         rows = _complete_rows(table, values.join(texts).isna(), args.drop_incomplete)
         values, texts = values.loc[rows], texts.loc[rows]
-        if args.label is None and not table.labelled:
+        if args.label is None:
             refuse_measurements(table, label, texts)
+            _warn_of_likelier_label(table, label)
         if (classes := texts.nunique()) == 1:
             raise ValueError(
                 f"the label, {table.title(label)}, has the single class {texts.iloc[0]!r}, and at "
@@ -86,7 +89,7 @@ def _label_column(table: Table, reference: str | None) -> int:
     if reference is not None:
         return table.find(reference, "--label")
     if table.labelled is False:
-        raise ValueError("there is no array y. Add one, or pick a column of X with --label.")
+        raise ValueError("there is no label, such as an array y. Pick a column with --label.")
     return table.columns[-1]
 
 
@@ -153,6 +156,16 @@ def _complete_rows(table: Table, missing: pd.DataFrame, drop_incomplete: bool) -
     if incomplete.any():
         warn(f"Left out {rows}: {table.unit} {listing(missing.index[incomplete])}.", DataWarning)
     return missing.index[~incomplete]
+
+
+def _warn_of_likelier_label(table: Table, label: int) -> None:
+    likely = [c for c in table.columns if table.names.get(c, "").lower() in _LABEL_NAMES]
+    if likely and label not in likely:
+        warn(
+            f"The label is the last column, and {table.title(likely[0])} is a feature. If it is "
+            f"the label, pass --label {table.reference(likely[0])}.",
+            DataWarning,
+        )
 
 
 def _warn_of_identifiers(table: Table, values: pd.DataFrame) -> None:

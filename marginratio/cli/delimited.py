@@ -77,8 +77,8 @@ def _refuse_titles(cells: pd.DataFrame) -> None:
     filled = (cells != "").sum(axis=1)
     lone = (filled == 1) & (filled.median() > 2)
     above = cells.index[(lone | ((words > 0) & (words >= numerals))).cummin()]
-    rows_of_names = words[above][~lone]
-    extra = above if rows_of_names.empty else above.drop(rows_of_names.idxmax())
+    header = max(above[~lone[above]], key=lambda line: (words[line], filled[line]), default=None)
+    extra = above[above != header]
     if len(extra):
         text = next(filter(None, cells.loc[extra[0]]))
         raise ValueError(

@@ -87,7 +87,7 @@ def _bundled(name: str) -> Table:
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()
-    return _from_arrays(bunch.data, bunch.target_names[bunch.target], bunch.feature_names)
+    return _from_arrays(bunch.data, bunch.target, bunch.feature_names)
 
 
 def _npz(path: Path) -> Table:

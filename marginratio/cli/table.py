@@ -73,7 +73,8 @@ class Table:
             for value in references
             for part in ([value] if self._referred(value) else value.split(","))
         }
-        return replace(self, cells=self.cells.drop(columns=list(dropped)))
+        labelled = self.labelled and self.columns[-1] not in dropped
+        return replace(self, cells=self.cells.drop(columns=list(dropped)), labelled=labelled)
 
     def title(self, column: int) -> str:
         name = self.names.get(column)
