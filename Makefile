@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/marginratio compare wine --standardize --solvers admm,ipm,clarabel,scs
+	$(BIN)/marginratio compare iris --standardize --solvers admm,ipm,clarabel,scs
 
 test: .venv/installed
 	$(BIN)/ruff check .
