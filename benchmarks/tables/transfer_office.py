@@ -1,0 +1,78 @@
+"""Perrot and Habrard's (2015) table on Office-Caltech, on the splits of Hoffman et al. (2013)."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
+
+import marginratio as mr
+from benchmarks.common import load, standardize
+from benchmarks.tables.scoring import Split, print_beside_published, verdict
+
+DOMAINS = {"A": "amazon", "C": "caltech", "D": "dslr", "W": "webcam"}
+LARGEST_DIFFERENCE = 1.0
+
+PUBLISHED = pd.DataFrame.from_dict(
+    {
+        "A>C": (31.92, 32.65, 34.66),
+        "A>D": (53.31, 54.69, 54.72),
+        "A>W": (66.25, 67.11, 67.62),
+        "C>A": (47.28, 50.15, 50.36),
+        "C>D": (54.17, 56.77, 57.44),
+        "C>W": (65.06, 64.64, 65.11),
+        "D>A": (47.81, 49.48, 49.67),
+        "D>C": (32.22, 32.90, 33.84),
+        "D>W": (66.19, 65.57, 69.72),
+        "W>A": (48.25, 50.80, 50.92),
+        "W>C": (30.74, 31.54, 32.64),
+        "W>D": (54.84, 57.17, 61.14),
+    },
+    orient="index",
+    columns=["1-NN", "beta Sigma^-1", "beta LMNN"],
+)
+
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+def load_domain(data: Path, domain: str) -> Rows:
+    X, y = load(data, f"office_{domain}")
+    return standardize(normalize(X)), y
+
+
+def one_split(source: Rows, target: Rows, labelled: np.ndarray) -> dict[str, float]:
+    """Learn source metrics on the drawn source rows, and adapt them to the labelled targets."""
+    (X_source, y_source), (X, y) = source, target
+    pca = PCA(20, svd_solver="arpack", random_state=0).fit(np.vstack([X_source, X]))
+    X_source, X = pca.transform(X_source), pca.transform(X)
+    split = Split(X[labelled], np.delete(X, labelled, 0), y[labelled], np.delete(y, labelled))
+    priors = {
+        "beta Sigma^-1": np.linalg.inv(np.cov(X_source.T)),
+        "beta LMNN": mr.solve(mr.problems.lmnn(X_source, y_source)).metric,
+        "beta I": None,
+    }
+    scores = {"1-NN": split.accuracy()}
+    for name, prior in priors.items():
+        problem = mr.problems.transfer(split.X, split.y, prior=prior, rule="published")
+        scores[name] = split.accuracy(mr.solve(problem))
+    return scores
+
+
+def run(data: Path) -> bool:
+    """Print the table, and return whether both 12-task means are close to the published."""
+    domains = {letter: load_domain(data, name) for letter, name in DOMAINS.items()}
+    draws = pd.read_csv(Path(data) / "office_splits.csv.gz")
+    scores = {}
+    for (source, target, number), drawn in draws.groupby(["source", "target", "split"]):
+        known, labelled = (drawn.row[drawn.domain == k].to_numpy() for k in ("source", "target"))
+        X, y = domains[source]
+        task = f"{source}>{target}"
+        scores[task, number] = one_split((X[known], y[known]), domains[target], labelled)
+    ours = pd.DataFrame(scores).T.groupby(level=0).mean()
+    print_beside_published("Perrot and Habrard, Office-Caltech", ours, PUBLISHED)
+    lead = (ours - PUBLISHED)[["beta Sigma^-1", "beta LMNN"]].mean()
+    listed = " and ".join(f"{points:+.2f} for {name}" for name, points in lead.items())
+    return verdict(
+        lead.abs().max() <= LARGEST_DIFFERENCE, f"against the paper the mean is {listed}"
+    )
