@@ -127,7 +127,8 @@ def between_class_pairs(labels):
 def test_cross_validation_agrees_with_separate_cold_fits(n_components):
     X, y = BLOBS
     cs, tails = (0.03, 0.3, 0.8), (1.0, 0.3)
-    shared = {"dispersion": "intra", "tol": 1e-6, "n_components": n_components}
+    # A gap fixes the metric only to about its square root, and some votes here are close.
+    shared = {"dispersion": "intra", "tol": 1e-8, "n_components": n_components}
     expected = np.empty((2, 3, 3))
     for fold, (train, test) in enumerate(StratifiedKFold(3).split(X, y)):
         for row, column in np.ndindex(2, 3):
