@@ -1,9 +1,10 @@
 """One BLAS thread for the length of a solve, however solves overlap."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded for the controller to find it.
@@ -14,8 +15,9 @@ _users = 0
 _limiter: Any = None
 
 
-@cache
-def _controller() -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _controller(modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, so look again only after an import, which may add one."""
     return ThreadpoolController()
 
 
@@ -29,7 +31,7 @@ def one_blas_thread() -> Iterator[None]:
     global _users, _limiter
     with _lock:
         if _users == 0:
-            _limiter = _controller().limit(limits=1, user_api="blas")
+            _limiter = _controller(len(sys.modules)).limit(limits=1, user_api="blas")
         _users += 1
     try:
         yield

@@ -1,6 +1,5 @@
 """The linear programme that gives one slack per point at a fixed metric."""
 
-
 from typing import NamedTuple
 
 import numpy as np

@@ -36,3 +36,11 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
     if spread is not None and np.linalg.eigvalsh(matrix / np.outer(size, size))[0] < -1e-9:
         size = 1 / spread
     return size[:, None] * positive_factor(matrix / np.outer(size, size))
+
+
+def blend(first: Floats, second: Floats, share: float, diagonal: bool) -> Floats:
+    """Factor the matrix that lies this share of the way from one factor's to another's."""
+    both = np.hstack([np.sqrt(1 - share) * first, np.sqrt(share) * second])
+    if diagonal:
+        return diagonal_factor(np.square(both).sum(axis=1))
+    return np.linalg.qr(both.T, mode="r").T if both.shape[1] > len(both) else both

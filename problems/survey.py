@@ -25,6 +25,7 @@ class Survey(NamedTuple):
     violated: RowSum | None = None
     level: float = 0.0
     cutoff: float = NO_CUTOFF
+    sampling: Sampling = Sampling()
 
 
 def survey(term: Loss, at: Embedding, sampling: Sampling, workers: Workers) -> Survey:
@@ -35,17 +36,17 @@ def survey(term: Loss, at: Embedding, sampling: Sampling, workers: Workers) -> S
         return Survey(float(term._budgets @ slacks.values), indices)
     if isinstance(term, Hinge):
         found = fold(term, at, 0.0, sampling, workers)
-        return Survey(found.loss, found.indices, found.violated, 0.0, found.cutoff)
+        return Survey(found.loss, found.indices, found.violated, 0.0, found.cutoff, sampling)
     if term.per_anchor:
         values, indices = largest_per_anchor(term.rows, at, workers)
         return Survey(term.weight * float(values.sum()), indices)
     if term.k == 1:
-        value, indices = largest(term.rows, at, sampling.capacity, workers)
+        value, indices = largest(term.rows, at, sampling, workers)
         return Survey(term.weight * value, indices)
-    level = tail_level(term.rows, term.k, at, workers)
+    level = tail_level(term.rows, term.k, at, workers, sampling.stride)
     found = fold(term, at, level, sampling, workers)
     loss = term.weight * level + found.loss
-    return Survey(loss, found.indices, found.violated, level, found.cutoff)
+    return Survey(loss, found.indices, found.violated, level, found.cutoff, sampling)
 
 
 def fold(

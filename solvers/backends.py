@@ -134,7 +134,7 @@ class Cvxpy(Backend):
     def _drive(self, ledger: Ledger) -> None:
         if self.solver == "OSQP" and not ledger.problem.diagonal:
             raise ValueError(
-                'OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use '
+                "OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use "
                 '"auto", "admm", "ipm", "clarabel" or "scs".'
             )
         from .general.engine import Engine

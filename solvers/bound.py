@@ -25,7 +25,9 @@ def lower_bound(frame: Frame, sums: dict[int, RowSum]) -> float:
         best = max(best, _repaired(frame.cost, total, frame.problem.diagonal))
     if not weight and frame.even_pulls:
         # Few rows may pull, and leave some direction without any. Even weights cover them all.
-        even = sum((frame.even_pulls.get(k, sums.get(k, zero)) for k in frame.problem._losses), zero)
+        even = sum(
+            (frame.even_pulls.get(k, sums.get(k, zero)) for k in frame.problem._losses), zero
+        )
         for share in _SHARES:
             if best >= (1 - 3 * share) * total.push_offset + total.pull_offset:
                 break

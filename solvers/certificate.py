@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..problems import checks
 from ..problems.arrays import Floats, Ints
+from ..problems.blas_threads import one_blas_thread
 from ..problems.listed import Listed, RowSum
 from ..problems.problem import Problem
 from ..problems.scan.embedding import Embedding
@@ -14,7 +15,6 @@ from ..problems.scan.sampling import Sampling
 from ..problems.scan.workers import Workers
 from ..problems.survey import fold
 from ..problems.terms import Largest, Loss, PointSlack, caps, folds
-from ..problems.blas_threads import one_blas_thread
 from .bound import lower_bound
 from .dual import Dual, Multipliers
 from .presolve import Frame, presolve
@@ -85,7 +85,7 @@ def dual_bound(frame: Frame, dual: Dual, workers: Workers) -> float:
     for place, term in problem._losses.items():
         if (multipliers := dual.terms[place]) is None:
             continue
-        indices, values = _distinct(multipliers, len(term.rows))
+        indices, values = distinct(multipliers, len(term.rows))
         rows = term.rows.take(indices)
         folded, at_cap = RowSum.zero(frame.size), np.zeros(len(indices))
         if multipliers.level is not None and reference is not None and folds(term):
@@ -127,7 +127,7 @@ def _reference(frame: Frame, components: ArrayLike) -> Embedding:
     return frame.embed(frame.pull_back(checks.as_floats(components, "The dual's reference").T))
 
 
-def _distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
+def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
     """Return each listed row once, with its values added up."""
     indices = np.asarray(multipliers.indices)
     values = checks.as_floats(multipliers.values, "The dual")

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problems.arrays import Floats
+from ..problems.blas_threads import one_blas_thread
 from ..problems.errors import ConvergenceWarning, DataWarning, warn
 from ..problems.problem import Problem
 from ..problems.scan.workers import OutOfTime
 from .backends import AnySolver, Backend, resolve
-from ..problems.blas_threads import one_blas_thread
 from .candidates import counted, judge
 from .certificate import check_problem
 from .ledger import Ledger, Stop

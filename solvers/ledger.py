@@ -1,7 +1,7 @@
 """The record of one solve: its best metric and bound, its limits, its history and its clock."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,6 +19,8 @@ from .result import HISTORY, TRACE, Result, Status, components_of
 
 # An inner solver stops at the limit; the scan that values its last iterate may take this longer.
 _GRACE_SECONDS = 0.5
+
+Residuals = Floats | Sequence[float]
 
 
 class Stop(Exception):
@@ -39,6 +41,7 @@ class Ledger:
         self.deadline = self._start + limit
         self.workers = Workers(options.n_jobs, self.deadline + _GRACE_SECONDS)
         self.iterations = 0
+        self.fingerprint = fingerprint(problem)
         self.log = Log(options.verbose)
         self._timings = dict.fromkeys(("setup", "scan", "solve", "certify"), 0.0)
         self._history: list[np.void] = []
@@ -76,7 +79,12 @@ class Ledger:
         limit = self.options.max_iter
         return wanted if limit is None else max(min(wanted, limit - self.iterations), 0)
 
-    def count(self, began: float, primal: Floats, dual: Floats, parameter: float) -> None:
+    def is_short_of_time(self, stride: int) -> bool:
+        """Whether the limits leave room for little more than scans this many times longer."""
+        round_seconds = self._timings["scan"] / (self.rounds + 1)
+        return not self.allowance(1) or clock() + 1.5 * stride * round_seconds > self.deadline
+
+    def count(self, began: float, primal: Residuals, dual: Residuals, parameter: float) -> None:
         """Note a batch of inner iterations, given their residuals and when it began."""
         if self.options.trace:
             lines = np.empty(len(primal), TRACE)
@@ -139,6 +147,6 @@ class Ledger:
             trace=np.concatenate([np.empty(0, TRACE), *self._trace]),
             iterations=self.iterations,
             solver=self.solver,
-            fingerprint=fingerprint(problem),
+            fingerprint=self.fingerprint,
             timings={"compile": compiling, **self._timings, "total": clock() - self._start},
         )

@@ -29,7 +29,9 @@ class Log:
 
             columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
             console = Console(stderr=True)
-            self._status = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+            self._status = Progress(
+                *columns, console=console, transient=True, redirect_stdout=False
+            )
             self._task = self._status.add_task("round 1")
             self._status.start()
         if self._wanted:

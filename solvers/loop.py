@@ -1,91 +1,181 @@
 """The working-set loop: scan, choose rows, solve the small problem, certify, repeat."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..problems.arrays import Floats
 from ..problems.memory import require_memory
-from ..problems.psd import diagonal_factor, positive_factor
-from ..problems.scan.sampling import Sampling
-from ..problems.survey import survey
-from ..problems.terms import folds
-from .dual import Multipliers
+from ..problems.psd import blend
+from ..problems.rows import ImplicitRows
+from ..problems.scan.cluster import Cluster
+from ..problems.survey import Survey, survey
+from .block import Point, subgradient
+from .bound import lower_bound
+from .certificate import dual_bound
+from .dual import Dual, Multipliers
 from .ledger import Ledger, Stop
 from .normal_matrix import variable_count
+from .pace import Pace
 from .presolve import Frame, presolve
-from .result import Status
-from .start import cold_start
-from .subproblem import InnerSolver
-from .working_set import Point, WorkingSet, choose_rows
-import os
-K = dict(hl0=0.07, hl=0.3, damp=1., acc=0.03, mx=0.4, dbg=0, cap=1, gd=3, fin=0.3, pr=0.01, slack=0.0, keepall=0, good=0.6, poor=0.1, down=4, up=4)
+from .result import Result, Status
+from .start import starting_point
+from .subproblem import InnerSolver, Iterate
+from .working_set import WorkingSet
+
+# Picks an inner solver from the frame, the tolerance, the gap, and whether the loop struggles.
+Route = Callable[[Frame, float, float, bool], InnerSolver]
+
+_BYTES_PER_ROW = 600
 
 
-def visit(frame, ledger, factor, capacity, half_life) -> Point:
-    with ledger.timing("scan"):
-        at = frame.embed(factor)
-        surveys = {}
-        for place, term in frame.problem._losses.items():
-            cap = capacity if folds(term) else int(min(K['mx'] * capacity, 50 + 4 * frame.size**2))
-            surveys[place] = survey(term, at, Sampling(cap, half_life, ledger.rounds), ledger.workers)
-        whole = frame.basis @ at.factor
-        objective = frame.problem._regulariser(whole) + sum(s.loss for s in surveys.values())
-    ledger.offer_metric(objective, whole)
-    return Point(factor, at, objective, surveys, half_life)
-
-
-def run_loop(route, ledger: Ledger, working_set=True) -> None:
-    problem, tol = ledger.problem, ledger.options.tol
+def run_loop(route: Route, ledger: Ledger, *, working_set: bool = True) -> None:
+    """Solve the ledger's problem; without a working set, every row is listed from the start."""
     with ledger.timing("setup"):
-        frame = presolve(problem)
-        factor = cold_start(frame)
-    variables = variable_count(frame.size, problem.diagonal)
-    inner = route(frame, tol)
-    capacity = int(K['cap'] * inner.capacity(frame.size, variables))
-    point = visit(frame, ledger, factor, capacity, K['hl0'])
-    earlier = {}
-    theta = K['damp']
-    progress = 1.0
-    while not ledger.solved:
-        gap = min(ledger.certificate.gap, 1.0)
+        frame = presolve(ledger.problem)
+    if (client := ledger.options.executor) is not None:
+        row_sets = (term.rows for term in frame.problem._losses.values())
+        implicit = [rows for rows in row_sets if isinstance(rows, ImplicitRows)]
+        ledger.workers.cluster = Cluster(client, frame.X, implicit)
+    Loop(frame, route, ledger, working_set).run()
+
+
+class Loop:
+    """The state of one solve: the current point, and the rows that are worth keeping."""
+
+    def __init__(self, frame: Frame, route: Route, ledger: Ledger, working_set: bool):
+        self.frame, self.route, self.ledger, self.working_set = frame, route, ledger, working_set
+        self.inner = route(frame, ledger.options.tol, 1.0, False)
+        self.struggled = False
+        rows = sum(len(term.rows) for term in frame.problem._losses.values())
+        self.trivial = frame.size == 0 or rows == 0
+        self._require_memory(0 if working_set else rows)
         with ledger.timing("setup"):
-            blocks = {k: choose_rows(frame, point, k, earlier.get(k)) for k in problem._losses}
-            chosen = WorkingSet(frame, point, blocks, theta * min(1, K['gd'] * gap))
-        accuracy = max(K['acc'] * min(gap, progress), K['fin'] * tol)
+            factor, self.kept, distance = starting_point(frame, ledger)
+        may_thin = working_set and distance == 1 and not self.trivial and ledger.allowance(1) > 0
+        self.pace = Pace(frame, ledger.options.tol, distance, may_thin=may_thin)
+        self.point = self._visit(factor)
+
+    def run(self) -> None:
+        """Run rounds until the ledger is solved, or stops them."""
+        ledger = self.ledger
+        self._offer_known_bound()
+        if ledger.solved or self.trivial or not ledger.allowance(1):
+            ledger.end_round(0)
+        while not ledger.solved:
+            if self.trivial or self.pace.exhausted:
+                raise Stop(Status.INACCURATE, self._why_stuck())
+            ledger.end_round(self._round())
+
+    def _round(self) -> int:
+        """Solve one small problem and look at where it leads; return its number of rows."""
+        ledger, pace = self.ledger, self.pace
+        gap = ledger.certificate.gap if self.working_set else 0.0
+        with ledger.timing("setup"):
+            chosen = WorkingSet(self.frame, self.point, self.kept, pace.damping(gap))
+            self._require_memory(len(chosen), len(chosen.small.point_budgets))
         with ledger.timing("solve"):
-            found = inner.minimise(chosen.small, chosen.start, accuracy, ledger)
+            accuracy = pace.accuracy(gap, self.inner)
+            found = self._minimise(chosen, accuracy)
+            found, predicted, step = chosen.small.assess(chosen.start, found, accuracy)
         with ledger.timing("certify"):
-            factor, bound, dual = chosen.accept(found)
-            ledger.offer_bound(bound, dual)
+            sums, dual = chosen.accept(found)
+            if self.point.stride == 1:
+                ledger.offer_bound(lower_bound(self.frame, sums), dual)
         if not ledger.solved:
-            small = chosen.small
-            M0, M1 = chosen.start.factor @ chosen.start.factor.T, found.factor @ found.factor.T
-            before, after = small.residuals(M0), small.residuals(M1)
-            predicted = (small.value(M0, before) - small.value(M1, after)) * chosen.scale
-            step = float(np.mean(np.minimum(np.abs(after - before) / small.sizes, 1)))
-            half_life = min(K['hl'] * step, K['hl0'])
-            new = visit(frame, ledger, factor, capacity, half_life)
-            actual = point.objective - new.objective
-            progress = max(abs(predicted) / point.objective, K['pr'] * progress)
-            if K['dbg']:
-                print(f"   theta {theta:.2g} step {step:.2g} pred {predicted:.3g} actual {actual:.3g} new {new.objective:.8g} bound {bound:.8g} acc {accuracy:.1g} rank {factor.shape[1]}", [(len(b.indices), f"{b.counts.mean():.1f} cut {point.surveys[k].cutoff:.2g} viol {b.folded.mass if b.folded else 0:.0f}") for k, b in blocks.items()])
-            earlier = {}
-            for k, b in blocks.items():
-                if b.folded is None:
-                    keep = b.multipliers > 1e-3 * b.multipliers.max() * min(1, 100*gap) 
-                else:
-                    keep = (np.abs(b.multipliers - b.caps / 2) < 0.49 * b.caps) & (b.counts == 1)
-                indices, values = b.indices[keep], b.multipliers[keep]
-                if b.folded is None and actual < -K['slack'] * abs(predicted):
-                    indices = np.union1d(b.indices, new.surveys[k].indices) if K['keepall'] else np.union1d(indices, new.surveys[k].indices)
-                    values = np.zeros(len(indices)); values[np.searchsorted(indices, b.indices[keep])] = b.multipliers[keep]
-                earlier[k] = Multipliers(indices, values)
-            if predicted > 0:
-                if actual > K['good'] * predicted:
-                    theta /= K['down']
-                elif actual < K['poor'] * predicted:
-                    theta *= K['up']
-            if actual >= -K['slack'] * abs(predicted) or predicted <= 0:
-                point = new
-        ledger.end_round(chosen.count)
-        if ledger.rounds > 60:
-            raise Stop(Status.INACCURATE, "stall")
+            pace.stepped(step, predicted, hurried=ledger.is_short_of_time(pace.stride))
+            self._move(chosen, chosen.factor(found), predicted)
+        return len(chosen)
+
+    def _minimise(self, chosen: WorkingSet, accuracy: float) -> Iterate:
+        if len(chosen) == 0:
+            return chosen.small.without_rows()
+        found = self.inner.minimise(chosen.small, chosen.start, accuracy, self.ledger)
+        if not all(np.isfinite(part).all() for part in found):
+            raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
+        return found
+
+    def _move(self, chosen: WorkingSet, factor: Floats, predicted: float) -> None:
+        """Scan the small problem's solution, and go there, or part of the way if it is worse."""
+        ledger, pace, blocks = self.ledger, self.pace, chosen.blocks
+        self.struggled |= pace.struggling
+        self.inner = self.route(
+            self.frame, ledger.options.tol, ledger.certificate.gap, self.struggled
+        )
+        for place, block in blocks.items():
+            violated = np.count_nonzero(block.at_cap)
+            pace.rebalance(place, len(block.at_cap) - violated, violated)
+        new, share = self._visit(factor), 1.0
+        if new.stride == self.point.stride:
+            missed = sum(block.missed(new) for block in blocks.values())
+            actual = self.point.objective - new.objective
+            share = pace.review(predicted, actual / chosen.scale, missed / chosen.scale)
+        self.kept = {
+            place: block.worth_keeping(new if share < 1 else None, everything=pace.struggling)
+            for place, block in blocks.items()
+        }
+        if share < 1 and ledger.allowance(1):
+            new = self._visit(blend(self.point.factor, factor, share, self.frame.problem.diagonal))
+        self.point = new
+        pace.note(ledger.certificate)
+
+    def _visit(self, factor: Floats) -> Point:
+        """Scan every term at a factor. Unless the scan is thinned, that is its true objective."""
+        frame, ledger, stride = self.frame, self.ledger, self.pace.stride
+        with ledger.timing("scan"):
+            at, surveys = frame.embed(factor), {}
+            for place, term in frame.problem._losses.items():
+                found = survey(term, at, self.pace.sampling(place, self.inner), ledger.workers)
+                if not self.working_set:
+                    found = Survey(
+                        found.loss, np.arange(len(term.rows)), found.violated, found.level
+                    )
+                surveys[place] = found
+            whole = frame.basis @ at.factor
+            objective = frame.problem._regulariser(whole) + sum(s.loss for s in surveys.values())
+        if not np.isfinite(objective):
+            raise np.linalg.LinAlgError("the objective overflowed")
+        if stride == 1:
+            ledger.offer_metric(objective, whole)
+        return Point(factor, at, objective, surveys, stride)
+
+    def _offer_known_bound(self) -> None:
+        """Offer a bound that needs no solve: that of no multipliers, or of the warm start's."""
+        ledger, warm = self.ledger, self.ledger.options.warm_start
+        dual = Dual((None,) * len(ledger.problem.terms))
+        # The warm start's dual costs a scan, which would be wasted if the weights have changed.
+        if (
+            isinstance(warm, Result)
+            and warm.fingerprint == ledger.fingerprint
+            and abs(self.point.objective - warm.objective) <= 1e-6 * warm.objective
+        ):
+            dual = warm.dual
+        elif self.frame.size == 0:
+            dual = self._dual_of_constants()
+        elif not self.trivial:
+            return
+        with ledger.timing("certify"):
+            ledger.offer_bound(dual_bound(self.frame, dual, ledger.workers), dual)
+
+    def _dual_of_constants(self) -> Dual:
+        """With no direction to learn, every residual is a constant: weight the rows above 0."""
+        entries: list[Multipliers | None] = [None] * len(self.frame.problem.terms)
+        for place, term in self.frame.problem._losses.items():
+            entries[place] = subgradient(term, self.point.at, self.point.surveys[place])
+        return Dual(tuple(entries), np.zeros((0, self.frame.problem.X.shape[1])))
+
+    def _why_stuck(self) -> str:
+        if self.frame.doubt >= self.ledger.options.tol / 10 and self.frame.doubt > 1e-12:
+            return "nearly dependent columns or extreme outliers put more beyond float64's reach"
+        return "it has stopped falling"
+
+    def _require_memory(self, rows: int, slacks: int = 0) -> None:
+        size = self.frame.size
+        variables = variable_count(size, self.frame.problem.diagonal) + slacks
+        what = f'"{self.ledger.solver}", on {size} features ({variables:,} variables),'
+        advice = 'Use "auto", diagonal=True or fewer features.'
+        if not self.working_set:
+            what, advice = f"{what} with all {rows:,} rows,", "Use the working set."
+        require_memory(
+            self.inner.memory(size, variables, rows) + _BYTES_PER_ROW * rows, what, advice
+        )

@@ -1,19 +1,22 @@
 """A small problem in vector form, and the linear system that ADMM and interior point solve."""
 
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import solve_triangular
 
 from ..problems.arrays import Floats, Ints
 from ..problems.jit import summing_kernel
-from ..problems.point_slacks import incidence
 from ..problems.scan.workers import Workers
+from .dense import add_gram, factor_lower
 from .subproblem import Subproblem
 
-_CHUNK_ENTRIES = 2**16
-_LEAST_CHUNK = 256
+_CHUNK_ENTRIES = 2**14
+_LEAST_CHUNK = 200
+_WORK_PER_TASK = 2**25
+# Threads each fill a copy of the system, which pays only while it is small.
+_LARGEST_COPIED = 400
 _BLOCK = 1024
 
 
@@ -28,11 +31,6 @@ class Packing(NamedTuple):
     def pack(self, matrix: Floats) -> Floats:
         return matrix[self.row, self.column] * self.scale
 
-    def unpack(self, vector: Floats) -> Floats:
-        matrix = np.zeros((self.size, self.size))
-        matrix[self.row, self.column] = matrix[self.column, self.row] = vector / self.scale
-        return matrix
-
 
 @cache
 def packing(size: int, diagonal: bool) -> Packing:
@@ -44,101 +42,91 @@ def variable_count(size: int, diagonal: bool) -> int:
     return size if diagonal else size * (size + 1) // 2
 
 
-class RowMatrix:
-    """The rows as vectors over the variables: M's entries, then any point slacks.
+class _Rows(NamedTuple):
+    """The rows' vectors, feature by feature, so that loops along the rows use vector code."""
 
-    It is written out only a chunk at a time, straight into a symmetric rank-k update.
+    near: Floats  # (d, m)
+    far: Floats
+    starts: Ints
+    packing: Packing
+
+
+class NormalMatrix:
+    """The system over M's entries and then any point slacks.
+
+    The rows are written out only a chunk at a time, straight into a symmetric rank-k update.
     """
 
     def __init__(self, small: Subproblem, workers: Workers):
-        self.small, self.workers = small, workers
-        self.packing = packing(small.size, small.diagonal)
+        self._workers, self.packing = workers, packing(small.size, small.diagonal)
         anchors = small.X[small.rows.anchor]
-        self._near = np.array((anchors - small.X[small.rows.near]).T, order="C")
-        self._far = np.array((anchors - small.X[small.rows.far]).T, order="C")
-        self._step = max(_CHUNK_ENTRIES // len(self.packing.row), _LEAST_CHUNK)
-        self._shared: Any = None
-        if len(small.ends):
-            self._shared = incidence(small.ends, len(small.point_budgets))
+        near, far = (np.array((anchors - small.X[k]).T, order="C") for k in small.rows[1:3])
+        self._rows, self._ends = _Rows(near, far, small.starts, self.packing), small.ends
+        entries, m = len(self.packing.row), len(small.caps)
+        self._size = entries + len(small.point_budgets)
+        self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
+        step = self._width * max(_WORK_PER_TASK // (self._width * entries**2), 1)
+        self._spans = [(first, min(first + step, m)) for first in range(0, m, step)]
 
-    def gram(self, weights: Floats, kept: Floats | None = None) -> Floats:
-        """Return the upper triangle of sum_k weights_k a_k a_k', in Fortran order.
+    @staticmethod
+    def memory(size: int, variables: int, rows: int) -> float:
+        return 24.0 * variables**2 + 32.0 * size * rows
 
-        With `kept`, each run's slack is eliminated: only that share of its mean row stays.
-        Shifting the rows before the update avoids the cancellation of subtracting after it.
+    def factor(
+        self, weights: Floats, shifts: Floats, metric: Floats, bends: Floats
+    ) -> Floats | None:
+        """Return the lower Cholesky factor of the system, or None if it has none.
+
+        The system is sum_k weights_k a_k a_k', plus the operator dM -> metric dM metric, plus
+        diag(bends). Each run's rows first lose `shifts` of their weighted mean, which eliminates
+        the run's slack without the cancellation of subtracting after the update.
         """
-        small, entries = self.small, len(self.packing.row)
-        starts, roots = small.starts, np.sqrt(weights)
-        shift = np.zeros(len(small.budgets)) if kept is None else 1 - np.sqrt(kept)
-        total = np.zeros((entries, entries), order="F")
-        means = np.zeros((len(shift), entries))
-        if shift.any():
-            _run_means(self._near, self._far, self.packing, weights, starts, shift, means)
-        for first in range(0, len(weights), self._step):
-            self.workers.check_time()
-            chunk = self._chunk(first, roots, means)
-            blas.dsyrk(1.0, chunk.T, 1.0, total, trans=1, overwrite_c=True)
-        return total if self._shared is None else self._with_point_slacks(total, weights)
+        system = np.zeros((self._size, self._size))
+        means = _run_means(self._rows, weights, shifts)
+        if self._size <= _LARGEST_COPIED and len(self._spans) > 1:
+            for part in self._workers.map(partial(self._part, weights, means), self._spans):
+                system += part
+        else:
+            for span in self._spans:
+                self._workers.check_time()
+                _add_rows(self._rows, self._ends, weights, means, *span, self._width, system)
+        _add_operators(system, self.packing, metric, bends)
+        for lift in (1e-15, 1e-13, 1e-10, 1e-7):
+            factor = system.copy()
+            factor.ravel()[:: self._size + 1] *= 1 + lift
+            if self._factor_in_place(factor):
+                return factor
+        return None
 
-    def _chunk(self, first: int, scales: Floats, means: Floats) -> Floats:
-        chunk = np.empty((len(self.packing.row), min(self._step, len(scales) - first)))
-        _write_rows(self._near, self._far, self.packing, scales, self.small.starts, means, first, chunk)
-        return chunk
+    def _part(self, weights: Floats, means: Floats, span: tuple[int, int]) -> Floats:
+        part = np.zeros((self._size, self._size))
+        _add_rows(self._rows, self._ends, weights, means, *span, self._width, part)
+        return part
 
-    def _with_point_slacks(self, corner: Floats, weights: Floats) -> Floats:
-        shared, entries = self._shared, len(corner)
-        total = np.zeros((entries + shared.shape[1],) * 2, order="F")
-        total[:entries, :entries] = corner
-        offset = len(weights) - shared.shape[0]
-        none = np.zeros((len(self.small.budgets), entries))
-        for first in range(offset, len(weights), self._step):
-            part = shared[first - offset : first - offset + self._step]
-            total[:entries, entries:] += self._chunk(first, weights, none) @ part
-        total[entries:, entries:] = (shared.T @ (shared * weights[offset:, None])).toarray()
-        return total
-
-
-def cholesky(matrix: Floats, workers: Workers) -> Floats:
-    """Factor an upper triangle in Fortran order, raising its diagonal if rounding requires it."""
-    diagonal = matrix.diagonal().copy()
-    for lift in (1e-15, 1e-13, 1e-10, 1e-7):
-        factor = matrix.copy(order="F")
-        np.fill_diagonal(factor, diagonal * (1 + lift))
-        if _factor_in_place(factor, workers):
-            return factor
-    raise np.linalg.LinAlgError("the linear system is not positive definite")
-
-
-def _factor_in_place(matrix: Floats, workers: Workers) -> bool:
-    if len(matrix) <= 3 * _BLOCK:
-        return bool(lapack.dpotrf(matrix, overwrite_a=True, clean=False)[1] == 0)
-    # Block by block, so that a time limit or Ctrl-C never waits long.
-    for k in range(0, len(matrix), _BLOCK):
-        here = slice(k, k + _BLOCK)
-        for j in range(k, len(matrix), _BLOCK):
-            workers.check_time()
-            there = slice(j, j + _BLOCK)
-            block = matrix[here, there] - matrix[:k, here].T @ matrix[:k, there]
-            if j == k:
-                corner, failed = lapack.dpotrf(block)
-                if failed:
-                    return False
-            matrix[here, there] = corner if j == k else blas.dtrsm(1.0, corner, block, trans_a=1)
-    return True
+    def _factor_in_place(self, matrix: Floats) -> bool:
+        if len(matrix) <= 3 * _BLOCK:
+            return factor_lower(matrix)
+        # Block by block, so that a time limit or Ctrl-C never waits long.
+        for k in range(0, len(matrix), _BLOCK):
+            here = slice(k, k + _BLOCK)
+            corner = matrix[here, here] - matrix[here, :k] @ matrix[here, :k].T
+            if not factor_lower(corner):
+                return False
+            matrix[here, here] = corner
+            for j in range(k + _BLOCK, len(matrix), _BLOCK):
+                self._workers.check_time()
+                below = slice(j, j + _BLOCK)
+                block = matrix[below, here] - matrix[below, :k] @ matrix[here, :k].T
+                matrix[below, here] = solve_triangular(corner, block.T, lower=True).T
+        return True
 
 
 @summing_kernel
-def _run_means(
-    near: Floats,
-    far: Floats,
-    packing: Packing,
-    weights: Floats,
-    starts: Ints,
-    shift: Floats,
-    means: Floats,
-) -> None:
-    for run in range(len(shift)):
-        if shift[run] == 0.0:
+def _run_means(rows: _Rows, weights: Floats, shifts: Floats) -> Floats:
+    near, far, starts, packing = rows
+    means = np.zeros((len(shifts), len(packing.row)))
+    for run in range(len(shifts)):
+        if shifts[run] == 0.0:
             continue
         first, last = np.uint64(starts[run]), np.uint64(starts[run + 1])
         mass = 0.0
@@ -148,28 +136,53 @@ def _run_means(
             f, g, total = packing.row[entry], packing.column[entry], 0.0
             for k in range(first, last):
                 total += weights[k] * (far[f, k] * far[g, k] - near[f, k] * near[g, k])
-            means[run, entry] = shift[run] * total / mass
+            means[run, entry] = shifts[run] * total / mass
+    return means
 
 
 @summing_kernel
-def _write_rows(
-    near: Floats,
-    far: Floats,
-    packing: Packing,
-    scales: Floats,
-    starts: Ints,
+def _add_rows(
+    rows: _Rows,
+    ends: Ints,
+    weights: Floats,
     means: Floats,
-    first: int,
-    chunk: Floats,
+    start: int,
+    stop: int,
+    width: int,
+    system: Floats,
 ) -> None:
-    base = np.uint64(first)
-    for run in range(len(means)):
-        low, high = max(starts[run], first), min(starts[run + 1], first + chunk.shape[1])
-        if low >= high:
-            continue
-        for entry in range(len(chunk)):
-            f, g = packing.row[entry], packing.column[entry]
-            scale, mean = packing.scale[entry], means[run, entry]
-            for k in range(np.uint64(low), np.uint64(high)):
-                value = far[f, k] * far[g, k] - near[f, k] * near[g, k]
-                chunk[entry, k - base] = scale * scales[k] * (value - mean)
+    near, far, starts, packing = rows
+    entries, first_shared = len(packing.row), len(weights) - len(ends)
+    chunk, roots = np.empty((entries, width)), np.empty(width)
+    for first in range(start, stop, width):
+        last, base = min(first + width, stop), np.uint64(first)
+        for k in range(first, last):
+            roots[k - first] = np.sqrt(weights[k])
+        for run in range(len(means)):
+            low, high = max(starts[run], first), min(starts[run + 1], last)
+            for entry in range(entries if low < high else 0):
+                f, g = packing.row[entry], packing.column[entry]
+                scale, mean = packing.scale[entry], means[run, entry]
+                for k in range(np.uint64(low), np.uint64(high)):
+                    value = far[f, k] * far[g, k] - near[f, k] * near[g, k]
+                    chunk[entry, k - base] = scale * roots[k - base] * (value - mean)
+        add_gram(system, chunk, last - first)
+        for k in range(max(first, first_shared), last):
+            i, j = entries + ends[k - first_shared, 0], entries + ends[k - first_shared, 1]
+            system[max(i, j), min(i, j)] += weights[k]
+            for slack in (i, j):
+                system[slack, slack] += weights[k]
+                for entry in range(entries):
+                    system[slack, entry] += roots[k - first] * chunk[entry, k - first]
+
+
+@summing_kernel
+def _add_operators(system: Floats, packing: Packing, W: Floats, bends: Floats) -> None:
+    row, column, scale, _ = packing
+    for a in range(len(row)):
+        i, j = row[a], column[a]
+        for b in range(a + 1):
+            f, g = np.uint64(row[b]), np.uint64(column[b])
+            system[a, b] += 0.5 * scale[a] * scale[b] * (W[i, f] * W[j, g] + W[i, g] * W[j, f])
+    for a in range(len(bends)):
+        system[a, a] += bends[a]

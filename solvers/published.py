@@ -24,10 +24,9 @@ def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
     """Iterate in the source's own symbols, and yield every hundredth iterate."""
     problem, limit = ledger.problem, ledger.options.max_iter
     spread, loss = margin_ratio_terms(problem)
-    A1, A2 = _rows(problem, loss), _rows(problem, spread)
+    A1, A2 = _Rows(problem, loss), _Rows(problem, spread)
     size, ones = problem.X.shape[1], np.ones(len(A2))
-    inverse1 = np.linalg.inv(A1.T @ A1 + np.eye(size**2))
-    inverse2 = np.linalg.inv(A2.T @ A2 + np.eye(size**2))
+    inverse1, inverse2 = A1.inverse(), A2.inverse()
 
     start = getattr(ledger.options.warm_start, "metric", ledger.options.warm_start)
     m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
@@ -35,15 +34,15 @@ def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
     t, c = 0.0, spread.weight
     while ledger.allowance(1):
         began, previous = clock(), m
-        w = 2 - A1 @ m1 - a3 / mu
+        w = 2 - A1.times(m1) - a3 / mu
         p = np.where(w > 1 / mu, w - 1 / mu, np.minimum(w, 0))
-        v = A2 @ m2 - a4 / mu
+        v = A2.times(m2) - a4 / mu
         t = budget_level(v, ones, ones * np.inf, c / mu, t)
         q = np.minimum(v, t)
-        m1 = inverse1 @ (m - (a1 + A1.T @ (a3 + mu * (p - 2))) / mu)
-        m2 = inverse2 @ (m + (A2.T @ (a4 + mu * q) - a2) / mu)
+        m1 = inverse1 @ (m - (a1 + A1.transpose_times(a3 + mu * (p - 2))) / mu)
+        m2 = inverse2 @ (m + (A2.transpose_times(a4 + mu * q) - a2) / mu)
         m = project_psd(((m1 + m2) / 2 + (a1 + a2) / (2 * mu)).reshape(size, size)).ravel()
-        residuals = m1 - m, m2 - m, p + A1 @ m1 - 2, q - A2 @ m2
+        residuals = m1 - m, m2 - m, p + A1.times(m1) - 2, q - A2.times(m2)
         a1, a2, a3, a4 = (a + mu * r for a, r in zip((a1, a2, a3, a4), residuals, strict=True))
 
         primal = np.sqrt([sum(r @ r for r in residuals)])
@@ -64,7 +63,7 @@ def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
         ) if loss.weights == 1 and not problem.diagonal:
             rows, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
             require_memory(
-                8.0 * (rows * (columns + 2 * problem.X.shape[1] + 20) + 5 * columns**2),
+                8.0 * (rows * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
                 f'"admm-published" writes out all {rows:,} rows, which',
                 'Use "admm" or "auto".',
             )
@@ -75,7 +74,27 @@ def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
     )
 
 
-def _rows(problem: Problem, term: Largest | Hinge) -> Floats:
-    anchor, near, far, _ = term.rows.take(np.arange(len(term.rows)))
-    differences = problem.X[near] - problem.X[far]
-    return np.einsum("ki,kj->kij", differences, differences).reshape(-1, problem.X.shape[1] ** 2)
+class _Rows:
+    """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as those d."""
+
+    def __init__(self, problem: Problem, term: Largest | Hinge):
+        _, near, far, _ = term.rows.take(np.arange(len(term.rows)))
+        self._differences = problem.X[near] - problem.X[far]
+
+    def __len__(self) -> int:
+        return len(self._differences)
+
+    def times(self, m: Floats) -> Floats:
+        D = self._differences
+        return np.einsum("ki,ki->k", D @ m.reshape(D.shape[1], -1), D)
+
+    def transpose_times(self, weights: Floats) -> Floats:
+        return ((self._differences.T * weights) @ self._differences).ravel()
+
+    def inverse(self) -> Floats:
+        """Return the inverse of A'A + I."""
+        total = np.eye(self._differences.shape[1] ** 2)
+        for D in np.array_split(self._differences, 1 + len(self) // 1000):
+            A = np.einsum("ki,kj->kij", D, D).reshape(-1, len(total))
+            total += A.T @ A
+        return np.linalg.inv(total)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..problems.arrays import Floats, Ints
 from ..problems.jit import kernel, summing_kernel
+from ..problems.scan.pair_ops import add_pair, cross_distance
+from .dense import multiply
 
 
 class Geometry(NamedTuple):
@@ -22,67 +24,44 @@ class Geometry(NamedTuple):
 
 
 @summing_kernel
-def row_products(geometry: Geometry, left: Floats, right: Floats) -> Floats:
-    """Return <A_k, M> for each row, given per-point arrays with left right' = X M X'."""
-    _, anchor, near, far, _ = geometry
-    values = np.empty(len(anchor))
-    for k in range(len(anchor)):
-        i, j, l = np.uint64(anchor[k]), np.uint64(near[k]), np.uint64(far[k])  # noqa: E741
-        total = 0.0
-        if l != i:
-            for f in range(left.shape[1]):
-                total += (left[i, f] - left[l, f]) * (right[i, f] - right[l, f])
-        if j != i:
-            for f in range(left.shape[1]):
-                total -= (left[i, f] - left[j, f]) * (right[i, f] - right[j, f])
-        values[k] = total
-    return values
-
-
-@summing_kernel
-def row_forces(geometry: Geometry, weights: Floats, Z: Floats) -> Floats:
-    """Return the per-point array G with X' G = (sum_k weights_k A_k) F, given Z = X F."""
-    _, anchor, near, far, _ = geometry
-    forces = np.zeros(Z.shape)
-    for k in range(len(anchor)):
-        if weights[k] == 0.0:
-            continue
-        i = np.uint64(anchor[k])
-        for other, weight in ((far[k], weights[k]), (near[k], -weights[k])):
-            j = np.uint64(other)
-            if j != i:
-                for f in range(Z.shape[1]):
-                    force = weight * (Z[i, f] - Z[j, f])
-                    forces[i, f] += force
-                    forces[j, f] -= force
-    return forces
-
-
-@summing_kernel
 def row_values(geometry: Geometry, metric: Floats) -> Floats:
     """Return <A_k, M> for each row."""
-    X = geometry.X
-    if not geometry.diagonal:
-        return row_products(geometry, np.dot(X, metric), X)
-    left = np.empty(X.shape)
-    for i in range(len(X)):
-        for f in range(X.shape[1]):
-            left[i, f] = X[i, f] * metric[f, f]
-    return row_products(geometry, left, X)
+    X, anchor, near, far, diagonal = geometry
+    if diagonal:
+        XM = np.empty(X.shape)
+        for i in range(len(X)):
+            for f in range(X.shape[1]):
+                XM[i, f] = X[i, f] * metric[f, f]
+    else:
+        XM = multiply(X, False, metric, False)
+    values = np.empty(len(anchor))
+    for k in range(len(anchor)):
+        value = cross_distance(XM, X, anchor[k], far[k]) if far[k] != anchor[k] else 0.0
+        if near[k] != anchor[k]:
+            value -= cross_distance(XM, X, anchor[k], near[k])
+        values[k] = value
+    return values
 
 
 @summing_kernel
 def add_rows(geometry: Geometry, weights: Floats) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
-    X = geometry.X
-    forces = row_forces(geometry, weights, X)
-    if geometry.diagonal:
+    X, anchor, near, far, diagonal = geometry
+    forces = np.zeros(X.shape)
+    for k in range(len(anchor)):
+        if weights[k] == 0.0:
+            continue
+        if far[k] != anchor[k]:
+            add_pair(forces, X, anchor[k], far[k], weights[k])
+        if near[k] != anchor[k]:
+            add_pair(forces, X, anchor[k], near[k], -weights[k])
+    if diagonal:
         total = np.zeros((X.shape[1], X.shape[1]))
         for i in range(len(X)):
             for f in range(X.shape[1]):
                 total[f, f] += X[i, f] * forces[i, f]
         return total
-    total = np.dot(X.T, forces)
+    total = multiply(X, True, forces, False)
     for f in range(len(total)):
         for g in range(f):
             total[f, g] = total[g, f] = (total[f, g] + total[g, f]) / 2

@@ -1,4 +1,4 @@
-"""Where a cold solve starts: the best multiple of a few simple metrics, judged on a pilot."""
+"""Where a solve starts: a warm start, or the best multiple of a few simple metrics."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,15 @@ import numpy as np
 from ..problems.arrays import Floats
 from ..problems.psd import diagonal_factor, positive_factor
 from ..problems.scan.distances import distances
-from ..problems.terms import Hinge, Largest, Loss, caps
+from ..problems.terms import Hinge, Largest, Loss, caps, folds
+from .certificate import distinct
+from .dual import Dual, Multipliers
+from .ledger import Ledger
 from .presolve import Frame
+from .result import Result
 
 _LEAST_PILOT, _MOST_PILOT = 600, 200_000
+_WARM_DISTANCE = 0.1
 
 
 class _Line(NamedTuple):
@@ -20,7 +25,6 @@ class _Line(NamedTuple):
     offset: Floats
     slope: Floats
     weights: Floats
-    anchor: np.ndarray
 
     def loss(self, multiple: float) -> float:
         excess = np.maximum(self.offset + multiple * self.slope, 0)
@@ -30,8 +34,66 @@ class _Line(NamedTuple):
         return float(self.weights @ excess)
 
 
-def cold_start(frame: Frame) -> Floats:
-    """Return a (size, r) factor."""
+class Start(NamedTuple):
+    """A (size, r) factor, rows known to matter, and a guess at the relative distance to go."""
+
+    factor: Floats
+    kept: dict[int, Multipliers]
+    distance: float
+
+
+def starting_point(frame: Frame, ledger: Ledger) -> Start:
+    """Choose the start."""
+    problem, warm = frame.problem, ledger.options.warm_start
+    if frame.size == 0:
+        return Start(np.zeros((0, 0)), {}, 1.0)
+    if not problem._losses:
+        return Start(_unconstrained(frame), {}, 1.0)
+    if warm is None:
+        return Start(_cold_start(frame), {}, 1.0)
+
+    metric = warm.metric if isinstance(warm, Result) else warm
+    if problem.diagonal:
+        factor = diagonal_factor(np.diag(metric))
+    else:
+        factor = (
+            warm.components[: warm.rank].T if isinstance(warm, Result) else problem._factor(metric)
+        )
+    factor = frame.pull_back(factor)
+    factor = factor[:, factor.any(axis=0)]
+    kept = {}
+    if isinstance(warm, Result) and warm.fingerprint == ledger.fingerprint:
+        kept = _active_rows(frame, warm.dual)
+    if not factor.any():  # At M = 0 no row is near its kink, which says nothing of the way to go.
+        return Start(_cold_start(frame), kept, 1.0)
+    return Start(factor, kept, _WARM_DISTANCE)
+
+
+def _active_rows(frame: Frame, dual: Dual) -> dict[int, Multipliers]:
+    """Return the rows of a dual that a scan near its kinks would not find again."""
+    kept = {}
+    for place, term in frame.problem._losses.items():
+        if (given := dual.terms[place]) is not None and not folds(term):
+            indices, values = distinct(given, len(term.rows))
+            active = values > 1e-4 * values.max(initial=0.0)
+            kept[place] = Multipliers(indices[active], values[active])
+    return kept
+
+
+def _unconstrained(frame: Frame) -> Floats:
+    """Return the optimum of a problem that has no rows."""
+    weight, prior, _ = frame.penalty
+    if not weight:
+        return np.zeros((frame.size, 0))
+    return _factor(frame, prior - frame.cost / (2 * weight))
+
+
+def _factor(frame: Frame, metric: Floats) -> Floats:
+    return diagonal_factor(np.diag(metric)) if frame.problem.diagonal else positive_factor(metric)
+
+
+def _cold_start(frame: Frame) -> Floats:
+    """Compare the shapes, each at its best multiple, on a seeded pilot sample of the rows."""
     rng = np.random.default_rng(0)
     pilots = []
     for term in frame.problem._losses.values():
@@ -51,7 +113,7 @@ def cold_start(frame: Frame) -> Floats:
         lines, turning = [], []
         for term, rows, weights in pilots:
             near, far = distances(Z, rows.anchor, rows.near), distances(Z, rows.anchor, rows.far)
-            lines.append(_Line(term, rows.offset, near - far, weights, rows.anchor))
+            lines.append(_Line(term, rows.offset, near - far, weights))
             spans = (near + far)[(rows.offset != 0) & (near + far > 0)]
             if len(spans):
                 turning.append(np.abs(rows.offset).max() / np.sort(spans)[len(spans) // 2])
@@ -63,7 +125,7 @@ def _shapes(frame: Frame) -> list[Floats]:
     problem, shapes = frame.problem, [np.eye(frame.size)]
     weight, prior, _ = frame.penalty
     if weight and prior.any():
-        shapes.append(diagonal_factor(np.diag(prior)) if problem.diagonal else positive_factor(prior))
+        shapes.append(_factor(frame, prior))
     elif not weight and problem._cost_root.size and not problem.diagonal:
         # Targets are usually near in the caller's own metric, which whitening may spoil.
         shapes.append(positive_factor(_gram(frame.pull_back(np.eye(problem.X.shape[1])))))
@@ -92,6 +154,8 @@ def _best_multiple(
     for step in (3.0, 1.4):
         for factor in (step, 1 / step):
             # Too small a start would put no row near its kink.
-            while multiple * factor > min(turning) / 10 and (new := value(multiple * factor)) < least:
+            while (
+                multiple * factor > min(turning) / 10 and (new := value(multiple * factor)) < least
+            ):
                 multiple, least = multiple * factor, new
     return least, np.sqrt(multiple) * shape

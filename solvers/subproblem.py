@@ -1,13 +1,14 @@
 """The small explicit problem that an inner solver sees, and the interface of those solvers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..problems.arrays import Floats, Ints
+from ..problems.arrays import Bools, Floats, Ints
 from ..problems.listed import Listed
+from ..problems.psd import diagonal_factor, positive_factor
 from .bound import least_penalised, push_ratio
 from .ledger import Ledger
 from .row_kernels import Geometry, add_rows, row_values
@@ -43,6 +44,7 @@ class Subproblem:
     point_budgets: Floats
     cost: Floats  # (d, d)
     pull: Floats  # The PSD part of the cost, which a certificate may not shrink
+    even_pull: Floats  # The pull under even multipliers, which a certificate may mix in
     stiffness: Floats  # (d,), whose outer product is the curvature
     centre: Floats  # (d, d)
     penalised: bool  # Whether the curvature is the problem's own, and not only a damping
@@ -64,6 +66,11 @@ class Subproblem:
     def run_of(self) -> Ints:
         return np.repeat(np.arange(len(self.budgets)), np.diff(self.starts))
 
+    @cached_property
+    def maximal(self) -> Bools:
+        """Whether each row belongs to a maximum, whose budget binds before any cap."""
+        return self.caps >= self.budgets[self.run_of]
+
     def residuals(self, metric: Floats) -> Floats:
         """Return r_k(M) = offset_k - <A_k, M> for each row."""
         return self.rows.offset - row_values(self.geometry, metric)
@@ -77,47 +84,148 @@ class Subproblem:
         return float(np.vdot(self.cost, metric) + np.vdot(self.curvature * offset, offset) / 2)
 
     def loss(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> float:
-        """Bound the loss from above, by the better of each run's given level and its maximum."""
-        if len(residuals) == 0:
-            return 0.0
+        """Return the rows' and the slacks' cost, at these slacks."""
+        excess = self.excess(residuals, levels, point_slacks)
+        grouped = np.isfinite(self.budgets)
+        slacks = self.budgets[grouped] @ levels[grouped] + self.point_budgets @ point_slacks
+        return float(self.caps @ np.maximum(excess, 0) + slacks)
+
+    def excess(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> Floats:
+        """Return each residual less its row's slacks."""
         excess = residuals - levels[self.run_of]
         if len(self.ends):
             excess[-len(self.ends) :] -= point_slacks[self.ends].sum(axis=1)
-        hinges = np.add.reduceat(self.caps * np.maximum(excess, 0), self.starts[:-1])
-        grouped = np.isfinite(self.budgets)
-        budgets = self.budgets[grouped]
-        largest = np.maximum(np.maximum.reduceat(residuals, self.starts[:-1])[grouped], 0)
-        hinges[grouped] = np.minimum(hinges[grouped] + budgets * levels[grouped], budgets * largest)
-        return float(hinges.sum() + self.point_budgets @ point_slacks)
+        return excess
 
-    def value(self, metric, residuals):
-        return self.smooth_part(metric) + self.loss(residuals, np.zeros(len(self.budgets)), np.zeros(len(self.point_budgets)))
+    def assess(
+        self, start: Iterate, found: Iterate, accuracy: float
+    ) -> tuple[Iterate, float, float]:
+        """Drop a solution's negligible directions; return it, the decrease, and the step's length.
 
-    def errors(
-        self, metric: Floats, multipliers: Floats, levels: Floats, point_slacks: Floats
-    ) -> tuple[float, float]:
-        """Estimate the gap's two parts: what the rows add to it, and what the cone adds."""
+        The length is the mean change of the residuals, relative to the rows' sizes.
+        """
+        value, residuals = self.value(found)
+        factor = found.factor
+        if not self.diagonal and factor.size:
+            factor = factor @ np.linalg.eigh(factor.T @ factor)[1]
+        weights = np.square(factor).sum(axis=0)
+        slope = self.gradient(factor @ factor.T) - add_rows(self.geometry, found.multipliers)
+        # At the optimum a direction has weight or resists it, never both.
+        spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, slope @ factor)
+        spare &= weights < np.sqrt(accuracy)
+        if (spare | (weights == 0)).any():
+            trimmed = Iterate(factor[:, ~spare & (weights > 0)], found.multipliers)
+            if (lean := self.value(trimmed))[0] <= value + accuracy / 2:
+                found, (value, residuals) = trimmed, lean
+        before, start_residuals = self.value(Iterate(start.factor, found.multipliers))
+        moves = np.minimum(np.abs(residuals - start_residuals) / self.sizes, 1)
+        return found, before - value, float(moves.mean()) if len(moves) else 1.0
+
+    def value(self, at: Iterate) -> tuple[float, Floats]:
+        """Return the objective and the residuals; with point slacks, the Lagrangian's value."""
+        metric = at.factor @ at.factor.T
         residuals = self.residuals(metric)
-        rows = self.loss(residuals, levels, point_slacks) - float(multipliers @ residuals)
+        own = len(residuals) - len(self.ends)
+        loss = at.multipliers[own:] @ residuals[own:]
+        masked = np.concatenate([residuals[:own], np.zeros(len(self.ends))])
+        loss += self.loss(masked, self.levels(residuals), np.zeros(len(self.point_budgets)))
+        return self.smooth_part(metric) + float(loss), residuals
+
+    def levels(self, residuals: Floats) -> Floats:
+        """Return the best slack of each run: the residual at which its budget runs out."""
+        levels = np.zeros(len(self.budgets))
+        firsts, grouped = self.starts[:-1], np.isfinite(self.budgets)
+        if not grouped.any():
+            return levels
+        levels[grouped] = np.maximum.reduceat(residuals, firsts)[grouped]
+        for run in np.flatnonzero(grouped & ~np.logical_and.reduceat(self.maximal, firsts)):
+            rows = slice(self.starts[run], self.starts[run + 1])
+            falling = np.argsort(-residuals[rows])
+            last = np.searchsorted(np.cumsum(self.caps[rows][falling]), self.budgets[run])
+            levels[run] = residuals[rows][falling[last]] if last < len(falling) else 0.0
+        return np.maximum(levels, 0)
+
+    def halved(self, residuals: Floats) -> Floats:
+        """Return feasible point slacks: half of each point's largest residual."""
+        slacks = np.zeros(len(self.point_budgets))
+        for end in self.ends.T if len(slacks) else ():
+            np.maximum.at(slacks, end, residuals[-len(end) :] / 2)
+        return slacks
+
+    def restricted(self, keep: Bools, multipliers: Floats) -> "Subproblem":
+        """Return the problem on some rows, with the others' multipliers fixed as given."""
+        fixed = np.where(keep, 0.0, multipliers)
+        lengths = np.bincount(self.run_of[keep], minlength=len(self.budgets))
+        budgets = self.budgets - np.bincount(self.run_of, fixed, len(self.budgets))
+        X, rows = used_points(self.X, self.rows.select(keep))
+        return replace(
+            self,
+            X=X,
+            rows=rows,
+            caps=self.caps[keep],
+            typical=self.typical[keep],
+            sizes=self.sizes[keep],
+            starts=np.cumsum(np.append(0, lengths)),
+            budgets=np.maximum(budgets, 0),
+            cost=self.cost - add_rows(self.geometry, fixed),
+        )
+
+    def without_rows(self) -> Iterate:
+        """Return the minimiser of the linear and quadratic terms alone."""
+        if not self.stiffness.all():
+            return Iterate(np.zeros((self.size, 0)), np.empty(0))
+        scale = np.sqrt(self.curvature)
+        factor = self.factor_of(self.centre * scale - self.cost / scale)
+        return Iterate(factor / np.sqrt(self.stiffness)[:, None], np.empty(0))
+
+    def factor_of(self, metric: Floats) -> Floats:
+        """Factor the nearest feasible matrix."""
+        return diagonal_factor(np.diag(metric)) if self.diagonal else positive_factor(metric)
+
+    def floor(
+        self, metric: Floats, residuals: Floats, multipliers: Floats, accuracy: float
+    ) -> tuple[float, float]:
+        """Estimate the bound that multipliers give; also return the cone's part of its shortfall.
+
+        The estimate is the Lagrangian at a nearly optimal metric, less what a certificate would
+        lose in making the gradient PSD.
+        """
         slope = self.gradient(metric) - add_rows(self.geometry, multipliers)
-        product = float(np.vdot(slope, metric))
+        shortfall = float(np.vdot(slope, metric))
         if self.penalised:
             scale = np.sqrt(self.curvature)
-            least, _ = least_penalised(slope / scale, 0.5, metric * scale, self.diagonal)
-            return abs(rows), abs(product - least)
-        pull = self.pull - add_rows(self.geometry, multipliers * self.rows.pulls)
-        pull += np.eye(self.size) * (1e-3 / self.size)
-        return abs(rows), abs(product + max(push_ratio(-slope, pull, self.diagonal), 0.0))
+            shortfall -= least_penalised(slope / scale, 0.5, metric * scale, self.diagonal)[0]
+        else:
+            mixed = self.even_pull * (accuracy / 3)
+            pull = self.pull - add_rows(self.geometry, multipliers * self.rows.pulls)
+            pull += mixed + np.eye(self.size) * (1e-3 * accuracy / self.size)
+            shortfall += max(push_ratio(-slope - mixed, pull, self.diagonal), 0.0)
+        lagrangian = self.smooth_part(metric) + float(multipliers @ residuals)
+        return lagrangian - abs(shortfall), abs(shortfall)
+
+
+def used_points(X: Floats, rows: Listed) -> tuple[Floats, Listed]:
+    """Return the points that the rows use, and the rows numbered by them."""
+    used = np.zeros(len(X), bool)
+    used[0] = used[rows.anchor] = used[rows.near] = used[rows.far] = True
+    local = np.cumsum(used) - 1
+    return X[used], Listed(local[rows.anchor], local[rows.near], local[rows.far], rows.offset)
 
 
 class InnerSolver(Protocol):
     """What the working-set loop needs of a solver."""
 
-    def capacity(self, size: int, variables: int) -> int:
-        """Return how many rows of one term to start with, for a matrix of this size."""
+    @property
+    def superlinear(self) -> bool:
+        """Whether a few more digits cost only a few more iterations."""
 
-    def memory(self, variables: int, rows: int) -> float:
+    def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        """Return how many rows of a term to list, given a scan's pairs * (16 + size)."""
+
+    def memory(self, size: int, variables: int, rows: int) -> float:
         """Return the bytes needed for this many variables and rows."""
 
-    def minimise(self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger) -> Iterate:
+    def minimise(
+        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+    ) -> Iterate:
         """Improve `start` until the gap is about `accuracy`, or the ledger allows no more."""

@@ -3,35 +3,8 @@
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..jit import inlined, kernel
-
-
-@inlined
-def distance(Z: Floats, i: int, j: int) -> float:
-    """Return the squared distance, with the same bits wherever it is called.
-
-    That is what lets a certificate tell exactly which rows a scan has folded.
-    """
-    width = Z.shape[1]
-    first = second = 0.0
-    for half in range(width // 2):
-        even = Z[i, 2 * half] - Z[j, 2 * half]
-        odd = Z[i, 2 * half + 1] - Z[j, 2 * half + 1]
-        first += even * even
-        second += odd * odd
-    if width % 2:
-        even = Z[i, width - 1] - Z[j, width - 1]
-        first += even * even
-    return first + second
-
-
-@inlined
-def add_pair(forces: Floats, X: Floats, i: int, j: int, weight: float) -> None:
-    """Change `forces` so that X' forces gains weight * (x_i - x_j)(x_i - x_j)'."""
-    for f in range(X.shape[1]):
-        force = weight * (X[i, f] - X[j, f])
-        forces[i, f] += force
-        forces[j, f] -= force
+from ..jit import kernel
+from .pair_ops import add_pair, cross_distance
 
 
 @kernel
@@ -39,7 +12,8 @@ def distances(Z: Floats, first: Ints, second: Ints) -> Floats:
     """Return the squared distance of each listed pair."""
     out = np.empty(len(first))
     for k in range(len(first)):
-        out[k] = 0.0 if first[k] == second[k] else distance(Z, first[k], second[k])
+        i, j = first[k], second[k]
+        out[k] = 0.0 if i == j else cross_distance(Z, Z, i, j)
     return out
 
 

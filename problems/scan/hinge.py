@@ -34,24 +34,28 @@ def scan(
     """Pass once over a row set, in memory that does not grow with an implicit set's size."""
     reservoir = Reservoir(sampling)
     if isinstance(rows, ExplicitRows):
-        residuals, nearness = measure(rows._listed, at, level)
+        residuals, nearness, _ = measure(rows._listed, at, level)
         active = np.where(residuals > 0, weights, 0.0)
         loss, violated = float(active @ residuals), rows._listed.weighted_sum(at.X, active)
         indices = np.flatnonzero(np.broadcast_to(weights, len(rows)))
-        reservoir.add(keys_of(nearness[indices], indices, sampling), indices)
+        reservoir.add(
+            keys_of((nearness - sampling.favour * (residuals > 0))[indices], indices, sampling),
+            indices,
+        )
     else:
         assert isinstance(rows, ImplicitRows)
         loss, violated = _scan_tiles(rows, at, level, sampling, reservoir, workers)
-        loss, violated = float(weights) * loss, violated * float(weights)
+        weight = float(weights) * sampling.stride
+        loss, violated = weight * loss, violated * weight
     return Scan(loss, violated, reservoir.indices(), reservoir.cutoff)
 
 
-def measure(rows: Listed, at: Embedding, level: float) -> tuple[Floats, Floats]:
-    """Return the rows' excess over `level`, and their relative distance from that kink."""
+def measure(rows: Listed, at: Embedding, level: float) -> tuple[Floats, Floats, Floats]:
+    """Return the rows' excess over `level`, their nearness to that kink, and its unit."""
     kinks = rows.kinks(at.Z, level)
     residuals = kinks - distances(at.Z, rows.anchor, rows.far)
     size = np.maximum(np.where(rows.pulls, level - rows.offset, kinks), 0) + at.floor
-    return residuals, np.abs(residuals) / size
+    return residuals, np.abs(residuals) / size, size
 
 
 def _scan_tiles(

@@ -19,9 +19,11 @@ def _vector_at(builder: Any, data: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer())
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+def broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
+    """Emit a vector that holds `scalar` in every lane."""
+    empty = ir.VectorType(scalar.type, width)(ir.Undefined)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
 @intrinsic
@@ -38,7 +40,7 @@ def panel_products(_: Any, out: Any, panels: Any, panel: Any, anchors: Any, row:
             line = builder.add(builder.mul(args[2], width), feature)
             lanes = _vector_at(builder, panels.data, builder.mul(line, width.type(LANES)))
             entry = builder.gep(anchors.data, [builder.add(builder.mul(args[4], width), feature)])
-            return builder.load(lanes, align=4), _broadcast(builder, builder.load(entry))
+            return builder.load(lanes, align=4), broadcast(builder, builder.load(entry))
 
         total = cgutils.alloca_once_value(builder, builder.fadd(*operands(width.type(0))))
         with cgutils.for_range(builder, width, start=width.type(1)) as loop:
@@ -56,7 +58,7 @@ def lanes_below(_: Any, values: Any, limit: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         lanes = builder.load(builder.bitcast(data, _VECTOR.as_pointer()), align=4)
-        below = builder.fcmp_ordered("<=", lanes, _broadcast(builder, args[1]))
+        below = builder.fcmp_ordered("<=", lanes, broadcast(builder, args[1]))
         return builder.bitcast(below, ir.IntType(LANES))
 
     return types.int64(values, types.float32), generate

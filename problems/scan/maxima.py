@@ -5,20 +5,47 @@ import math
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..jit import kernel
 from ..rows import AllPairs, Impostors, RowSet
 from .embedding import Embedding
 from .partners import PartnerSearch
+from .sampling import Sampling
 from .workers import Workers
 
 _ROWS_PER_ANCHOR = 3
 
 
-def largest(rows: RowSet, at: Embedding, capacity: int, workers: Workers) -> tuple[float, Ints]:
-    """Return the largest max(r, 0), and about `capacity` large rows from many different points."""
-    indices = _candidates(rows, at, capacity, workers)
-    residuals = rows.take(indices).residuals(at.Z)
-    best = np.argsort(-residuals, kind="stable")[: max(capacity, 1)]
-    return max(float(residuals[best[0]]), 0.0), np.sort(indices[best])
+def largest(
+    rows: RowSet, at: Embedding, sampling: Sampling, workers: Workers
+) -> tuple[float, Ints]:
+    """Return the largest max(r, 0), and large rows from many different points.
+
+    The few outermost points are in all the largest pairs, and a long step would only bring out
+    others. So the wider the sample, the more a row is held back by its points' larger rows.
+    """
+    indices = _candidates(rows, at, sampling.capacity, workers)
+    anchor, near, far, _ = listed = rows.take(indices)
+    residuals = listed.residuals(at.Z)
+    falling = np.argsort(-residuals, kind="stable")
+    top = float(residuals[falling[0]])
+    if len(indices) > sampling.capacity > 0:
+        partner = np.where(far == anchor, near, far)
+        crowding = _earlier_rows(anchor[falling], partner[falling], len(at.Z))
+        shortfall = (top - residuals[falling]) / (abs(top) + at.floor)
+        keys = shortfall + 20 * sampling.half_life * np.log1p(crowding)
+        falling = falling[np.argpartition(keys, sampling.capacity)]
+    return max(top, 0.0), np.sort(indices[falling[: sampling.capacity]])
+
+
+@kernel
+def _earlier_rows(first: Ints, second: Ints, n: int) -> Floats:
+    """Return, for each pair in turn, how many before it hold the busier of its two points."""
+    seen, counts = np.zeros(n), np.empty(len(first))
+    for k in range(len(first)):
+        counts[k] = max(seen[first[k]], seen[second[k]])
+        seen[first[k]] += 1.0
+        seen[second[k]] += 1.0
+    return counts
 
 
 def largest_per_anchor(rows: RowSet, at: Embedding, workers: Workers) -> tuple[Floats, Ints]:
@@ -54,9 +81,14 @@ def _extreme_pairs(rows: AllPairs, at: Embedding, capacity: int, workers: Worker
     partners = max(1, round(0.5 * math.sqrt(capacity)), math.ceil(2 * capacity / len(at.Z)))
     leaders, rest = np.split(outermost, [max(8, 4 * capacity // partners)])
     found, rho = search.find(leaders, partners, workers)
-    beyond = float(rho.max() if rows.similar else rho.min())
+    beyond: float | None = float(rho.max() if rows.similar else rho.min())
     anchors, partner = np.repeat(leaders, partners), found.ravel()
+    if len(rest) < capacity:
+        beyond = None  # There is room for a row of every point.
+    elif rows.similar:
+        rest = rest[(search.radius[rest] + search.radius.max()) ** 2 * (1 + 1e-9) >= beyond]
     if len(rest):
         anchors = np.concatenate([anchors, rest])
         partner = np.concatenate([partner, search.find(rest, 1, workers, beyond)[0].ravel()])
-    return np.unique(rows._index_of(anchors[partner >= 0], partner[partner >= 0]))
+    indices = np.sort(rows._index_of(anchors[partner >= 0], partner[partner >= 0]))
+    return indices[np.diff(indices, prepend=-1) > 0]

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..jit import inlined, kernel
-from .distances import distance
 from .lanes import LANES, lanes_below, lowest_bit, panel_products
+from .pair_ops import cross_distance
 from .screen import Screen, make_screen
 from .workers import Workers
 
@@ -150,4 +150,4 @@ def _search(points: _Sorted, screen: Screen, anchors: Ints, found: Ints, scores:
                     j = base + lowest_bit(hits)
                     hits &= hits - 1
                     if j < n and j != i and (label[j] != label[i]) == between:
-                        _insert(found, scores, row, index[j], sign * distance(Z, i, j))
+                        _insert(found, scores, row, index[j], sign * cross_distance(Z, Z, i, j))

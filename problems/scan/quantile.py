@@ -15,11 +15,11 @@ _PILOT_ROWS = 200_000
 _BAND_ROWS = 1_000_000
 
 
-def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers) -> float:
+def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: int = 1) -> float:
     """Return a t >= 0 that minimises k t + sum max(r - t, 0), exceeded by at most k rows."""
     if k >= len(rows):
         return 0.0
-    if len(rows) <= _PILOT_ROWS or isinstance(rows, ExplicitRows):
+    if (len(rows) <= _PILOT_ROWS and stride == 1) or isinstance(rows, ExplicitRows):
         return _order_statistic(rows.take(np.arange(len(rows))).residuals(at.Z), math.floor(k))
 
     draws = np.sort(np.random.default_rng(0).integers(len(rows), size=_PILOT_ROWS))
@@ -27,14 +27,14 @@ def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers) -> float
     level = _order_statistic(pilot, math.floor(k / len(rows) * _PILOT_ROWS))
     # Three standard errors of the pilot's rank, on either side.
     band = 6 * math.sqrt(k * len(rows) / _PILOT_ROWS) + 10 * len(rows) / _PILOT_ROWS
-    sampling = Sampling(min(int(band), _BAND_ROWS))
+    sampling = Sampling(min(int(band / stride), _BAND_ROWS), stride=stride)
     low: tuple[float, float, float] | None = None  # A probe's level, value and slope
     high: tuple[float, float, float] | None = None
     while True:
         found = scan(rows, 1.0, at, level, sampling, workers)
         slope = k - found.violated.mass
         residuals = rows.take(found.indices).residuals(at.Z)
-        rank = math.floor(slope) + int((residuals > level).sum())
+        rank = math.floor(slope / stride) + int((residuals > level).sum())
         if isinstance(rows, AllPairs) and 0 <= rank < len(residuals):
             # All pairs share one kink, so the band holds every residual in its range.
             return _order_statistic(residuals, rank)

@@ -17,11 +17,17 @@ NO_CUTOFF = 1e30
 
 
 class Sampling(NamedTuple):
-    """How many rows to keep, and how widely to spread them; half-life 0 keeps the nearest."""
+    """How many rows to keep, and how widely to spread them; half-life 0 keeps the nearest.
+
+    With a stride above 1, a scan sees one in so many implicit rows, and its sums are estimates.
+    """
 
     capacity: int = 0
     half_life: float = 0.0
     seed: int = 0
+    stride: int = 1
+    reach: float = NO_CUTOFF  # The highest cutoff that is wanted
+    favour: float = 0.0  # Taken off the keys of violated rows, which may be far the fewer
 
 
 @inlined
@@ -91,7 +97,7 @@ class Reservoir:
 
     def __init__(self, sampling: Sampling):
         self.capacity = sampling.capacity
-        self.cutoff = NO_CUTOFF if sampling.capacity else -NO_CUTOFF
+        self.cutoff = sampling.reach if sampling.capacity else -NO_CUTOFF
         self._keys = [np.empty(0)]
         self._indices = [np.empty(0, np.int64)]
         self._count = 0
@@ -123,4 +129,4 @@ def inverse_chances(nearness: Floats, cutoff: float, half_life: float) -> Floats
     """Return how many rows each kept row stands for."""
     if half_life == 0:
         return np.ones(len(nearness))
-    return np.exp2(np.maximum(np.floor((nearness - cutoff) / half_life) + 1, 0))
+    return np.exp2(np.clip(np.floor((nearness - cutoff) / half_life) + 1, 0, 31))

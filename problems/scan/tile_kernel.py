@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints, Singles
 from ..jit import inlined, kernel
-from .distances import add_pair, distance
 from .lanes import LANES, bit_count, lanes_below, lowest_bit, panel_products
+from .pair_ops import add_pair, cross_distance
 from .sampling import Sampling, head_start, jitter, thin
 from .screen import Screen
 
@@ -64,7 +64,7 @@ def scan_tile(
     row_start, row_stop, column_start, column_stop = tile[:4]
     X, forces, crowd_forces, target_counts, keys, indices = tile[4:]
     to_local = row_stop - row_start - column_start
-    n, features = len(Z), X.shape[1]
+    n, features, stride = len(Z), X.shape[1], sampling.stride
     edge, scale = unit * sign * kinks[0, 0], unit * (max(kinks[0, 0], 0.0) + floor)
     bounds = np.empty(LANES, np.float32)
     present, degrees = np.empty(LANES), np.zeros(LANES)
@@ -73,7 +73,7 @@ def scan_tile(
 
     for panel in range(column_start // LANES, (column_stop + LANES - 1) // LANES):
         base, crowded_before = panel * LANES, crowded
-        for i in range(row_start, row_stop):
+        for i in range(row_start + (panel - row_start) % stride, row_stop, stride):
             if first[i] >= base + LANES:
                 break
             if stop[i] <= base:
@@ -97,8 +97,8 @@ def scan_tile(
                 surely = edge - doubt[i] - panel_doubt[panel]
                 violated = hits & lanes_below(bounds, surely)
                 if bit_count(violated) >= _CROWDED:
-                    added = violated
-                    hits &= ~(added & lanes_below(bounds, surely - reach * scale))
+                    added, depth = violated, max(cutoff + lead + sampling.favour, 0.0)
+                    hits &= ~(added & lanes_below(bounds, surely - depth * scale))
                     crowded += bit_count(added)
                     row_degrees[i - row_start] += bit_count(added)
                     for lane in range(LANES):
@@ -113,7 +113,7 @@ def scan_tile(
                 lane = lowest_bit(hits)
                 hits &= hits - 1
                 j = base + lane
-                rho, violations = distance(Z, i, j), 0
+                rho, violations = cross_distance(Z, Z, i, j), 0
                 for side in range(2 if triplets else 1):
                     anchor, local = (j, j + to_local) if side else (i, i - row_start)
                     for slot in range(kinks.shape[1]):
@@ -124,12 +124,13 @@ def scan_tile(
                             violations += 1
                             target_counts[local, slot] += 1.0
                         size = max(kink, 0.0) + floor
-                        if abs(residual) > max(cutoff + lead, 0.0) * size:
+                        bonus = lead + (sampling.favour if residual > 0.0 else 0.0)
+                        if abs(residual) > max(cutoff + bonus, 0.0) * size:
                             continue
                         rivals = n - (first[anchor] - class_start[anchor])
                         place = i if side else j - first[i] + (class_start[i] if triplets else 0)
                         index = starts[anchor] + slot * rivals + place
-                        key = abs(residual) / size - lead + jitter(index)
+                        key = abs(residual) / size - bonus + jitter(index)
                         if key < cutoff:
                             keys[kept], indices[kept] = key, index
                             kept += 1

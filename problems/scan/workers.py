@@ -1,7 +1,6 @@
 """Where a scan's tasks run, and when they must stop."""
 
 import math
-
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.jit import kernel, summing_kernel
+from ..dense import eigen, multiply, substitute
 from ..normal_matrix import Packing
 from ..row_kernels import Geometry, add_rows, project_multipliers, row_values
 
@@ -28,7 +29,7 @@ class Operator(NamedTuple):
     roots: Floats  # Its square root
     point_roots: Floats
     cost: Floats  # Over the variables: M's entries, then the point slacks
-    inverse: Floats  # Of the linear system
+    factor: Floats  # The linear system's lower Cholesky factor
 
 
 class State(NamedTuple):
@@ -56,23 +57,26 @@ def project_cone(packed: Floats, packing: Packing, diagonal: bool, out: Floats) 
         return
     for k in range(len(row)):
         out[row[k], column[k]] = out[column[k], row[k]] = packed[k] / scale[k]
-    values, vectors = np.linalg.eigh(out)
+    values, first = eigen(out, True), 0
+    while first < size and values[first] <= 0.0:
+        first += 1
+    for k in range(first, size):
+        root = np.sqrt(values[k])
+        for f in range(size):
+            out[k, f] *= root
+    projection = multiply(out[first:], True, out[first:], False)
     for f in range(size):
         for g in range(size):
-            out[f, g] = 0.0
-    for k in range(size):
-        if values[k] > 0.0:
-            for f in range(size):
-                weight = values[k] * vectors[f, k]
-                for g in range(size):
-                    out[f, g] += weight * vectors[g, k]
+            out[f, g] = projection[f, g]
 
 
 @summing_kernel
 def _displace(operator: Operator, state: State, motion: Floats) -> None:
     """Take the proxes, solve the linear system, and write how far the two disagree."""
-    geometry, packing, offset, caps, starts, budgets, ends, rates, roots, point_roots = operator[:10]
-    row, column, scale, size = packing
+    geometry, packing, offset, caps, starts, budgets, ends, rates, roots, point_roots = operator[
+        :10
+    ]
+    row, column, scale, _ = packing
     point, multipliers, metric = state.point, state.multipliers, state.metric
     m, entries = len(offset), len(row)
 
@@ -95,7 +99,8 @@ def _displace(operator: Operator, state: State, motion: Floats) -> None:
     for k in range(len(ends)):
         right[entries + ends[k, 0]] += work[m - len(ends) + k]
         right[entries + ends[k, 1]] += work[m - len(ends) + k]
-    solution = np.dot(operator.inverse, right)
+    substitute(operator.factor, right)
+    solution = right
 
     for k in range(entries):
         i, j = row[k], column[k]

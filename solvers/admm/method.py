@@ -1,96 +1,151 @@
 """ADMM on a small problem: choose penalties, iterate in batches, and choose them again."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ...problems.arrays import Floats
 from ...problems.clock import clock
-from ...problems.psd import diagonal_factor, positive_factor
-from ..ipm.cones import _add_congruence
+from ..bracket import Bracket
 from ..ledger import Ledger
-from ..normal_matrix import RowMatrix, cholesky
+from ..normal_matrix import NormalMatrix
 from ..row_kernels import add_rows
 from ..subproblem import Iterate, Subproblem
 from .iteration import Operator, State, iterate
 
-K = dict(w=1., wp=0.5, pw=1., rho=1., sig=1., eps=0.3, epw=0., batch=20, retune=60, grow=1.3, gw=1., dbg=0, most=300, cap0=300, cap=8, mem=10, rel=1.6, flo=0.01)
+_BATCH = 20
+_WORK_PER_BATCH = 2e8
+_FIRST_RETUNE = 3  # In batches. The wait then grows, so the penalties settle and ADMM converges.
+_PATIENCE = 25
+
+
+class _Point(NamedTuple):
+    """An iterate in the small problem's own coordinates, which outlives a change of penalties."""
+
+    metric: Floats
+    multipliers: Floats
+    levels: Floats
+    point_slacks: Floats
 
 
 @dataclass(frozen=True)
 class AlternatingDirections:
-    penalty: float = 1.0
-    adaptive: bool = True
-    relaxation: float = 1.6
-    memory_depth: int = 10
+    """The inner solver behind "admm"."""
 
-    def capacity(self, size: int, variables: int) -> int:
-        return K['cap0'] + K['cap'] * variables
+    penalty: float
+    adaptive: bool
+    relaxation: float
+    acceleration: int
 
-    def memory(self, variables: int, rows: int) -> float:
-        return 24.0 * variables**2 + 16.0 * self.memory_depth * rows
+    superlinear = False
 
-    def minimise(self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger) -> Iterate:
-        metric, y = start.factor @ start.factor.T, start.multipliers
-        levels, points = np.zeros(len(small.budgets)), np.zeros(len(small.point_budgets))
+    def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        return 200 + 6 * variables + scan_work / (25 * variables**2 + 1750 * variables + 3e5)
+
+    def memory(self, size: int, variables: int, rows: int) -> float:
+        history = 16.0 * self.acceleration * (rows + variables)
+        return NormalMatrix.memory(size, variables, rows) + history
+
+    def minimise(
+        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+    ) -> Iterate:
+        bracket = Bracket(small, start, accuracy, _PATIENCE * (1 if self.adaptive else 10))
+        metric = start.factor @ start.factor.T
         residuals = small.residuals(metric)
-        grouped = np.isfinite(small.budgets)
-        levels[grouped] = np.maximum(np.maximum.reduceat(residuals, small.starts[:-1])[grouped], 0)
-        error, span, done, most = min(10 * accuracy, 1.), K['retune'], 0, K['most'] / accuracy**0.25
-        best, least = (metric, y), np.inf
+        point = _Point(metric, start.multipliers, small.levels(residuals), small.halved(residuals))
+        error, wait = 10 * accuracy, float(_FIRST_RETUNE)
         while True:
-            operator, state, R = self._tune(small, metric, y, levels, points, error, ledger)
-            for _ in range(int(span) // K['batch']):
-                count = ledger.allowance(K['batch'])
-                if count:
-                    began, lines = clock(), np.empty((count, 2))
-                    iterate(operator, state, K['rel'], lines)
-                    ledger.count(began, lines[:, 0], lines[:, 1], self.penalty)
-                    done += count
-                    metric, y, levels = R @ state.metric @ R.T, state.multipliers.copy(), state.levels
-                    points = np.maximum(state.point[len(state.point) - len(points):], 0) / operator.point_roots
-                    rows, cone = small.errors(metric, y, levels, points)
-                    if rows + cone < least:
-                        best, least = (metric, y), rows + cone
-                if not count or least <= accuracy or done > most:
-                    return Iterate(diagonal_factor(np.diag(best[0])) if small.diagonal else positive_factor(best[0]), best[1])
-            if K['dbg']:
-                print(f"        it {done} rows {rows:.2g} cone {cone:.2g} res {lines[-1]}")
-            error = least
-            span *= K['grow']
+            operator, state, scaling = self._tune(small, point, error, ledger)
+            work = operator.factor.size + 4 * small.size * len(residuals) + 10 * small.size**3
+            batch, batches = int(np.clip(_WORK_PER_BATCH / work, 1, _BATCH)), 0
+            while batches < wait * _BATCH / batch or not self.adaptive:
+                if bracket.closed or not (count := ledger.allowance(batch)):
+                    return bracket.best
+                began, sizes = clock(), np.empty((count, 2))
+                iterate(operator, state, self.relaxation, sizes)
+                if not np.isfinite(sizes[-1]).all():
+                    return bracket.best
+                typical_penalty = operator.rates.mean() if ledger.options.trace else 0.0
+                ledger.count(began, sizes[:, 0], sizes[:, 1], typical_penalty)
+                slacks = state.point[len(state.point) - len(small.point_budgets) :]
+                point = _Point(
+                    scaling @ state.metric @ scaling.T,
+                    state.multipliers.copy(),
+                    state.levels,
+                    np.maximum(slacks, 0) / operator.point_roots,
+                )
+                reached = Iterate(small.factor_of(point.metric), point.multipliers)
+                bracket.offer(reached, small.residuals(point.metric), point.point_slacks)
+                batches += 1
+            error, wait = max(bracket.gap, accuracy), 1.3 * wait
 
-    def _tune(self, small, metric, y, levels, points, error, ledger):
-        d, m = small.size, len(y)
-        residuals = small.residuals(metric)
-        excess = residuals - levels[small.run_of]
-        if len(small.ends):
-            excess[-len(small.ends):] -= points[small.ends].sum(axis=1)
-        width = K['w'] * min(error, 0.1) ** K['wp'] * small.sizes
-        typical = small.typical * np.where(np.isfinite(small.budgets)[small.run_of], K['gw'], 1)
-        rates = K['rho'] * self.penalty * typical / width * (K['flo'] * 0 + (1 + np.abs(excess) / width) ** -K['pw'])
-        slope = small.gradient(metric) - add_rows(small.geometry, y)
-        values, vectors = np.linalg.eigh(metric - d * slope)
-        eps = K['eps'] * min(error, 1) ** K['epw']
-        w = np.sqrt(d * (np.maximum(values, 0) + eps) / (np.maximum(-values, 0) + eps)) / np.sqrt(K['sig'] * self.penalty)
-        R = vectors * np.sqrt(w)
-        Ri = (vectors / np.sqrt(w)).T
-        scaled = replace(small, X=small.X @ R)
-        matrix = RowMatrix(scaled, ledger.workers)
-        packing = matrix.packing
-        system = matrix.gram(rates)
-        _add_congruence(system.T, (R.T * small.stiffness) @ R, packing)
-        point_rates = small.point_budgets * self.penalty
-        np.einsum("ii->i", system)[:] += np.concatenate([np.ones(len(packing.row)), point_rates])
-        inverse = np.triu(lapack.dpotri(cholesky(system, ledger.workers), overwrite_c=True)[0])
-        inverse = np.ascontiguousarray(inverse + np.triu(inverse, 1).T)
-        cost = np.concatenate([packing.pack(R.T @ (small.cost - small.curvature * small.centre) @ R), small.point_budgets])
-        roots = np.sqrt(rates)
-        operator = Operator(scaled.geometry, packing, small.rows.offset, small.caps, small.starts, small.budgets, small.ends, rates, roots, np.sqrt(point_rates), cost, inverse)
-        S = np.diag(np.maximum(-values, 0) / d * w)
-        point = np.concatenate([roots * residuals + y / roots, packing.pack(Ri @ metric @ Ri.T - S), points * operator.point_roots])
-        if len(small.ends):
-            point[m - len(small.ends):m] -= roots[-len(small.ends):] * points[small.ends].sum(axis=1)
-        depth = K['mem']
-        state = State(point, levels.copy(), np.zeros(m), np.zeros((d, d)), np.zeros(len(point)), np.zeros(len(point)), np.empty((depth, len(point))), np.empty((depth, len(point))), np.zeros((depth, depth)), np.array([-1.0, np.inf]))
-        return operator, state, R
+    def _tune(
+        self, small: Subproblem, point: _Point, error: float, ledger: Ledger
+    ) -> tuple[Operator, State, Floats]:
+        """Return the iteration at fresh penalties, its state, and R with M = R (its M) R'."""
+        d, residuals = small.size, small.residuals(point.metric)
+        rates = self.penalty * _row_penalties(small, point, residuals, error)
+        # One penalty cannot suit both the range of M and its null space; a congruence can.
+        slope = small.gradient(point.metric) - add_rows(small.geometry, point.multipliers)
+        balance = point.metric - d * slope
+        values, axes = (np.diag(balance), np.eye(d)) if small.diagonal else np.linalg.eigh(balance)
+        primal, dual = np.maximum(values, 0), np.maximum(-values, 0)
+        stretch = np.sqrt(d * (primal + 0.3) / (4 * self.penalty * (dual + 0.3)))
+        scaling, inverse = axes * np.sqrt(stretch), (axes / np.sqrt(stretch)).T
+
+        scaled = replace(small, X=small.X @ scaling)
+        system = NormalMatrix(scaled, ledger.workers)
+        packing, point_rates = system.packing, self.penalty * small.point_budgets
+        factor = system.factor(
+            rates,
+            np.zeros(len(small.budgets)),
+            (scaling.T * small.stiffness) @ scaling,
+            np.concatenate([np.ones(len(packing.row)), point_rates]),
+        )
+        if factor is None:
+            raise np.linalg.LinAlgError("ADMM's linear system is not positive definite")
+        cost = packing.pack(scaling.T @ (small.cost - small.curvature * small.centre) @ scaling)
+        roots, point_roots = np.sqrt(rates), np.sqrt(point_rates)
+        operator = Operator(
+            scaled.geometry,
+            packing,
+            small.rows.offset,
+            small.caps,
+            small.starts,
+            small.budgets,
+            small.ends,
+            rates,
+            roots,
+            point_roots,
+            np.concatenate([cost, small.point_budgets]),
+            factor,
+        )
+        copies = small.excess(residuals, np.zeros(len(small.budgets)), point.point_slacks)
+        cone = inverse @ point.metric @ inverse.T - np.diag(dual * stretch / d)
+        stacked = roots * copies + point.multipliers / roots, packing.pack(cone)
+        state = np.concatenate([*stacked, point_roots * point.point_slacks])
+        return operator, self._fresh_state(state, point.levels, len(rates), d), scaling
+
+    def _fresh_state(self, point: Floats, levels: Floats, rows: int, size: int) -> State:
+        depth, length = self.acceleration, len(point)
+        return State(
+            point,
+            levels.copy(),
+            np.zeros(rows),
+            np.zeros((size, size)),
+            np.zeros(length),
+            np.zeros(length),
+            np.empty((depth, length)),
+            np.empty((depth, length)),
+            np.zeros((depth, depth)),
+            np.array([-1.0, np.inf]),
+        )
+
+
+def _row_penalties(small: Subproblem, point: _Point, residuals: Floats, error: float) -> Floats:
+    """Hold the rows at their kinks firmly, and the rest loosely: those are only inertia."""
+    width = np.sqrt(min(error, 0.1)) / 3 * small.sizes
+    distance = np.abs(small.excess(residuals, point.levels, point.point_slacks)) / width
+    typical = small.typical * np.where(np.isfinite(small.budgets)[small.run_of], 0.25, 1.0)
+    return typical / width * np.maximum((1 + distance) ** -3.0, 1e-3 * np.sqrt(min(error, 0.1)))

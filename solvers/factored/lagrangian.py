@@ -6,7 +6,8 @@ import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.jit import summing_kernel
-from ..row_kernels import project_multipliers, row_forces
+from ...problems.scan.distances import add_pairs, distances
+from ..row_kernels import project_multipliers
 from ..subproblem import Subproblem
 
 
@@ -14,16 +15,13 @@ class Evaluation(NamedTuple):
     value: float
     gradient: Floats  # (d, r)
     multipliers: Floats
-    residuals: Floats
 
 
 class Lagrangian:
     """Each hinge is smoothed around its row's current multiplier, at that row's rate."""
 
-    def __init__(self, small: Subproblem, multipliers: Floats):
-        self.small, self.multipliers = small, multipliers
-        self.rates = np.ones(len(multipliers))
-        self.levels = np.zeros(len(small.budgets))
+    def __init__(self, small: Subproblem, multipliers: Floats, rates: Floats, levels: Floats):
+        self.small, self.multipliers, self.rates, self.levels = small, multipliers, rates, levels
         # Triplets share most of their pairs, so each distinct pair is measured once.
         anchor, near, far, _ = small.rows
         partners, anchors = np.concatenate([near, far]), np.tile(anchor, 2)
@@ -33,42 +31,26 @@ class Lagrangian:
         self._near, self._far = pairs.reshape(2, -1)
 
     def evaluate(self, factor: Floats) -> Evaluation:
+        """Return the value and the gradient, with the multipliers that this factor calls for."""
         small = self.small
         Z = small.X @ factor
-        rho = _distances(Z, self._first, self._second)
-        residuals, wishes = _residuals(rho, self._near, self._far, small.rows.offset, self.multipliers, self.rates)
-        multipliers = project_multipliers(wishes, self.rates, small.caps, small.starts, small.budgets, self.levels)
-        value, weights = _value(residuals, multipliers, self.multipliers, self.rates, self._near, self._far, len(rho))
-        forces = _forces(Z, self._first, self._second, weights)
+        rho = distances(Z, self._first, self._second)
+        residuals, wishes = _residuals(
+            rho, self._near, self._far, small.rows.offset, self.multipliers, self.rates
+        )
+        multipliers = project_multipliers(
+            wishes, self.rates, small.caps, small.starts, small.budgets, self.levels
+        )
+        value, weights = _value(
+            residuals, multipliers, self.multipliers, self.rates, self._near, self._far, len(rho)
+        )
+        forces = np.zeros(Z.shape)
+        add_pairs(forces, Z, self._first, self._second, weights)
         offset = factor @ factor.T - small.centre
         bent = small.curvature * offset
         gradient = 2 * ((small.cost + bent) @ factor - small.X.T @ forces)
         value += np.vdot(small.cost + bent / 2, offset)
-        return Evaluation(float(value), gradient, multipliers, residuals)
-
-
-@summing_kernel
-def _distances(Z: Floats, first: Ints, second: Ints) -> Floats:
-    rho = np.empty(len(first))
-    for k in range(len(first)):
-        i, j, total = np.uint64(first[k]), np.uint64(second[k]), 0.0
-        for f in range(Z.shape[1]):
-            total += (Z[i, f] - Z[j, f]) ** 2
-        rho[k] = total
-    return rho
-
-
-@summing_kernel
-def _forces(Z: Floats, first: Ints, second: Ints, weights: Floats) -> Floats:
-    forces = np.zeros(Z.shape)
-    for k in range(len(first)):
-        if weights[k] != 0.0:
-            i, j, weight = np.uint64(first[k]), np.uint64(second[k]), weights[k]
-            for f in range(Z.shape[1]):
-                forces[i, f] += weight * (Z[i, f] - Z[j, f])
-            for f in range(Z.shape[1]):
-                forces[j, f] -= weight * (Z[i, f] - Z[j, f])
-    return forces
+        return Evaluation(float(value), gradient, multipliers)
 
 
 @summing_kernel

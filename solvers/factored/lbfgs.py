@@ -1,4 +1,4 @@
-"""Limited-memory BFGS directions, with a diagonal preconditioner."""
+"""Limited-memory BFGS directions."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ...problems.jit import summing_kernel
 class Memory:
     """The last few steps and gradient changes, in variables scaled by the preconditioner."""
 
-    def __init__(self, size: int, depth: int):
+    def __init__(self, size: int, depth: int = 12):
         self._steps, self._changes = np.empty((2, depth, size))
         self._products = np.empty(depth)
         self._count = 0
@@ -24,13 +24,16 @@ class Memory:
             self._count += 1
 
     def direction(self, gradient: Floats) -> Floats:
+        """Return the quasi-Newton step."""
         direction = -gradient
         _two_loops(direction.ravel(), self._steps, self._changes, self._products, self._count)
         return direction
 
 
 @summing_kernel
-def _two_loops(vector: Floats, steps: Floats, changes: Floats, products: Floats, count: int) -> None:
+def _two_loops(
+    vector: Floats, steps: Floats, changes: Floats, products: Floats, count: int
+) -> None:
     depth = min(count, len(products))
     shares = np.empty(depth)
     for age in range(depth):

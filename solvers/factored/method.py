@@ -1,115 +1,131 @@
-"""The method of multipliers on a low-rank factor, minimised by preconditioned L-BFGS."""
+"""The method of multipliers on a low-rank factor of M, minimised by preconditioned L-BFGS.
+
+An iteration costs O(points * d * r + rows * r) and needs no linear system, so this is the
+route for many features. The factor makes the problem non-convex, but the certificate does not
+rely on it, and any direction in which the gradient is negative is added as a new column.
+"""
 
 import numpy as np
-import scipy.linalg
 
-from ...problems.arrays import Floats
+from ...problems.arrays import Bools, Floats
 from ...problems.clock import clock
+from ..bracket import Bracket
 from ..ledger import Ledger
-from ..row_kernels import add_rows
+from ..row_kernels import add_rows, project_multipliers
 from ..subproblem import Iterate, Subproblem
-from .lagrangian import Evaluation, Lagrangian
+from .lagrangian import Lagrangian
 from .lbfgs import Memory
+from .preconditioner import precondition
 
-K = dict(w=3., wmax=0.3, steps=30, depth=10, most=2., shrink=0.6, bal=1., gw=1., dbg=0, cap0=20000, cap=200, floor=0.03, wmin=0.003)
+_PATIENCE = 4
+_UPDATE_EVERY = 15  # L-BFGS steps between updates of the multipliers
+_SETTLING_STEPS = 25  # Steps after the last update, so that the gradient is small again
+_MAXIMUM_WIDTH = 0.2
 
 
 class FactoredMethod:
-    def capacity(self, size: int, variables: int) -> int:
-        return K['cap0'] + K['cap'] * size
+    """The inner solver that "auto" uses for many features."""
 
-    def memory(self, variables: int, rows: int) -> float:
-        return 0.0
+    superlinear = False
 
-    def minimise(self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger) -> Iterate:
-        lagrangian = Lagrangian(small, start.multipliers)
-        width = min(K['w'] * np.sqrt(accuracy), K['wmax'])
-        factor = start.factor
-        typical = small.typical * np.where(np.isfinite(small.budgets)[small.run_of], K['gw'], 1)
-        slope = None
-        for cycle in range(int(K['most'] / accuracy ** 0.25)):
-            lagrangian.rates = typical / (width * small.sizes)
-            at = lagrangian.evaluate(factor)
-            slope = small.gradient(factor @ factor.T) - add_rows(small.geometry, at.multipliers)
-            factor = _reshape(factor, slope, small.size, accuracy)
-            factor, at = _descend(lagrangian, factor, slope, at, ledger)
-            if cycle == 0 and accuracy > 1:
+    def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        return 5000 + min(300 * size, 50_000) + scan_work / (2e5 + 3000 * size)
+
+    def memory(self, size: int, variables: int, rows: int) -> float:
+        return 1000.0 * size**2
+
+    def minimise(
+        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+    ) -> Iterate:
+        """Run cycles of descent, each on only the rows that it might bring to their kinks."""
+        factor, multipliers = start
+        bracket = Bracket(small, start, accuracy, _PATIENCE)
+        residuals = small.residuals(factor @ factor.T)
+        levels, margin = small.levels(residuals), 0.02 + 3 * np.sqrt(accuracy)
+        steps = 100 if accuracy < 2e-3 else 40
+        watched = np.zeros(len(residuals), bool)
+        for _ in range(1 + int(accuracy**-0.25)):
+            rates = _rates(small, residuals - levels[small.run_of], factor.shape[1], accuracy)
+            wishes = multipliers + rates * residuals
+            now = project_multipliers(
+                wishes, rates, small.caps, small.starts, small.budgets, levels
+            )
+            clipped = np.abs(wishes - rates * levels[small.run_of] - now) / (rates * small.sizes)
+            keep = watched | (clipped <= margin)
+            curved = ((now > 0) & (now < small.caps)) | (watched & small.maximal)
+
+            slope = small.gradient(factor @ factor.T) - add_rows(small.geometry, now)
+            part = Lagrangian(small.restricted(keep, now), multipliers[keep], rates[keep], levels)
+            moved = _reshape(factor, slope, accuracy)
+            moved, now[keep] = _descend(part, moved, slope, curved[keep], steps, ledger)
+
+            reached = small.residuals(moved @ moved.T)
+            excess = reached - levels[small.run_of]
+            crossed = ~keep & np.where(now > 0, excess < 0, excess > 0)
+            watched |= crossed | (small.maximal & (now > 0))
+            harm = np.abs(excess[crossed]) @ small.caps[crossed]
+            if harm > 3 * max(accuracy, min(bracket.gap, 0.1)) and ledger.allowance(1):
+                margin, levels = 3 * margin, small.levels(residuals)
                 continue
-            lagrangian.multipliers = at.multipliers
-            rows, cone = small.errors(factor @ factor.T, at.multipliers, lagrangian.levels, np.empty(0))
-            if K['dbg']:
-                print(f"        width {width:.2g} rows {rows:.2g} cone {cone:.2g} rank {factor.shape[1]} active {((at.multipliers>0)&(at.multipliers<small.caps)).sum()} it {ledger.iterations} t {clock()-ledger._start:.2f}")
-            if rows + cone <= accuracy or not ledger.allowance(1):
+            margin = 3 * np.quantile(np.abs(reached - residuals) / small.sizes, 0.99)
+            factor, multipliers, residuals = moved, now, reached
+            bracket.offer(Iterate(factor, multipliers), residuals, np.empty(0))
+            if bracket.closed or not ledger.allowance(1):
                 break
-            if rows > K['bal'] * cone:
-                width = max(width * K['shrink'], K['wmin'])
-            elif cone > 10 * rows:
-                width = min(width * 1.3, K['wmax'])
-        return Iterate(factor, lagrangian.multipliers)
+        return bracket.best
 
 
-def _reshape(factor, slope, d, accuracy):
-    """Drop the columns that are dying, and add ones along which the objective falls."""
-    values, vectors = np.linalg.eigh(factor.T @ factor)
-    factor = factor @ vectors
-    pressure = np.einsum("ia,ia->a", factor, slope @ factor)
-    dying = (values < 1e-2 * accuracy * values.sum() / d) 
-    factor = factor[:, ~dying]
-    if factor.shape[1] < d:
-        rest = scipy.linalg.null_space(factor.T) if factor.shape[1] else np.eye(d)
-        falls, directions = np.linalg.eigh(rest.T @ slope @ rest)
-        new = rest @ directions[:, falls < 0]
-        factor = np.hstack([factor, new * np.sqrt(np.minimum(-falls[falls < 0] * d, 1) * 1e-2)])
-    return np.ascontiguousarray(factor)
+def _rates(small: Subproblem, excess: Floats, rank: int, accuracy: float) -> Floats:
+    """Smooth the hinges over about as many rows as the factor has degrees of freedom.
+
+    Narrower, and the descent meets kinks; wider, and the multipliers are slow to settle.
+    """
+    nearness = (np.abs(excess) / small.sizes)[~small.maximal]
+    width = 0.4
+    if (place := int(0.7 * rank * (small.size - rank / 2))) < len(nearness):
+        width = min(max(3 * np.partition(nearness, place)[place], 0.01, np.sqrt(accuracy)), width)
+    return small.typical / (np.where(small.maximal, _MAXIMUM_WIDTH, width) * small.sizes)
 
 
-def _descend(lagrangian, factor, slope, at, ledger):
-    small = lagrangian.small
-    d = small.size
-    y = at.multipliers
-    active = np.flatnonzero((y > 0) & (y < small.caps))
-    stride = max(1, len(active) // (1000 + 10 * d))
-    active = active[::stride]
-    rows = small.rows.select(active)
-    rates = lagrangian.rates[active] * stride
-    U, V = small.X[rows.anchor] - small.X[rows.far], small.X[rows.anchor] - small.X[rows.near]
-    UF, VF = U @ factor, V @ factor
-    if K.get('basis', 1):
-        su, sv = np.sqrt(rates * np.square(UF).sum(axis=1)), np.sqrt(rates * np.square(VF).sum(axis=1))
-        a, b = U * su[:, None], V * sv[:, None]
-        B = 4 * (a.T @ a + b.T @ b) / max(factor.shape[1], 1)
-        B += np.eye(d) * (0.02 * np.trace(B) / d + 1 / d)
-        falls, basis = scipy.linalg.eigh(slope, B)
-        basis /= np.linalg.norm(basis, axis=0)
-    else:
-        basis = np.linalg.eigh(slope)[1]
-    falls = np.einsum("ia,ia->a", basis, slope @ basis)
-    UB, VB = U @ basis, V @ basis
-    w = rates[:, None]
-    H = 4 * (np.square(UB).T @ (w * np.square(UF)) + np.square(VB).T @ (w * np.square(VF)) - 2 * (UB * VB).T @ (w * UF * VF))
-    H += 2 * np.abs(falls)[:, None] + K['floor'] / d
-    s = small.stiffness[:, None]
-    H += 2 * (np.outer((s * basis**2).sum(axis=0), (s * factor**2).sum(axis=0)) + np.square(basis.T @ (s * factor)))
-    scale = 1 / np.sqrt(H)
+def _reshape(factor: Floats, slope: Floats, accuracy: float) -> Floats:
+    """Make the columns orthogonal, drop the dying, and add ones along which the objective falls."""
+    d = len(factor)
+    values, axes = np.linalg.eigh(factor @ factor.T)
+    alive = values > max(1e-2 * accuracy / d, 1e-15) * values.sum()
+    rest = axes[:, ~alive]
+    falls, directions = np.linalg.eigh(rest.T @ slope @ rest)
+    seeds = rest @ directions[:, falls < 0] * 1e-2 * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
+    return np.hstack([axes[:, alive] * np.sqrt(values[alive]), seeds])
 
-    at = lagrangian.evaluate(factor)
-    gradient = scale * (basis.T @ at.gradient)
-    memory = Memory(factor.size, K['depth'])
-    length = 0.3
-    for _ in range(ledger.allowance(K['steps'])):
+
+def _descend(
+    lagrangian: Lagrangian, factor: Floats, slope: Floats, curved: Bools, steps: int, ledger: Ledger
+) -> tuple[Floats, Floats]:
+    """Take L-BFGS steps, keeping their memory while the multipliers are updated."""
+    basis, scale = precondition(lagrangian, factor, slope, curved)
+    at, memory, length = lagrangian.evaluate(factor), Memory(factor.size), 0.3
+    for count in range(steps):
+        if not ledger.allowance(1):
+            break
         began = clock()
+        if count and count % _UPDATE_EVERY == 0 and count + _SETTLING_STEPS <= steps:
+            lagrangian.multipliers = at.multipliers
+            at = lagrangian.evaluate(factor)
+        if count % _UPDATE_EVERY == 0:
+            gradient = scale * (basis.T @ at.gradient)
         direction = memory.direction(gradient)
-        fall = np.vdot(direction, gradient)
-        move = basis @ (scale * direction)
-        for _ in range(20):
+        fall, move = float(np.vdot(direction, gradient)), basis @ (scale * direction)
+        for _ in range(20 if fall < 0 else 0):
             new = lagrangian.evaluate(factor + length * move)
-            if new.value <= at.value + 1e-4 * length * fall:
+            rise = new.value - at.value - fall * length
+            if rise <= -0.9999 * fall * length:
                 break
-            length *= np.clip(-fall * length / (2 * (new.value - at.value - fall * length)), 0.1, 0.5)
+            length *= min(max(-fall * length / (2 * rise), 0.1), 0.5)
         else:
             break
         changed = scale * (basis.T @ new.gradient)
         memory.add(length * direction, changed - gradient)
         factor, at, gradient, length = factor + length * move, new, changed, 1.0
-        ledger.count(began, np.zeros(1), np.zeros(1), 0.0)
-    return factor, at
+        drift = np.abs(at.multipliers - lagrangian.multipliers).sum() if ledger.options.trace else 0
+        ledger.count(began, [drift], [np.sqrt(np.vdot(gradient, gradient))], np.nan)
+    return factor, at.multipliers

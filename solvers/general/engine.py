@@ -61,7 +61,11 @@ class Engine:
             }
         residuals = {"eps_abs": accuracy / 10, "eps_rel": accuracy / 10}
         if self.name == "SCS":
-            return {**residuals, "max_iters": max(ledger.allowance(100_000), 1), "time_limit_secs": seconds}
+            return {
+                **residuals,
+                "max_iters": max(ledger.allowance(100_000), 1),
+                "time_limit_secs": seconds,
+            }
         if self.name == "OSQP":
             limits = {"max_iter": max(ledger.allowance(200_000), 1), "time_limit": seconds}
             return {**residuals, **limits, "polishing": True}

@@ -6,7 +6,6 @@ import cvxpy as cp
 import numpy as np
 
 from ...problems.point_slacks import incidence
-from ...problems.psd import diagonal_factor, positive_factor
 from ..ipm.method import InteriorPointMethod
 from ..ledger import Ledger
 from ..normal_matrix import packing
@@ -21,13 +20,17 @@ class GeneralMethod:
 
     engine: Engine
 
-    def capacity(self, size: int, variables: int) -> int:
-        return InteriorPointMethod().capacity(size, variables)
+    superlinear = True
 
-    def memory(self, variables: int, rows: int) -> float:
+    def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        return InteriorPointMethod().capacity(size, variables, scan_work)
+
+    def memory(self, size: int, variables: int, rows: int) -> float:
         return model_memory(rows, variables)
 
-    def minimise(self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger) -> Iterate:
+    def minimise(
+        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+    ) -> Iterate:
         row, column, scale, size = packing(small.size, small.diagonal)
         if small.diagonal:
             variable = entries = cp.Variable(size, nonneg=True)
@@ -47,9 +50,11 @@ class GeneralMethod:
         constraint = offset + rows @ entries <= slack
         # The loop scales the objective to 1, and general solvers prefer multipliers near 1.
         unit = float(np.median(small.typical))
-        self.engine.solve(cp.Problem(cp.Minimize((cost + price) / unit), [constraint]), accuracy, ledger)
-        factor = diagonal_factor(variable.value) if small.diagonal else positive_factor(variable.value)
-        return Iterate(factor, unit * constraint.dual_value)
+        self.engine.solve(
+            cp.Problem(cp.Minimize((cost + price) / unit), [constraint]), accuracy, ledger
+        )
+        metric = np.diag(variable.value) if small.diagonal else variable.value
+        return Iterate(small.factor_of(metric), unit * constraint.dual_value)
 
 
 def _slacks(small: Subproblem) -> tuple[cp.Expression, cp.Expression]:

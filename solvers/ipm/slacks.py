@@ -11,32 +11,80 @@ import numpy as np
 
 from ...problems.arrays import Floats, Ints
 from ...problems.jit import summing_kernel
+from ..subproblem import Subproblem
 
 
-class Structure(NamedTuple):
-    """Which slacks each row uses. A slot is a position in the stacked arrays."""
+class Slacks(NamedTuple):
+    """The stacked variables, and which of them each row uses. A slot is a place in the stack."""
 
+    primal: Floats
+    dual: Floats
+    lack: Floats  # What each equation lacks: the rows' at the first m slots, the budgets' after
+    budgets: Floats  # By slot; the caps, at the slots of the excesses
     starts: Ints
     slots: Ints  # Of each run's level, or -1
     ends: Ints  # Of the last rows' point slacks
-    budgets: Floats  # By slot; the caps, at the slots of the excesses
+    weights: Floats  # (m,): each row's weight in the linear system
+    pivots: Floats  # (runs,)
+    shifts: Floats  # (runs,): the share of its mean row that eliminating its level removes
+    shares: Floats  # Each product's share of the barrier, beside 1 for each eigenvalue of M
+
+
+def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slacks:
+    """Return slacks that satisfy the rows, with every product equal to `barrier`."""
+    m, runs, grouped = len(residuals), len(small.budgets), np.isfinite(small.budgets)
+    maximal = small.maximal[small.starts[:-1]]
+    each = _row_shares(small)
+    totals = np.add.reduceat(each, small.starts[:-1])
+    means = totals / np.diff(small.starts)
+    shares = np.concatenate(
+        [each, each, means[grouped], np.full(len(small.point_budgets), means[-1])]
+    )
+    # Far enough above a maximum for all its rows' multipliers to fit in its budget.
+    lead = np.where(maximal, 0.5 * totals, means) * barrier / small.budgets
+    levels = small.levels(residuals) + lead
+    points = small.halved(residuals) + 0.1 * small.sizes[-1]
+    excess, pad = small.excess(residuals, levels, points), barrier * each / small.caps
+    # The smaller of room and excess, in a form that does not cancel.
+    less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
+    primal = np.concatenate(
+        [less + np.maximum(-excess, 0), less + np.maximum(excess, 0), levels[grouped], points]
+    )
+    return Slacks(
+        primal,
+        barrier * shares / primal,
+        np.empty(len(primal)),
+        np.concatenate([np.zeros(m), small.caps, small.budgets[grouped], small.point_budgets]),
+        small.starts,
+        np.where(grouped, 2 * m + np.cumsum(grouped) - 1, -1),
+        small.ends + (len(primal) - len(points)),
+        np.empty(m),
+        np.full(runs, np.inf),
+        np.zeros(runs),
+        shares,
+    )
+
+
+def _row_shares(small: Subproblem) -> Floats:
+    """Weight the barrier, so that thousands of rows drown neither the cone nor a short run."""
+    shares = (np.diff(small.starts) ** -0.5)[small.run_of]
+    return shares * min(10 * small.size, len(shares)) / shares.sum()
 
 
 @summing_kernel
-def infeasibility(
-    structure: Structure, primal: Floats, dual: Floats, residuals: Floats
-) -> Floats:
-    """Return what each equation lacks: the rows' at the first m slots, the budgets' after."""
-    starts, slots, ends, budgets = structure
-    m = len(residuals)
-    lack = np.empty(len(primal))
+def update_lack(slacks: Slacks, offset: Floats, values: Floats) -> None:
+    """Recompute what each equation lacks, given each <A_k, M>."""
+    primal, dual, lack, budgets, starts, slots, ends = slacks[:7]
+    m = len(offset)
+    excesses = primal[m:]
+    for k in range(m):
+        lack[m + k] = budgets[m + k] - dual[k] - dual[m + k]
     for slot in range(2 * m, len(primal)):
         lack[slot] = budgets[slot] - dual[slot]
     for run in range(len(slots)):
         level, spent = (primal[slots[run]] if slots[run] >= 0 else 0.0), 0.0
-        for k in range(starts[run], starts[run + 1]):
-            lack[k] = residuals[k] - level - primal[m + k] + primal[k]
-            lack[m + k] = budgets[m + k] - dual[k] - dual[m + k]
+        for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            lack[k] = offset[k] - values[k] - level - excesses[k] + primal[k]
             spent += dual[k]
         if slots[run] >= 0:
             lack[slots[run]] -= spent
@@ -45,45 +93,32 @@ def infeasibility(
         for slot in (ends[row, 0], ends[row, 1]):
             lack[k] -= primal[slot]
             lack[slot] -= dual[k]
-    return lack
 
 
 @summing_kernel
-def stiffness(structure: Structure, primal: Floats, dual: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return each row's weight in the system, each run's pivot, and the share of its mean kept."""
-    starts, slots, _, _ = structure
-    m = starts[-1]
-    weights, pivots, kept = np.empty(m), np.empty(len(slots)), np.empty(len(slots))
+def update_weights(slacks: Slacks) -> None:
+    """Recompute the rows' weights, and the runs' pivots and shifts."""
+    primal, dual, _, _, starts, slots, _, weights, pivots, shifts, _ = slacks
+    m = len(weights)
     for k in range(m):
         weights[k] = 1.0 / (primal[k] / dual[k] + primal[m + k] / dual[m + k])
     for run in range(len(slots)):
-        pivots[run], kept[run] = np.inf, 1.0
         if slots[run] >= 0:
             own = total = dual[slots[run]] / primal[slots[run]]
-            for k in range(starts[run], starts[run + 1]):
+            for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
                 total += weights[k]
-            pivots[run], kept[run] = total, own / total
-    return weights, pivots, kept
+            pivots[run], shifts[run] = total, 1.0 - np.sqrt(own / total)
 
 
 @summing_kernel
 def eliminate(
-    structure: Structure,
-    primal: Floats,
-    dual: Floats,
-    lack: Floats,
-    products: Floats,
-    weights: Floats,
-    pivots: Floats,
-    moves: Floats,
-    primal_step: Floats,
-    dual_step: Floats,
+    slacks: Slacks, products: Floats, moves: Floats, primal_step: Floats, dual_step: Floats
 ) -> None:
     """Fill both steps, given the wanted change of each product and of each <A_k, M>.
 
     The point slacks' steps are read from `primal_step`.
     """
-    starts, slots, ends, _ = structure
+    primal, dual, lack, _, starts, slots, ends, weights, pivots = slacks[:9]
     m = len(weights)
     for k in range(m):
         excess = (products[m + k] - primal[m + k] * lack[m + k]) / dual[m + k]
@@ -97,10 +132,10 @@ def eliminate(
         slot = slots[run]
         if slot >= 0:
             total = products[slot] / primal[slot] - lack[slot]
-            for k in range(starts[run], starts[run + 1]):
+            for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
                 total += dual_step[k]
             primal_step[slot] = total / pivots[run]
-            for k in range(starts[run], starts[run + 1]):
+            for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
                 dual_step[k] -= weights[k] * primal_step[slot]
             dual_step[slot] = (products[slot] - dual[slot] * primal_step[slot]) / primal[slot]
     for row in range(len(ends)):
@@ -113,10 +148,55 @@ def eliminate(
 
 
 @summing_kernel
-def blocking(values: Floats, steps: Floats) -> float:
-    """Return the reciprocal of the longest step that keeps all values non-negative."""
-    worst = 0.0
-    for k in range(len(values)):
-        if -steps[k] > worst * values[k]:
-            worst = -steps[k] / values[k]
-    return worst
+def blocking(values: Floats, steps: Floats, m: int) -> float:
+    """Return the reciprocal of the longest step that keeps the values non-negative.
+
+    A short step may overrun a few of the m rows: among thousands some always cross their kink
+    early, and to wait for each would take an iteration.
+    """
+    rows, outliers = 2 * m, min(m // 200, 500)
+    worst = np.zeros(outliers + 1)  # Rising
+    for k in range(rows):
+        if -steps[k] > worst[0] * values[k]:
+            ratio, place = -steps[k] / values[k], 0
+            while place < outliers and worst[place + 1] < ratio:
+                worst[place] = worst[place + 1]
+                place += 1
+            worst[place] = ratio
+    worst[0] = max(worst[0], min(worst[outliers], 1.4))
+    for k in range(rows, len(values)):
+        worst[0] = max(worst[0], -steps[k] / values[k])
+    return worst[0]
+
+
+@summing_kernel
+def move(
+    slacks: Slacks,
+    forward: float,
+    primal_step: Floats,
+    backward: float,
+    dual_step: Floats,
+    least: float,
+) -> None:
+    """Take the step, and put the rows that it overran back inside."""
+    primal, dual, m = slacks.primal, slacks.dual, len(slacks.weights)
+    for k in range(m):
+        room, excess = (
+            primal[k] + forward * primal_step[k],
+            primal[m + k] + forward * primal_step[m + k],
+        )
+        y, rest = dual[k] + backward * dual_step[k], dual[m + k] + backward * dual_step[m + k]
+        # Raising room and excess together keeps the row's equation.
+        lift = max(0.0, least * primal[k] - room, least * primal[m + k] - excess)
+        shift = max(0.0, least * dual[k] - y) - max(0.0, least * dual[m + k] - rest)
+        primal[k], primal[m + k] = (
+            max(room + lift, least * primal[k]),
+            max(excess + lift, least * primal[m + k]),
+        )
+        dual[k], dual[m + k] = (
+            max(y + shift, least * dual[k]),
+            max(rest - shift, least * dual[m + k]),
+        )
+    for k in range(2 * m, len(primal)):
+        primal[k] += forward * primal_step[k]
+        dual[k] += backward * dual_step[k]
