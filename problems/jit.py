@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +25,11 @@ def kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """Compile lazily, free to reorder sums so that they use vector instructions."""
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def emitted(generator: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function for kernels out of one that writes its LLVM code."""
+    return intrinsic(generator)
 
 
 def inlined(function: Function) -> Function:

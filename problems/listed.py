@@ -78,7 +78,7 @@ class Listed(NamedTuple):
         return self.far == self.anchor
 
     def select(self, which: Ints | Bools) -> "Listed":
-        return Listed(*(column[which] for column in self))
+        return Listed(self.anchor[which], self.near[which], self.far[which], self.offset[which])
 
     def kinks(self, Z: Floats, level: float = 0.0) -> Floats:
         """Return the far distance at which each residual equals `level`."""

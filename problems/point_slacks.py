@@ -1,6 +1,6 @@
 """The linear programme that gives one slack per point at a fixed metric."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def least_norm_slacks(term: PointSlack, Z: Floats) -> Floats:
         pairs = merged
 
 
-def incidence(pairs: Ints, n: int):  # type: ignore[no-untyped-def]
+def incidence(pairs: Ints, n: int) -> Any:
     """Return the sparse (m, n) matrix that adds up each pair's two slacks."""
     from scipy.sparse import csr_array
 

@@ -38,9 +38,14 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
     return size[:, None] * positive_factor(matrix / np.outer(size, size))
 
 
+def triangular_root(rows: Floats) -> Floats:
+    """Return R with R'R = rows' rows and no more rows than columns, without forming that."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def blend(first: Floats, second: Floats, share: float, diagonal: bool) -> Floats:
     """Factor the matrix that lies this share of the way from one factor's to another's."""
     both = np.hstack([np.sqrt(1 - share) * first, np.sqrt(share) * second])
     if diagonal:
         return diagonal_factor(np.square(both).sum(axis=1))
-    return np.linalg.qr(both.T, mode="r").T if both.shape[1] > len(both) else both
+    return triangular_root(both.T).T if both.shape[1] > len(both) else both

@@ -7,7 +7,7 @@ from . import checks
 from .arrays import Floats
 from .errors import TooLargeError
 from .immutable import Immutable
-from .psd import scaled_factor
+from .psd import scaled_factor, triangular_root
 from .rows import AllPairs, ImplicitRows, RowSet
 
 POINT_SLACK_LIMIT = 3000
@@ -33,7 +33,7 @@ class Linear(Immutable):
     def _of_differences(cls, differences: Floats) -> "Linear":
         """Return the sum of the squared lengths of (m, p) vectors."""
         term = cls.__new__(cls)
-        root = np.linalg.qr(differences, mode="r")
+        root = triangular_root(differences)
         term._set(C=root.T @ root, _root=root)
         return term
 

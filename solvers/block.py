@@ -165,4 +165,4 @@ def subgradient(term: Loss, at: Embedding, found: Survey) -> Multipliers:
     groups = rows.anchor * term.per_anchor
     order = np.lexsort((-residuals, groups))
     leaders = order[np.diff(groups[order], prepend=-1) > 0]
-    return Multipliers(found.indices[leaders], term.weight * (residuals[leaders] > 0))
+    return Multipliers(found.indices[leaders], np.where(residuals[leaders] > 0, term.weight, 0.0))

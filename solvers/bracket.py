@@ -32,7 +32,13 @@ class Bracket:
     def offer(self, at: Iterate, residuals: Floats, point_slacks: Floats) -> None:
         """Consider an iterate."""
         small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
-        loss = small.loss(residuals, small.levels(residuals), point_slacks)
+        levels = small.levels(residuals)
+        if len(point_slacks):
+            point_slacks = point_slacks + small.halved(
+                small.excess(residuals, levels, point_slacks)
+            )
+            at = Iterate(at.factor, small.within_point_budgets(at.multipliers))
+        loss = small.loss(residuals, levels, point_slacks)
         if (upper := small.smooth_part(metric) + loss) < self._upper:
             self._upper, self._factor = upper, at.factor
         lower, shortfall = small.floor(metric, residuals, at.multipliers, accuracy)

@@ -102,14 +102,18 @@ def admissible(term: Loss, rows: Listed, values: Floats, limits: Floats) -> Floa
     """Clip multipliers into their box, and scale them into each point's budget."""
     values = np.clip(values, 0, limits)
     if isinstance(term, PointSlack):
-        n = len(term._budgets)
-        used = np.bincount(rows.anchor, values, n) + np.bincount(rows.far, values, n)
-        share = term._budgets / np.maximum(used, term._budgets)
-        return values * np.minimum(share[rows.anchor], share[rows.far])
+        return share_budgets(values, rows.anchor, rows.far, term._budgets)
     if isinstance(term, Largest) and term.per_anchor:
         used = np.bincount(rows.anchor, values)
         return values * (term.weight / np.maximum(used, term.weight))[rows.anchor]
     return values
+
+
+def share_budgets(values: Floats, first: Ints, second: Ints, budgets: Floats) -> Floats:
+    """Scale each pair's multiplier by the smaller of what its two points can afford."""
+    used = np.bincount(first, values, len(budgets)) + np.bincount(second, values, len(budgets))
+    share = budgets / np.maximum(used, budgets)
+    return values * np.minimum(share[first], share[second])
 
 
 def term_sum(term: Loss, folded: RowSum, listed: RowSum) -> RowSum:

@@ -103,7 +103,7 @@ class Loop:
             self.frame, ledger.options.tol, ledger.certificate.gap, self.struggled
         )
         for place, block in blocks.items():
-            violated = np.count_nonzero(block.at_cap)
+            violated = int(np.count_nonzero(block.at_cap))
             pace.rebalance(place, len(block.at_cap) - violated, violated)
         new, share = self._visit(factor), 1.0
         if new.stride == self.point.stride:

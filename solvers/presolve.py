@@ -8,6 +8,7 @@ import numpy as np
 from ..problems.arrays import EPSILON, Bools, Floats, Ints
 from ..problems.listed import Listed, RowSum
 from ..problems.problem import Problem
+from ..problems.psd import triangular_root
 from ..problems.rows import AllPairs, ExplicitRows, Impostors
 from ..problems.scan.embedding import Embedding
 from ..problems.scan.partners import PartnerSearch
@@ -168,7 +169,7 @@ def _split_directions(
 def _right_singular(matrix: Floats, floor: float) -> tuple[Floats, Floats, Floats]:
     """Return the right singular vectors above `floor`, their values, and the other vectors."""
     if len(matrix) > matrix.shape[1] > 0:
-        matrix = np.linalg.qr(matrix, mode="r")
+        matrix = triangular_root(matrix)
     _, values, vectors = np.linalg.svd(matrix)
     rank = int((values > floor).sum())
     return vectors[:rank].T, values[:rank], vectors[rank:].T

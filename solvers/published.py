@@ -13,7 +13,7 @@ from ..problems.rows import AllPairs
 from ..problems.terms import Hinge, Largest
 from .candidates import Candidate
 from .ledger import Ledger, Stop
-from .result import Status
+from .result import Result, Status
 from .row_kernels import budget_level
 
 _DEFAULT_ITERATIONS = 10_000
@@ -28,7 +28,8 @@ def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
     size, ones = problem.X.shape[1], np.ones(len(A2))
     inverse1, inverse2 = A1.inverse(), A2.inverse()
 
-    start = getattr(ledger.options.warm_start, "metric", ledger.options.warm_start)
+    warm = ledger.options.warm_start
+    start = warm.metric if isinstance(warm, Result) else warm
     m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
     a1, a2, a3, a4 = np.zeros(size**2), np.zeros(size**2), np.zeros(len(A1)), np.zeros(len(A2))
     t, c = 0.0, spread.weight
@@ -45,8 +46,8 @@ def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
         residuals = m1 - m, m2 - m, p + A1.times(m1) - 2, q - A2.times(m2)
         a1, a2, a3, a4 = (a + mu * r for a, r in zip((a1, a2, a3, a4), residuals, strict=True))
 
-        primal = np.sqrt([sum(r @ r for r in residuals)])
-        ledger.count(began, primal, mu * np.linalg.norm([m - previous], axis=1), mu)
+        primal = np.linalg.norm(np.concatenate(residuals))
+        ledger.count(began, [float(primal)], [mu * float(np.linalg.norm(m - previous))], mu)
         if ledger.iterations % _CHECK_EVERY == 0 or not ledger.allowance(1):
             yield m.reshape(size, size), (-a4, -a3)
         if limit is None and ledger.iterations == _DEFAULT_ITERATIONS:
@@ -93,7 +94,7 @@ class _Rows:
 
     def inverse(self) -> Floats:
         """Return the inverse of A'A + I."""
-        total = np.eye(self._differences.shape[1] ** 2)
+        total: np.ndarray = np.eye(self._differences.shape[1] ** 2)
         for D in np.array_split(self._differences, 1 + len(self) // 1000):
             A = np.einsum("ki,kj->kij", D, D).reshape(-1, len(total))
             total += A.T @ A

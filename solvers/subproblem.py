@@ -10,6 +10,7 @@ from ..problems.arrays import Bools, Floats, Ints
 from ..problems.listed import Listed
 from ..problems.psd import diagonal_factor, positive_factor
 from .bound import least_penalised, push_ratio
+from .certificate import share_budgets
 from .ledger import Ledger
 from .row_kernels import Geometry, add_rows, row_values
 
@@ -151,6 +152,13 @@ class Subproblem:
         for end in self.ends.T if len(slacks) else ():
             np.maximum.at(slacks, end, residuals[-len(end) :] / 2)
         return slacks
+
+    def within_point_budgets(self, multipliers: Floats) -> Floats:
+        """Scale the multipliers of rows with point slacks so that no point overspends."""
+        own, shared = np.split(multipliers, [len(multipliers) - len(self.ends)])
+        return np.concatenate(
+            [own, share_budgets(shared, self.ends[:, 0], self.ends[:, 1], self.point_budgets)]
+        )
 
     def restricted(self, keep: Bools, multipliers: Floats) -> "Subproblem":
         """Return the problem on some rows, with the others' multipliers fixed as given."""

@@ -9,7 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from ..jit import emitted
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -26,7 +27,7 @@ def broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
-@intrinsic
+@emitted
 def panel_products(_: Any, out: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
     """Set out = panels[panel, 0] + anchors[row, 0] + anchors[row, 1:] @ panels[panel, 1:]."""
 
@@ -51,7 +52,7 @@ def panel_products(_: Any, out: Any, panels: Any, panel: Any, anchors: Any, row:
     return types.void(out, panels, types.intp, anchors, types.intp), generate
 
 
-@intrinsic
+@emitted
 def lanes_below(_: Any, values: Any, limit: Any) -> Any:
     """Return a word whose bit k says whether values[k] <= limit."""
 
@@ -64,7 +65,7 @@ def lanes_below(_: Any, values: Any, limit: Any) -> Any:
     return types.int64(values, types.float32), generate
 
 
-@intrinsic
+@emitted
 def lowest_bit(_: Any, word: Any) -> Any:
     """Return the position of the lowest set bit, or 64."""
 
@@ -74,7 +75,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-@intrinsic
+@emitted
 def bit_count(_: Any, word: Any) -> Any:
     """Return the number of set bits."""
 

@@ -9,8 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from ..jit import emitted
 from .lanes import broadcast
 
 _WIDTHS = (8, 4, 2, 1)
@@ -55,7 +55,7 @@ def _halved(builder: Any, vector: Any) -> Any:
     return builder.fadd(low, high)
 
 
-@intrinsic
+@emitted
 def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
     """Return (A[i] - A[j]) . (B[i] - B[j]), with the same bits wherever it is called.
 
@@ -90,7 +90,7 @@ def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
     return None
 
 
-@intrinsic
+@emitted
 def add_pair(_: Any, forces: Any, X: Any, i: Any, j: Any, weight: Any) -> Any:
     """Change `forces` so that X' forces gains weight * (x_i - x_j)(x_i - x_j)'."""
 

@@ -21,7 +21,7 @@ class _Sorted(NamedTuple):
     """The points by class and then by falling radius, so that whole panels can be skipped."""
 
     Z: Floats
-    index: Ints
+    row: Ints  # Of the caller's points
     label: Ints
     radius: Floats
     inner: Floats  # The smallest radius in each panel

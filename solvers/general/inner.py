@@ -32,6 +32,7 @@ class GeneralMethod:
         self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
     ) -> Iterate:
         row, column, scale, size = packing(small.size, small.diagonal)
+        entries: cp.Expression
         if small.diagonal:
             variable = entries = cp.Variable(size, nonneg=True)
         else:
@@ -53,7 +54,8 @@ class GeneralMethod:
         self.engine.solve(
             cp.Problem(cp.Minimize((cost + price) / unit), [constraint]), accuracy, ledger
         )
-        metric = np.diag(variable.value) if small.diagonal else variable.value
+        value = np.asarray(variable.value)
+        metric = np.diag(value) if small.diagonal else value
         return Iterate(small.factor_of(metric), unit * constraint.dual_value)
 
 

@@ -34,6 +34,7 @@ def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> Mod
     what = f"The full cvxpy model, with {total:,} rows of {len(row):,} entries,"
     require_memory(model_memory(total, len(row)), what, 'Use "auto", which never writes it out.')
     constraints: list[cp.Constraint] = []
+    entries: cp.Expression
     if vector:
         variable = entries = cp.Variable(size, nonneg=True)
     elif problem.diagonal:

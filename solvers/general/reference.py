@@ -20,7 +20,8 @@ def reference_candidates(ledger: Ledger, engine: Engine) -> Iterator[Candidate]:
     accuracy = min(ledger.options.tol, 1e-2) / 3
     while True:
         engine.solve(programme, accuracy, ledger)
-        value = np.diag(model.variable.value) if problem.diagonal else model.variable.value
+        value = np.asarray(model.variable.value)
+        value = np.diag(value) if problem.diagonal else value
         multipliers = [None if rows is None else rows.dual_value for rows in model.row_constraints]
         yield basis @ value @ basis.T, multipliers
         if accuracy <= FINEST_ACCURACY or engine.name not in ("CLARABEL", "SCS", "OSQP"):

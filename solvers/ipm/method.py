@@ -68,7 +68,8 @@ def _central_start(
     metric = factor @ factor.T + spread * np.eye(d)
     barrier = 1.2 * spread / d
     dual = barrier * np.linalg.inv(metric)
-    cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), *np.zeros((3, d, d)), small.diagonal)
+    to_primal, to_dual, norm = np.zeros((3, d, d))
+    cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
     objective = Objective(
         small.geometry,
         system.packing,
