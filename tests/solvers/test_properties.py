@@ -1,0 +1,64 @@
+"""Properties that hold for every problem."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import marginratio as mr
+from benchmarks.random_problems import brute_force, random_case
+from marginratio import problems
+from tests.samples import assert_agree, blobs
+
+pytestmark = pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
+quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+seeds = st.integers(0, 10**6)
+solvers = st.sampled_from(["admm", "ipm"])
+
+
+@quick
+@given(seeds, st.floats(0, 1))
+def test_the_bound_is_under_every_feasible_objective(seed, distance):
+    problem = random_case(seed).problem
+    result = mr.solve(problem)
+    noise = np.random.default_rng(seed).normal(size=result.components.shape)
+    other = result.components * (1 + distance**4 * noise)
+    rounding = 1e-12 * brute_force(problem, 0 * other)
+    assert result.lower_bound <= brute_force(problem, other) * (1 + 1e-8) + rounding
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+@quick
+@given(seeds, solvers, st.integers(0, 60))
+def test_a_stop_at_any_iteration_leaves_a_valid_interval(seed, solver, limit):
+    problem = random_case(seed).problem
+    stopped, best = mr.solve(problem, solver, tol=0, max_iter=limit), mr.solve(problem)
+    rounding = 1e-12 * brute_force(problem, 0 * best.components)
+    assert stopped.iterations <= limit
+    assert stopped.lower_bound <= best.objective * (1 + 1e-9) + rounding
+    true = brute_force(problem, stopped.components)
+    assert stopped.objective == pytest.approx(true, rel=1e-7, abs=rounding)
+
+
+@quick
+@given(seeds, solvers, st.permutations(range(24)), st.permutations(["x", "y", "z"]))
+def test_row_order_and_label_names_do_not_matter(seed, solver, order, names):
+    X, y = blobs(24, seed=seed)
+    order, renamed = np.array(order), np.array(names)[y]
+    lmnn = problems.lmnn(X, y)
+    targets = np.argsort(order)[lmnn.parameters["targets"][order]]
+    for pair in (
+        (problems.margin_ratio(X, y), problems.margin_ratio(X[order], renamed[order])),
+        (lmnn, problems.lmnn(X[order], renamed[order], targets=targets)),
+    ):
+        assert_agree([mr.solve(problem, solver) for problem in pair], 1e-4)
+
+
+@quick
+@given(seeds, solvers, st.floats(0, 5), st.sampled_from(["diameter", "intra"]))
+def test_margin_ratio_is_invariant_under_linear_maps(seed, solver, digits, dispersion):
+    X, y = blobs(24, 4, seed=seed)
+    left, _, right = np.linalg.svd(np.random.default_rng(seed).normal(size=(4, 4)))
+    mapped = X @ (left * np.logspace(0, digits, 4)) @ right
+    pair = [problems.margin_ratio(points, y, dispersion=dispersion) for points in (X, mapped)]
+    assert_agree([mr.solve(problem, solver) for problem in pair], 1e-4)
