@@ -129,7 +129,8 @@ class Block:
         """
         values = self.multipliers
         if self.folds:
-            keep = (np.abs(values - self.caps / 2) < 0.49 * self.caps) & (self.counts == 1)
+            least = 0.01 * np.minimum(self.caps, values.max(initial=0.0))
+            keep = (values > least) & (values < self.caps - least) & (self.counts == 1)
             return Multipliers(self.indices[keep], values[keep])
         keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
         if rejected is None:

@@ -7,7 +7,7 @@ from ..problems.arrays import EPSILON, Floats
 from ..problems.listed import RowSum
 from .presolve import Frame
 
-_SHARES = (1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 0.5)
+_SHARES = (1e-10, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 _ROUNDING = 16 * EPSILON
 
 
@@ -29,8 +29,11 @@ def lower_bound(frame: Frame, sums: dict[int, RowSum]) -> float:
             (frame.even_pulls.get(k, sums.get(k, zero)) for k in frame.problem._losses), zero
         )
         for share in _SHARES:
-            if best >= (1 - 3 * share) * total.push_offset + total.pull_offset:
-                break
+            lost = 1 - (best - total.pull_offset) / (total.push_offset or np.inf)
+            if lost <= 3 * share:
+                break  # A share costs about itself, which is now all that there is to gain.
+            if share < 1e-4 * lost and lost < 0.9:
+                continue
             mixed = total * (1 - share) + even * share
             best = max(best, _repaired(frame.cost, mixed, frame.problem.diagonal))
     return constant + max(best * (1 - min(frame.doubt, 1.0)), 0.0)

@@ -131,7 +131,7 @@ class Loop:
                         found.loss, np.arange(len(term.rows)), found.violated, found.level
                     )
                 surveys[place] = found
-            whole = frame.basis @ at.factor
+            whole = frame.lift(at)
             objective = frame.problem._regulariser(whole) + sum(s.loss for s in surveys.values())
         if not np.isfinite(objective):
             raise np.linalg.LinAlgError("the objective overflowed")

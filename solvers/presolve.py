@@ -8,7 +8,7 @@ import numpy as np
 from ..problems.arrays import EPSILON, Bools, Floats, Ints
 from ..problems.listed import Listed, RowSum
 from ..problems.problem import Problem
-from ..problems.psd import triangular_root
+from ..problems.psd import positive_factor, triangular_root
 from ..problems.rows import AllPairs, ExplicitRows, Impostors
 from ..problems.scan.embedding import Embedding
 from ..problems.scan.partners import PartnerSearch
@@ -35,7 +35,8 @@ class Frame:
     size: int
     islands: Ints | None = None
     doubt: float = 0.0  # The relative error that rounding in X may cause
-    unit: float = 1.0  # With a penalty, the basis is the identity over this
+    unit: float = 1.0  # With a penalty, the basis is orthonormal over this
+    rest: Floats | None = None  # With a penalty, the prior's factor outside the basis
 
     @cached_property
     def points(self) -> Floats:
@@ -50,7 +51,9 @@ class Frame:
     def penalty(self) -> tuple[float, Floats, float]:
         """The weight, the prior and the constant of the Frobenius terms."""
         weight, prior, constant = self.problem._penalty
-        return weight / self.unit**4, prior * self.unit**2, constant
+        if weight:
+            prior = self.basis.T @ prior @ self.basis * self.unit**4
+        return weight / self.unit**4, prior, constant
 
     @cached_property
     def even_pulls(self) -> dict[int, RowSum]:
@@ -80,6 +83,11 @@ class Frame:
         whole[self.size :, factor.shape[1] :] = amount * np.eye(free)
         return Embedding(self.X, whole)
 
+    def lift(self, at: Embedding) -> Floats:
+        """Return an embedding's factor in the caller's coordinates."""
+        factor = self.basis @ at.factor
+        return factor if self.rest is None else np.hstack([factor, self.rest])
+
     def inside(self, rows: Listed) -> Bools:
         """Return which rows no free direction separates."""
         if self.islands is None:
@@ -95,7 +103,7 @@ class Frame:
     def pull_back(self, factor: Floats) -> Floats:
         """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
         if self.problem._penalty[0]:
-            return factor * self.unit
+            return self.basis.T @ factor * self.unit**2
         if self.problem.diagonal:
             column = np.abs(self.basis).argmax(axis=0)[: self.size]
             return factor[column] / self.basis[column, np.arange(self.size)][:, None]
@@ -116,9 +124,7 @@ def presolve(problem: Problem) -> Frame:
     """Centre the points, drop the directions that do not matter, and whiten the rest."""
     X = problem._centred
     if problem._penalty[0]:
-        # The penalty is only simple in orthogonal coordinates; each round scales its own.
-        unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
-        return Frame(problem, X / unit, np.eye(X.shape[1]) / unit, X.shape[1], unit=unit)
+        return _penalised_frame(problem)
 
     spread = np.abs(X).max(axis=0)
     varying = np.flatnonzero(spread)
@@ -149,6 +155,26 @@ def presolve(problem: Problem) -> Frame:
     return Frame(problem, *whole, costed.shape[1], islands, doubt)
 
 
+def _penalised_frame(problem: Problem) -> Frame:
+    """A penalty is only simple in orthogonal coordinates, so leave the scaling to each round."""
+    X, prior = problem._centred, problem._penalty[1]
+    (n, p), unit = X.shape, float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
+    if n < p and not problem.diagonal and not problem._cost_root.size:
+        spanned, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
+        # Where the prior does not tie the unused directions to the data, M keeps its block.
+        if np.linalg.norm(spanned.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
+            rest = unused @ positive_factor(unused.T @ prior @ unused)
+            doubt = 8 * EPSILON * _range(X)
+            return Frame(problem, X @ spanned / unit, spanned / unit, n, None, doubt, unit, rest)
+    return Frame(problem, X / unit, np.eye(p) / unit, p, unit=unit)
+
+
+def _range(X: Floats) -> float:
+    """Return how much larger the largest column is than the smallest that varies."""
+    spread = np.abs(X).max(axis=0)
+    return float(spread.max() / spread[spread > 0].min(initial=np.inf))
+
+
 def _split_directions(
     X: Floats, axes: Floats, root: Floats, weight: float
 ) -> tuple[Floats, Floats]:
@@ -157,6 +183,9 @@ def _split_directions(
     spanned, _, unused = _right_singular(X @ axes, noise * np.sqrt(len(X)))
     spanned, unused = axes @ spanned, axes @ unused
     floor = noise * max(np.sqrt(weight), float(np.linalg.norm(root @ axes)))
+    constant = np.flatnonzero(~axes.any(axis=1) & root.any(axis=0))
+    lengths = np.linalg.norm(root @ axes) / np.linalg.norm(root[:, constant], axis=0)
+    unused = np.hstack([unused, np.eye(len(axes))[:, constant] * lengths])
     if unused.size:
         # A caller's cost may couple the data to directions that it does not span: use them.
         coupled, size, _ = _right_singular(root @ unused, 1e3 * floor)

@@ -34,6 +34,11 @@ class WorkingSet:
         )
         unlisted = sum((block.unlisted for block in blocks), zero)
         sizes = self._gather([block.sizes for block in blocks])
+        sizes += 1e-3 * sizes.sum() / max(len(sizes), 1)
+        # Where a margin is all but hard, the objective limits the multipliers long before caps.
+        typical = self._gather([block.typical() for block in blocks]) / self.scale
+        typical = np.minimum(typical, 4 / (sizes * (1 + frame.size)))
+        self.start = Iterate(self.start.factor, np.minimum(self.start.multipliers, 2 / sizes))
         ends, point_budgets = _point_slacks(blocks)
         stiffness, centre = self._quadratic(inverse, damping)
         budgets = np.repeat([block.budget for block in blocks], list(map(len, lengths)))
@@ -41,8 +46,8 @@ class WorkingSet:
             X=X @ self._transform,
             rows=rows,
             caps=self._gather([block.caps * block.counts for block in blocks]) / self.scale,
-            typical=self._gather([block.typical() for block in blocks]) / self.scale,
-            sizes=sizes + 1e-3 * sizes.sum() / max(len(sizes), 1),
+            typical=typical,
+            sizes=sizes,
             starts=np.cumsum(np.concatenate([[0], *lengths])),
             budgets=budgets / self.scale,
             ends=ends,

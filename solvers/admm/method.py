@@ -96,7 +96,7 @@ class AlternatingDirections:
 
         scaled = replace(small, X=small.X @ scaling)
         system = NormalMatrix(scaled, ledger.workers)
-        packing, point_rates = system.packing, self.penalty * small.point_budgets
+        packing, point_rates = system.packing, self.penalty * np.minimum(small.point_budgets, 1)
         factor = system.factor(
             rates,
             np.zeros(len(small.budgets)),
@@ -146,6 +146,8 @@ class AlternatingDirections:
 def _row_penalties(small: Subproblem, point: _Point, residuals: Floats, error: float) -> Floats:
     """Hold the rows at their kinks firmly, and the rest loosely: those are only inertia."""
     width = np.sqrt(min(error, 0.1)) / 3 * small.sizes
-    distance = np.abs(small.excess(residuals, point.levels, point.point_slacks)) / width
+    excess = small.excess(residuals, point.levels, point.point_slacks)
+    # A violated row is inertia only once its multiplier has reached its cap.
+    distance = np.abs(excess) / width * ((excess < 0) | (point.multipliers >= small.caps))
     typical = small.typical * np.where(np.isfinite(small.budgets)[small.run_of], 0.25, 1.0)
     return typical / width * np.maximum((1 + distance) ** -3.0, 1e-3 * np.sqrt(min(error, 0.1)))

@@ -6,7 +6,6 @@ import cvxpy as cp
 import numpy as np
 
 from ...problems.point_slacks import incidence
-from ..ipm.method import InteriorPointMethod
 from ..ledger import Ledger
 from ..normal_matrix import packing
 from ..subproblem import Iterate, Subproblem
@@ -23,7 +22,7 @@ class GeneralMethod:
     superlinear = True
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
-        return InteriorPointMethod().capacity(size, variables, scan_work)
+        return 200 + 6 * variables + scan_work / (500 * variables**2 + 1e6)
 
     def memory(self, size: int, variables: int, rows: int) -> float:
         return model_memory(rows, variables)

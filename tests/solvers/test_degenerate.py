@@ -102,7 +102,10 @@ def test_more_features_than_rows(solver):
         result = mr.solve(problem, solver)
         assert brute_force(problem, result.components) == pytest.approx(optimum, rel=1e-4, abs=1e-9)
     for name in ("lmml", "transfer"):
-        assert np.isfinite(mr.solve(BUILDERS[name](points, labels), solver).metric).all()
+        problem = BUILDERS[name](points, labels)
+        result = mr.solve(problem, solver)
+        assert result.objective == pytest.approx(brute_force(problem, result.components))
+        assert_optimum(BUILDERS[name](points[:8, :11], np.arange(8) % 2), solver)
 
 
 @pytest.mark.parametrize("name", INVARIANT)
