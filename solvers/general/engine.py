@@ -68,5 +68,6 @@ class Engine:
             }
         if self.name == "OSQP":
             limits = {"max_iter": max(ledger.allowance(200_000), 1), "time_limit": seconds}
-            return {**residuals, **limits, "polishing": True}
+            # Adapting its step makes OSQP cycle on linear programmes.
+            return {**residuals, **limits, "polishing": True, "adaptive_rho": False, "rho": 1.0}
         return {}
