@@ -5,8 +5,9 @@ from .problems.errors import ConvergenceWarning, DataWarning, TooLargeError
 from .problems.problem import Problem
 from .solvers.certificate import certify
 from .solvers.comparison import compare
-from .solvers.driver import solve, solve_path
+from .solvers.driver import solve
 from .solvers.export import to_cvxpy
+from .solvers.path import solve_path
 from .solvers.result import Interrupted, Result, Status
 
 __version__ = "0.1.0"

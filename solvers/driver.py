@@ -1,6 +1,6 @@
-"""`solve` and `solve_path`: run any solver, and report how it ended."""
+"""`solve`: run any solver, and report how it ended."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -96,30 +96,6 @@ def solve(
         warn(f"{result.solver} ended {result.status}. {result.message}", ConvergenceWarning)
     warn_if_zero(problem, result)
     return result
-
-
-def solve_path(
-    problems: Iterable[Problem], solver: AnySolver = "auto", **options: Any
-) -> list[Result]:
-    """Solve problems in turn, each warm-started from the last.
-
-    Parameters
-    ----------
-    problems : iterable of Problem
-        With the same number of features, and usually the same data.
-    solver : str or solver object, default "auto"
-    **options
-        As for `solve`. Limits apply to each problem, and `warm_start` to the first.
-
-    Returns
-    -------
-    list of Result
-    """
-    results = []
-    for problem in problems:
-        results.append(solve(problem, solver, **options))
-        options["warm_start"] = results[-1]
-    return results
 
 
 def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:

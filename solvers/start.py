@@ -15,7 +15,7 @@ from .presolve import Frame
 from .result import Result
 
 _LEAST_PILOT, _MOST_PILOT = 600, 200_000
-_WARM_DISTANCE = 0.1
+_WARM_DISTANCE = 0.03
 
 
 class _Line(NamedTuple):
