@@ -23,7 +23,11 @@ def kernel(function: Function) -> Function:
 
 
 def summing_kernel(function: Function) -> Function:
-    """Compile lazily, free to reorder sums so that they use vector instructions."""
+    """Compile lazily, free to reorder sums so that they use vector instructions.
+
+    Call it only from Python. A kernel that calls it gets a copy of its own, which may sum in
+    another order, and then a cached process gives other bits than the one that compiled.
+    """
     return _compile(function, fastmath={"reassoc", "contract"})
 
 

@@ -41,6 +41,8 @@ class Bracket:
         loss = small.loss(residuals, levels, point_slacks)
         if (upper := small.smooth_part(metric) + loss) < self._upper:
             self._upper, self._factor = upper, at.factor
+        if not len(point_slacks):
+            self._offer_stretched(at, residuals)
         lower, shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
         candidates = [(lower, at.multipliers)]
         if self._offers and self._upper - lower > accuracy and shortfall > accuracy / 3:
@@ -52,3 +54,14 @@ class Bracket:
         self._offers += 1
         if self.gap < 0.8 * self._reference:
             self._last_gain, self._reference = self._offers, self.gap
+
+    def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
+        """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
+        small, offset = self._small, self._small.rows.offset
+        hard = (small.typical < 0.1 * small.caps) & ~small.maximal & (at.multipliers < small.caps)
+        hard &= (residuals > 0) & (residuals < 0.1 * offset)
+        if hard.any():
+            stretch = (offset[hard] / (offset[hard] - residuals[hard])).max()
+            factor = np.sqrt(stretch) * at.factor
+            if (upper := small.value(Iterate(factor, at.multipliers))[0]) < self._upper:
+                self._upper, self._factor = upper, factor

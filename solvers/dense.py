@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from ..problems.arrays import Floats
-from ..problems.jit import kernel, summing_kernel
+from ..problems.jit import kernel
 
 _N, _T, _U, _V = b"NTUV"
 
@@ -25,6 +25,7 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 _dgemm = _routine("blas", "dgemm", 13)
 _dsyrk = _routine("blas", "dsyrk", 10)
+_dtrsv = _routine("blas", "dtrsv", 8)
 _dpotrf = _routine("lapack", "dpotrf", 5)
 _dsyevd = _routine("lapack", "dsyevd", 11)
 
@@ -91,15 +92,12 @@ def eigen(matrix: Floats, vectors: bool) -> Floats:
     return values
 
 
-@summing_kernel
+@kernel
 def substitute(lower: Floats, vector: Floats) -> None:
     """Solve lower lower' x = vector in place."""
-    for i in range(len(vector)):
-        total = vector[i]
-        for j in range(np.uint64(i)):
-            total -= lower[i, j] * vector[j]
-        vector[i] = total / lower[i, i]
-    for i in range(len(vector) - 1, -1, -1):
-        vector[i] = value = vector[i] / lower[i, i]
-        for j in range(np.uint64(i)):
-            vector[j] -= lower[i, j] * value
+    for transpose in (_T, _N):
+        n = _integers(_U, transpose, _N, len(vector), 1, 0, 0, 0)
+        _dtrsv(
+            n.ctypes, n[1:].ctypes, n[2:].ctypes, n[3:].ctypes,
+            lower.ctypes, n[3:].ctypes, vector.ctypes, n[4:].ctypes,
+        )  # fmt: skip

@@ -151,7 +151,7 @@ def presolve(problem: Problem) -> Frame:
     size = np.ptp(apart, axis=0)
     apart, free = apart[:, size > 0] / size[size > 0], free[:, size > 0] / size[size > 0]
     islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
-    whole = np.hstack([points, apart]), np.hstack([costed, free])
+    whole = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
     return Frame(problem, *whole, costed.shape[1], islands, doubt)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems.arrays import Floats, Ints
-from ..problems.jit import kernel, summing_kernel
+from ..problems.jit import kernel
 from ..problems.scan.pair_ops import add_pair, cross_distance
 from .dense import multiply
 
@@ -23,7 +23,7 @@ class Geometry(NamedTuple):
     diagonal: bool
 
 
-@summing_kernel
+@kernel
 def row_values(geometry: Geometry, metric: Floats) -> Floats:
     """Return <A_k, M> for each row."""
     X, anchor, near, far, diagonal = geometry
@@ -43,7 +43,7 @@ def row_values(geometry: Geometry, metric: Floats) -> Floats:
     return values
 
 
-@summing_kernel
+@kernel
 def add_rows(geometry: Geometry, weights: Floats) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
     X, anchor, near, far, diagonal = geometry
@@ -68,7 +68,7 @@ def add_rows(geometry: Geometry, weights: Floats) -> Floats:
     return total
 
 
-@summing_kernel
+@kernel
 def _spent(wishes: Floats, rates: Floats, caps: Floats, level: float) -> tuple[float, float]:
     """Return the multipliers' total at a level, and the rate at which it falls there."""
     total = rate = 0.0

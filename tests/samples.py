@@ -79,7 +79,7 @@ BUILDERS = {
     "lmnn": problems.lmnn,
     "lmnn-point": _with(problems.lmnn, n_neighbors=1, slack="point", loss_weight=4),
     "lmml": _with(problems.lmml, n_neighbors=2, loss_weight=0.3),
-    "lmml-point": _with(problems.lmml, slack="point"),
+    "lmml-point": _with(problems.lmml, n_neighbors=1, slack="point", loss_weight=4),
     "transfer": problems.transfer,
     "transfer-published": lambda X, y, **options: problems.transfer(
         X, y, prior=random_psd(X.shape[1]), rule="published", **options

@@ -70,7 +70,7 @@ def project_cone(packed: Floats, packing: Packing, diagonal: bool, out: Floats) 
             out[f, g] = projection[f, g]
 
 
-@summing_kernel
+@kernel
 def _displace(operator: Operator, state: State, motion: Floats) -> None:
     """Take the proxes, solve the linear system, and write how far the two disagree."""
     geometry, packing, offset, caps, starts, budgets, ends, rates, roots, point_roots = operator[

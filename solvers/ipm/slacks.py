@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.arrays import Floats, Ints
-from ...problems.jit import summing_kernel
+from ...problems.jit import kernel
 from ..subproblem import Subproblem
 
 
@@ -71,7 +71,7 @@ def _row_shares(small: Subproblem) -> Floats:
     return shares * min(10 * small.size, len(shares)) / shares.sum()
 
 
-@summing_kernel
+@kernel
 def update_lack(slacks: Slacks, offset: Floats, values: Floats) -> None:
     """Recompute what each equation lacks, given each <A_k, M>."""
     primal, dual, lack, budgets, starts, slots, ends = slacks[:7]
@@ -95,7 +95,7 @@ def update_lack(slacks: Slacks, offset: Floats, values: Floats) -> None:
             lack[slot] -= dual[k]
 
 
-@summing_kernel
+@kernel
 def update_weights(slacks: Slacks) -> None:
     """Recompute the rows' weights, and the runs' pivots and shifts."""
     primal, dual, _, _, starts, slots, _, weights, pivots, shifts, _ = slacks
@@ -110,7 +110,7 @@ def update_weights(slacks: Slacks) -> None:
             pivots[run], shifts[run] = total, 1.0 - np.sqrt(own / total)
 
 
-@summing_kernel
+@kernel
 def eliminate(
     slacks: Slacks, products: Floats, moves: Floats, primal_step: Floats, dual_step: Floats
 ) -> None:
@@ -147,7 +147,7 @@ def eliminate(
         primal_step[k] = (products[k] - primal[k] * dual_step[k]) / dual[k]
 
 
-@summing_kernel
+@kernel
 def blocking(values: Floats, steps: Floats, m: int) -> float:
     """Return the reciprocal of the longest step that keeps the values non-negative.
 
@@ -169,7 +169,7 @@ def blocking(values: Floats, steps: Floats, m: int) -> float:
     return worst[0]
 
 
-@summing_kernel
+@kernel
 def move(
     slacks: Slacks,
     forward: float,

@@ -94,6 +94,13 @@ def test_a_feature_that_is_constant_within_classes(name, diagonal, solver):
     assert brute_force(problem, result.components) == pytest.approx(0, abs=1e-12)
 
 
+def test_one_costed_direction_beside_free_ones(solver):
+    # The only pull is along the first axis, and each of the other rows has an axis of its own.
+    with pytest.warns(mr.DataWarning):
+        problem = problems.lmnn(np.eye(4)[:, 1:], [0, 0, 1, 2], n_neighbors=1)
+    assert mr.solve(problem, solver).objective == pytest.approx(0, abs=1e-12)
+
+
 def test_more_features_than_rows(solver):
     points, labels = blobs(20, 50, classes=2)
     # Each class can shrink to a point: the diameter is 2, and nothing is left to pull.
