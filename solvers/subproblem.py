@@ -113,7 +113,8 @@ class Subproblem:
         slope = self.gradient(factor @ factor.T) - add_rows(self.geometry, found.multipliers)
         # At the optimum a direction has weight or resists it, never both.
         spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, slope @ factor)
-        spare &= weights < np.sqrt(accuracy)
+        # With point slacks, `value` cannot see what dropping a direction costs.
+        spare &= weights < (accuracy / 10 if len(self.ends) else np.sqrt(accuracy))
         if (spare | (weights == 0)).any():
             trimmed = Iterate(factor[:, ~spare & (weights > 0)], found.multipliers)
             if (lean := self.value(trimmed))[0] <= value + accuracy / 2:

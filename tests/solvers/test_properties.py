@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import marginratio as mr
@@ -18,6 +18,8 @@ solvers = st.sampled_from(["admm", "ipm"])
 
 @quick
 @given(seeds, st.floats(0, 1))
+@example(1269, 0.0)  # A faint direction that matters, with point slacks
+@example(1315, 0.0)  # More free directions than costed ones
 def test_the_bound_is_under_every_feasible_objective(seed, distance):
     problem = random_case(seed).problem
     result = mr.solve(problem)
