@@ -48,6 +48,7 @@ class Block:
         self.indices, self.rows, self.level = indices, rows, found.level
         self.caps = caps(self.term, indices)
         residuals, nearness, self.sizes = measure(rows, point.at, found.level)
+        self._at, self._afar = point.at, nearness > 1
 
         self.folds = found.violated is not None
         self.folded = RowSum.zero(frame.size)
@@ -124,21 +125,27 @@ class Block:
     def worth_keeping(self, rejected: Point | None, *, everything: bool) -> Multipliers:
         """Return the rows that have shaped a solution, and those that spoiled a rejected step.
 
-        A scan finds a hinge's rows again by their nearness, but a maximum's come and go, and
-        forgetting them would let the loop cycle.
+        A scan finds the rows near a hinge's kink again. It does not find a maximum's, or those
+        that one step can bring from afar, and forgetting these would let the loop cycle.
         """
         values = self.multipliers
         if self.folds:
             least = 0.01 * np.minimum(self.caps, values.max(initial=0.0))
             keep = (values > least) & (values < self.caps - least) & (self.counts == 1)
-            return Multipliers(self.indices[keep], values[keep])
-        keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
+            keep |= self._was_kept & self._afar
+        else:
+            keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
         if rejected is None:
             return Multipliers(self.indices[keep], values[keep])
         spoilers = rejected.surveys[self.place].indices
-        if isinstance(self.term, Largest) and not self.term.per_anchor:
+        rows = self.term.rows.take(spoilers)
+        if self.folds:
+            residuals, nearness, _ = measure(rows, self._at, self.level)
+            crossed = rows.residuals(rejected.at.Z, self.level) > 0
+            spoilers = spoilers[crossed & (residuals < 0) & (nearness > 1)]
+        elif isinstance(self.term, Largest) and not self.term.per_anchor:
             listed = self.rows.residuals(rejected.at.Z).max(initial=0.0)
-            spoilers = spoilers[self.term.rows.take(spoilers).residuals(rejected.at.Z) > listed]
+            spoilers = spoilers[rows.residuals(rejected.at.Z) > listed]
         indices = merged(self.indices[keep], spoilers)
         kept = np.zeros(len(indices))
         kept[np.searchsorted(indices, self.indices[keep])] = values[keep]

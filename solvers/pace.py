@@ -3,7 +3,7 @@
 import math
 
 from ..problems.rows import ImplicitRows
-from ..problems.scan.sampling import Sampling
+from ..problems.scan.sampling import NO_CUTOFF, Sampling
 from ..problems.terms import Hinge, folds
 from .certificate import Certificate
 from .normal_matrix import variable_count
@@ -61,7 +61,7 @@ class Pace:
             half_life,
             self._rounds,
             self.stride,
-            reach=(5 * self._step + 0.05) * self._growth**2,
+            reach=NO_CUTOFF if self.struggling else (5 * self._step + 0.05) * self._growth**2,
             favour=self._favours[place] * half_life,
         )
 

@@ -19,6 +19,7 @@ solvers = st.sampled_from(["admm", "ipm"])
 @quick
 @given(seeds, st.floats(0, 1))
 @example(1269, 0.0)  # A faint direction that matters, with point slacks
+@example(1642, 0.0)  # Rows that are far from their kinks until one weight reaches 0
 @example(1315, 0.0)  # More free directions than costed ones
 def test_the_bound_is_under_every_feasible_objective(seed, distance):
     problem = random_case(seed).problem
