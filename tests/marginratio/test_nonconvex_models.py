@@ -158,7 +158,7 @@ from marginratio.estimators import LocalMetricClassifier
 LocalMetricClassifier(max_iter=1).fit([[0, 1], [1, 0]], [0, 1]).plot_regions()
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'marginratio[plot]'" in run.stderr.splitlines()[-1]
+    assert "pip install matplotlib" in run.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("schedule", ["lbfgs", "published"])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from marginratio.problems.arrays import Floats
+from marginratio.solvers.gap_plot import require_matplotlib
 
 from .segments import Regions
 
@@ -48,8 +49,7 @@ def draw_regions(
 
 
 def _new_axes() -> "Axes":
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("Drawing needs matplotlib: pip install 'marginratio[plot]'.") from error
+    require_matplotlib()
+    from matplotlib import pyplot
+
     return pyplot.subplots(layout="constrained")[1]
