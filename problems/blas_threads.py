@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded for the controller to find it.
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
@@ -28,6 +27,8 @@ def one_blas_thread() -> Iterator[None]:
     The matrices are mostly too small to gain from threads, and with one thread a result's
     bits do not depend on `n_jobs` or on what else is running.
     """
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded for the controller to find it.
+
     global _users, _limiter
     with _lock:
         if _users == 0:

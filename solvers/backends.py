@@ -1,4 +1,7 @@
-"""The solvers that callers can name or configure."""
+"""The solvers that callers can name or configure.
+
+Each imports its machinery when it first runs, which keeps `import marginratio` quick.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -6,13 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..problems import checks
-from .admm.method import AlternatingDirections
 from .candidates import Solver, judge
-from .ipm.method import InteriorPointMethod
 from .ledger import Ledger
-from .loop import run_loop
-from .published import published_candidates
-from .routing import fastest_method
 
 
 class Backend(ABC):
@@ -34,6 +32,9 @@ class Auto(Backend):
     name = "auto"
 
     def _drive(self, ledger: Ledger) -> None:
+        from .loop import run_loop
+        from .routing import fastest_method
+
         run_loop(fastest_method, ledger)
 
 
@@ -72,6 +73,9 @@ class ADMM(Backend):
         checks.as_flag(self.working_set, "working_set")
 
     def _drive(self, ledger: Ledger) -> None:
+        from .admm.method import AlternatingDirections
+        from .loop import run_loop
+
         depth = ADMM.acceleration if self.acceleration is True else int(self.acceleration)
         penalty, relaxation = float(self.penalty or 1.0), float(self.relaxation)
         method = AlternatingDirections(penalty, self.adaptive, relaxation, depth)
@@ -96,6 +100,9 @@ class InteriorPoint(Backend):
         checks.as_flag(self.working_set, "working_set")
 
     def _drive(self, ledger: Ledger) -> None:
+        from .ipm.method import InteriorPointMethod
+        from .loop import run_loop
+
         run_loop(lambda *_: InteriorPointMethod(), ledger, working_set=self.working_set)
 
 
@@ -140,6 +147,7 @@ class Cvxpy(Backend):
         from .general.engine import Engine
         from .general.inner import GeneralMethod
         from .general.reference import reference_candidates
+        from .loop import run_loop
 
         engine = Engine(self.solver, self.options)
         if self.working_set:
@@ -167,6 +175,8 @@ class PublishedADMM(Backend):
         checks.as_number(self.penalty, "penalty", positive=True)
 
     def _drive(self, ledger: Ledger) -> None:
+        from .published import published_candidates
+
         judge(published_candidates(ledger, float(self.penalty)), ledger)
 
 

@@ -1,7 +1,6 @@
 """Turn multipliers that lie in their sets into a lower bound that is valid despite rounding."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..problems.arrays import EPSILON, Floats
 from ..problems.listed import RowSum
@@ -48,6 +47,8 @@ def push_ratio(push: Floats, pull: Floats, diagonal: bool) -> float:
         if (pushes[pulls <= 0] > 0).any():
             return np.inf
         return float((pushes[pulls > 0] / pulls[pulls > 0]).max(initial=0.0))
+    from scipy.linalg import lapack
+
     values, _, failed = lapack.dsygv(push, pull, jobz="N")
     return np.inf if failed else float(values[-1])
 
