@@ -12,9 +12,9 @@ class Embedding:
     """Points X of shape (n, p), a factor of shape (p, r), and their product Z."""
 
     def __init__(self, X: Floats, factor: Floats):
-        self.X = X
+        self.X = np.ascontiguousarray(X)
         self.factor = np.array(factor, order="C")
-        self.Z = embed(X, self.factor)
+        self.Z = embed(self.X, self.factor)
 
     @cached_property
     def floor(self) -> float:
