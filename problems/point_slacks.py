@@ -76,10 +76,16 @@ def least_norm_slacks(term: PointSlack, Z: Floats) -> Floats:
     while True:
         feasible = incidence(pairs, n) @ slack >= shortfalls[pairs[:, 0], pairs[:, 1]] - _ACCURACY
         programme = cp.Problem(cp.Minimize(cp.sum_squares(slack)), [*face, feasible])
-        programme.solve("CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-12)
-        if slack.value is None:
-            raise np.linalg.LinAlgError(f"The least-norm slacks failed: {programme.status}.")
-        values = np.where(spare, 0.0, np.maximum(slack.value, 0))
+        # `programme.solve` would warn the caller whenever the last of these digits is lacking.
+        settings = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12}
+        data, chain, inverse = programme.get_problem_data("CLARABEL", solver_opts=settings)
+        solution = chain.invert(
+            chain.solve_via_data(programme, data, solver_opts=settings), inverse
+        )
+        if solution.status not in cp.settings.SOLUTION_PRESENT:
+            raise np.linalg.LinAlgError(f"The least-norm slacks failed: {solution.status}.")
+        programme.unpack(solution)
+        values = np.where(spare, 0.0, np.maximum(np.asarray(slack.value), 0))
         worst, excess = _worst_pairs(shortfalls, values)
         merged = _merge(pairs, worst[excess > 1e-8], n)
         if len(merged) == len(pairs):
