@@ -13,7 +13,7 @@ from .problem import Problem, centre
 from .psd import scaled_factor
 from .rows import AllPairs
 from .scan.embedding import Embedding
-from .scan.quantile import tail_level
+from .scan.quantile import adjacent_levels, tail_level
 from .scan.workers import Workers
 from .source_weight import exact_beta
 from .terms import Frobenius, Hinge, Term
@@ -101,9 +101,10 @@ def _percentile(pairs: AllPairs, source: Embedding, share: float, power: float) 
     rank, fraction = divmod(share * (len(pairs) - 1), 1)
     above = len(pairs) - 1 - rank
     # Half a row more makes the level one order statistic, and not the span between two.
-    lower = tail_level(pairs, above + 0.5, source, Workers()) ** power
-    upper = tail_level(pairs, above - 0.5, source, Workers()) ** power if fraction else lower
-    return lower + fraction * (upper - lower)
+    if not fraction:
+        return tail_level(pairs, above + 0.5, source, Workers()) ** power
+    lower, upper = adjacent_levels(pairs, above + 0.5, source, Workers())
+    return lower**power + fraction * (upper**power - lower**power)
 
 
 def _penalty_scale(rule: str, source: Embedding, losses: list[Term]) -> float:

@@ -17,14 +17,25 @@ _BAND_ROWS = 1_000_000
 
 def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: int = 1) -> float:
     """Return a t >= 0 that minimises k t + sum max(r - t, 0), exceeded by at most k rows."""
+    return _levels(rows, k, at, workers, stride)[0]
+
+
+def adjacent_levels(rows: RowSet, k: float, at: Embedding, workers: Workers) -> tuple[float, float]:
+    """Return `tail_level` for k and for k - 1, which one scan usually settles."""
+    level, *higher = _levels(rows, k, at, workers, 1)
+    return level, higher[0] if higher else tail_level(rows, k - 1, at, workers)
+
+
+def _levels(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: int) -> list[float]:
+    """Return the level for k, and then that for k - 1 if it comes to light."""
     if k >= len(rows):
-        return 0.0
+        return [0.0]
     if (len(rows) <= _PILOT_ROWS and stride == 1) or isinstance(rows, ExplicitRows):
-        return _order_statistic(rows.take(np.arange(len(rows))).residuals(at.Z), math.floor(k))
+        return _order_statistics(rows.take(np.arange(len(rows))).residuals(at.Z), math.floor(k))
 
     draws = np.sort(np.random.default_rng(0).integers(len(rows), size=_PILOT_ROWS))
     pilot = rows.take(draws).residuals(at.Z)
-    level = _order_statistic(pilot, math.floor(k / len(rows) * _PILOT_ROWS))
+    level = _order_statistics(pilot, math.floor(k / len(rows) * _PILOT_ROWS))[0]
     # Three standard errors of the pilot's rank, on either side.
     band = 6 * math.sqrt(k * len(rows) / _PILOT_ROWS) + 10 * len(rows) / _PILOT_ROWS
     sampling = Sampling(min(int(band / stride), _BAND_ROWS), stride=stride)
@@ -37,9 +48,9 @@ def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: 
         rank = math.floor(slope / stride) + int((residuals > level).sum())
         if isinstance(rows, AllPairs) and 0 <= rank < len(residuals):
             # All pairs share one kink, so the band holds every residual in its range.
-            return _order_statistic(residuals, rank)
+            return _order_statistics(residuals, rank)
         if slope == 0 or (slope > 0 and level == 0):
-            return level
+            return [level]
         probe = (level, k * level + found.loss, slope)
         low, high = (low, probe) if slope > 0 else (probe, high)
         if low is None or high is None:
@@ -51,13 +62,14 @@ def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: 
         # The tangents meet at the minimum itself once a single kink lies between the probes.
         level = (high[1] - low[1] + low[2] * low[0] - high[2] * high[0]) / (low[2] - high[2])
         if high[1] - (low[1] + low[2] * (level - low[0])) <= 1e-12 * high[1]:
-            return high[0]
+            return [high[0]]
         width = high[0] - low[0]
         if width <= 1e-14 * high[0]:
-            return high[0]
+            return [high[0]]
         level = min(max(level, low[0] + 1e-3 * width), high[0] - 1e-3 * width)
 
 
-def _order_statistic(residuals: Floats, above: int) -> float:
+def _order_statistics(residuals: Floats, above: int) -> list[float]:
     place = len(residuals) - 1 - above
-    return max(float(np.partition(residuals, place)[place]), 0.0)
+    rising = np.partition(residuals, place)[place:]
+    return [max(float(part.min()), 0.0) for part in (rising, rising[1:]) if len(part)]
