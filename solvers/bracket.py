@@ -13,6 +13,7 @@ class Bracket:
         self._small, self._accuracy, self._patience = small, accuracy, patience
         self._factor, self._multipliers = start
         self._upper, self._lower = small.value(start)[0] if not len(small.ends) else np.inf, -np.inf
+        self.shortfall = np.inf  # What the last iterate's bound lost to its gradient
         self._offers, self._last_gain, self._reference = 0, 0, np.inf
 
     @property
@@ -43,9 +44,9 @@ class Bracket:
             self._upper, self._factor = upper, at.factor
         if not len(point_slacks):
             self._offer_stretched(at, residuals)
-        lower, shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
+        lower, self.shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
         candidates = [(lower, at.multipliers)]
-        if self._offers and self._upper - lower > accuracy and shortfall > accuracy / 3:
+        if self._offers and self._upper - lower > accuracy and self.shortfall > accuracy / 3:
             mean = (at.multipliers + self._multipliers) / 2
             candidates.append((small.floor(metric, residuals, mean, accuracy)[0], mean))
         for value, multipliers in candidates:

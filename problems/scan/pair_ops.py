@@ -1,4 +1,4 @@
-"""The two float64 operations on a pair of rows, as vector code with a fixed order of summation.
+"""The two operations on a pair of rows, as vector code with a fixed order of summation.
 
 A row is short, and a compiled loop over it spends most of its time deciding how to vectorise.
 """
@@ -13,33 +13,37 @@ from numba.core import cgutils
 from ..jit import emitted
 from .lanes import broadcast
 
-_WIDTHS = (8, 4, 2, 1)
+_LINE_BITS = 512
 
 
 class _Row:
-    """One row of a C-ordered float64 matrix, read and written a vector at a time."""
+    """One row of a C-ordered matrix of floats, read and written a vector at a time."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, matrix: Any, index: Any):
         array = context.make_array(kind)(context, builder, matrix)
         self.builder, self.length = builder, builder.extract_value(array.shape, 1)
+        self.element = context.get_value_type(kind.dtype)
+        widest = _LINE_BITS // kind.dtype.bitwidth
+        self.widths = [widest >> shift for shift in range(widest.bit_length())]
         self._start = builder.gep(array.data, [builder.mul(index, self.length)])
 
     def _at(self, offset: Any, width: int) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), width)
+        vector = ir.VectorType(self.element, width)
         return self.builder.bitcast(self.builder.gep(self._start, [offset]), vector.as_pointer())
 
     def load(self, offset: Any, width: int) -> Any:
-        return self.builder.load(self._at(offset, width), align=8)
+        return self.builder.load(self._at(offset, width), align=4)
 
     def store(self, offset: Any, vector: Any) -> None:
-        self.builder.store(vector, self._at(offset, vector.type.count), align=8)
+        self.builder.store(vector, self._at(offset, vector.type.count), align=4)
 
     def for_each_piece(self, emit: Callable[[Any, int], None]) -> None:
-        """Cover the row with vectors of 8, and then at most one each of 4, 2 and 1."""
+        """Cover the row with vectors of a cache line, and then at most one of each half size."""
         builder, length, number = self.builder, self.length, self.length.type
-        with cgutils.for_range(builder, builder.udiv(length, number(_WIDTHS[0]))) as loop:
-            emit(builder.mul(loop.index, number(_WIDTHS[0])), _WIDTHS[0])
-        for width in _WIDTHS[1:]:
+        widest, *narrower = self.widths
+        with cgutils.for_range(builder, builder.udiv(length, number(widest))) as loop:
+            emit(builder.mul(loop.index, number(widest)), widest)
+        for width in narrower:
             present = builder.icmp_unsigned("!=", builder.and_(length, number(width)), number(0))
             with builder.if_then(present):
                 emit(builder.and_(length, number(-2 * width)), width)
@@ -69,8 +73,8 @@ def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
             for index in (2, 3)
         )
         sums = {
-            width: cgutils.alloca_once_value(builder, ir.VectorType(ir.DoubleType(), width)(None))
-            for width in _WIDTHS
+            width: cgutils.alloca_once_value(builder, ir.VectorType(a_i.element, width)(None))
+            for width in a_i.widths
         }
 
         def accumulate(offset: Any, width: int) -> None:
@@ -80,13 +84,13 @@ def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
             builder.store(builder.fadd(builder.load(sums[width]), product), sums[width])
 
         a_i.for_each_piece(accumulate)
-        total = builder.load(sums[_WIDTHS[0]])
-        for width in _WIDTHS[1:]:
+        total = builder.load(sums[a_i.widths[0]])
+        for width in a_i.widths[1:]:
             total = builder.fadd(_halved(builder, total), builder.load(sums[width]))
         return builder.extract_element(total, ir.IntType(32)(0))
 
     if A.layout == B.layout == "C":
-        return types.float64(A, B, types.intp, types.intp), generate
+        return A.dtype(A, B, types.intp, types.intp), generate
     return None
 
 
@@ -110,5 +114,5 @@ def add_pair(_: Any, forces: Any, X: Any, i: Any, j: Any, weight: Any) -> Any:
         x_i.for_each_piece(push)
 
     if forces.layout == X.layout == "C":
-        return types.void(forces, X, types.intp, types.intp, types.float64), generate
+        return types.void(forces, X, types.intp, types.intp, X.dtype), generate
     return None

@@ -1,5 +1,7 @@
 """Limited-memory BFGS directions."""
 
+import math
+
 import numpy as np
 
 from ...problems.arrays import Floats
@@ -9,15 +11,15 @@ from ...problems.jit import summing_kernel
 class Memory:
     """The last few steps and gradient changes, in variables scaled by the preconditioner."""
 
-    def __init__(self, size: int, depth: int = 12):
-        self._steps, self._changes = np.empty((2, depth, size))
+    def __init__(self, like: Floats, depth: int = 6):
+        self._steps, self._changes = np.empty((2, depth, like.size), like.dtype)
         self._products = np.empty(depth)
         self._count = 0
 
     def add(self, step: Floats, change: Floats) -> None:
         """Remember a step, unless the function curves the wrong way along it."""
         product = float(np.vdot(step, change))
-        if product > 1e-8 * np.sqrt(np.vdot(step, step) * np.vdot(change, change)):
+        if product > 1e-8 * math.sqrt(np.vdot(step, step)) * math.sqrt(np.vdot(change, change)):
             slot = self._count % len(self._products)
             self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
             self._products[slot] = product

@@ -7,20 +7,16 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 
 import numpy as np
 
-from ...problems.arrays import Bools, Floats
-from ...problems.clock import clock
+from ...problems.arrays import Floats
 from ..bracket import Bracket
 from ..ledger import Ledger
 from ..row_kernels import add_rows, project_multipliers
 from ..subproblem import Iterate, Subproblem
+from .descent import descend
 from .lagrangian import Lagrangian
-from .lbfgs import Memory
-from .preconditioner import precondition
+from .rates import Rates
 
 _PATIENCE = 4
-_UPDATE_EVERY = 15  # L-BFGS steps between updates of the multipliers
-_SETTLING_STEPS = 25  # Steps after the last update, so that the gradient is small again
-_MAXIMUM_WIDTH = 0.2
 
 
 class FactoredMethod:
@@ -29,7 +25,7 @@ class FactoredMethod:
     superlinear = False
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
-        return 5000 + min(300 * size, 50_000) + scan_work / (2e5 + 3000 * size)
+        return 5000 + min(150 * size, 50_000) + scan_work / (2e5 + 3000 * size)
 
     def memory(self, size: int, variables: int, rows: int) -> float:
         return 1000.0 * size**2
@@ -42,10 +38,11 @@ class FactoredMethod:
         bracket = Bracket(small, start, accuracy, _PATIENCE)
         residuals = small.residuals(factor @ factor.T)
         levels, margin = small.levels(residuals), 0.02 + 3 * np.sqrt(accuracy)
-        steps = 100 if accuracy < 2e-3 else 40
+        steps, pacing = 80 if accuracy < 2e-3 else 40, Rates(small)
+        precision = _precision(small, factor, accuracy)
         watched = np.zeros(len(residuals), bool)
-        for _ in range(1 + int(accuracy**-0.25)):
-            rates = _rates(small, residuals - levels[small.run_of], factor.shape[1], accuracy)
+        for _ in range(1 + int(1.2 * accuracy**-0.25)):
+            rates = pacing.at(residuals - levels[small.run_of], factor.shape[1], accuracy)
             wishes = multipliers + rates * residuals
             now = project_multipliers(
                 wishes, rates, small.caps, small.starts, small.budgets, levels
@@ -55,9 +52,10 @@ class FactoredMethod:
             curved = ((now > 0) & (now < small.caps)) | (watched & small.maximal)
 
             slope = small.gradient(factor @ factor.T) - add_rows(small.geometry, now)
-            part = Lagrangian(small.restricted(keep, now), multipliers[keep], rates[keep], levels)
+            part = small.restricted(keep, now)
+            lagrangian = Lagrangian(part, multipliers[keep], rates[keep], levels, precision)
             moved = _reshape(factor, slope, accuracy)
-            moved, now[keep] = _descend(part, moved, slope, curved[keep], steps, ledger)
+            moved, now[keep] = descend(lagrangian, moved, slope, curved[keep], steps, ledger)
 
             reached = small.residuals(moved @ moved.T)
             excess = reached - levels[small.run_of]
@@ -72,19 +70,16 @@ class FactoredMethod:
             bracket.offer(Iterate(factor, multipliers), residuals, np.empty(0))
             if bracket.closed or not ledger.allowance(1):
                 break
+            pacing.adapt(excess, multipliers, bracket.shortfall / bracket.gap)
         return bracket.best
 
 
-def _rates(small: Subproblem, excess: Floats, rank: int, accuracy: float) -> Floats:
-    """Smooth the hinges over about as many rows as the factor has degrees of freedom.
-
-    Narrower, and the descent meets kinks; wider, and the multipliers are slow to settle.
-    """
-    nearness = (np.abs(excess) / small.sizes)[~small.maximal]
-    width = 0.4
-    if (place := int(0.7 * rank * (small.size - rank / 2))) < len(nearness):
-        width = min(max(3 * np.partition(nearness, place)[place], 0.01, np.sqrt(accuracy)), width)
-    return small.typical / (np.where(small.maximal, _MAXIMUM_WIDTH, width) * small.sizes)
+def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.floating]:
+    """Return float32, which is twice as fast, if its rounding is far below the accuracy."""
+    lengths = np.square(small.X @ factor).sum(axis=1)[small.rows.anchor]
+    rounding = np.finfo(np.float32).eps * np.sqrt(1 + np.mean(lengths / small.sizes))
+    in_range = 1e-6 < np.abs(small.X).max() < 1e6
+    return np.float32 if in_range and 15 * rounding < accuracy else np.float64
 
 
 def _reshape(factor: Floats, slope: Floats, accuracy: float) -> Floats:
@@ -96,36 +91,3 @@ def _reshape(factor: Floats, slope: Floats, accuracy: float) -> Floats:
     falls, directions = np.linalg.eigh(rest.T @ slope @ rest)
     seeds = rest @ directions[:, falls < 0] * 1e-2 * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
     return np.hstack([axes[:, alive] * np.sqrt(values[alive]), seeds])
-
-
-def _descend(
-    lagrangian: Lagrangian, factor: Floats, slope: Floats, curved: Bools, steps: int, ledger: Ledger
-) -> tuple[Floats, Floats]:
-    """Take L-BFGS steps, keeping their memory while the multipliers are updated."""
-    basis, scale = precondition(lagrangian, factor, slope, curved)
-    at, memory, length = lagrangian.evaluate(factor), Memory(factor.size), 0.3
-    for count in range(steps):
-        if not ledger.allowance(1):
-            break
-        began = clock()
-        if count and count % _UPDATE_EVERY == 0 and count + _SETTLING_STEPS <= steps:
-            lagrangian.multipliers = at.multipliers
-            at = lagrangian.evaluate(factor)
-        if count % _UPDATE_EVERY == 0:
-            gradient = scale * (basis.T @ at.gradient)
-        direction = memory.direction(gradient)
-        fall, move = float(np.vdot(direction, gradient)), basis @ (scale * direction)
-        for _ in range(20 if fall < 0 else 0):
-            new = lagrangian.evaluate(factor + length * move)
-            rise = new.value - at.value - fall * length
-            if rise <= -0.9999 * fall * length:
-                break
-            length *= min(max(-fall * length / (2 * rise), 0.1), 0.5)
-        else:
-            break
-        changed = scale * (basis.T @ new.gradient)
-        memory.add(length * direction, changed - gradient)
-        factor, at, gradient, length = factor + length * move, new, changed, 1.0
-        drift = np.abs(at.multipliers - lagrangian.multipliers).sum() if ledger.options.trace else 0
-        ledger.count(began, [drift], [np.sqrt(np.vdot(gradient, gradient))], np.nan)
-    return factor, at.multipliers

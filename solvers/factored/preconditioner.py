@@ -15,12 +15,13 @@ def precondition(
     The Hessian is 2 * slope, plus a square for each row on the curved part of its hinge. The
     basis makes both diagonal on average over the factor's columns.
     """
-    small, d = lagrangian.small, len(factor)
+    small, X, d = lagrangian.small, lagrangian.X, len(factor)
+    factor = factor.astype(X.dtype)
     chosen = np.flatnonzero(curved)
     stride = max(1, len(chosen) // (1000 + 10 * d))
     anchor, near, far, _ = small.rows.select(chosen[::stride])
-    rates = 4 * stride * lagrangian.rates[chosen[::stride], None]
-    U, V = small.X[anchor] - small.X[far], small.X[anchor] - small.X[near]
+    rates = (4 * stride * lagrangian.rates[chosen[::stride], None]).astype(X.dtype)
+    U, V = X[anchor] - X[far], X[anchor] - X[near]
     UF, VF = U @ factor, V @ factor
 
     spread = np.zeros((d, d))
@@ -29,7 +30,7 @@ def precondition(
         spread += weighted.T @ weighted / max(factor.shape[1], 1)
     spread += np.eye(d) * (0.02 * np.trace(spread) + 1) / d
     basis = scipy.linalg.eigh(slope, spread, check_finite=False)[1]
-    basis /= np.linalg.norm(basis, axis=0)
+    basis = (basis / np.linalg.norm(basis, axis=0)).astype(X.dtype)
 
     UB, VB, stiffness = U @ basis, V @ basis, small.stiffness[:, None]
     hessian = np.square(UB).T @ (rates * np.square(UF)) + np.square(VB).T @ (rates * np.square(VF))

@@ -56,6 +56,14 @@ def test_the_factored_method_alone(name, monkeypatch):
     assert_agree([mr.solve(problem), reference], 1e-4)
 
 
+@pytest.mark.parametrize("name", ["diameter", "lmnn"])
+def test_the_factored_method_passes_single_precision(name, monkeypatch):
+    problem = BUILDERS[name](*bundled("iris"))
+    reference = mr.solve(problem, "ipm", tol=1e-8)
+    monkeypatch.setattr(routing, "InteriorPointMethod", FactoredMethod)
+    assert_agree([mr.solve(problem, tol=1e-8), reference], 1e-8)
+
+
 @pytest.mark.parametrize("name", ["diameter", "lmnn", "transfer"])
 def test_many_features_to_a_tight_tolerance(name):
     problem = BUILDERS[name](*bundled("breast_cancer", 150, 22))

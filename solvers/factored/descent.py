@@ -1,0 +1,71 @@
+"""One cycle of preconditioned L-BFGS steps, during which the multipliers move on."""
+
+import numpy as np
+
+from ...problems.arrays import Bools, Floats
+from ...problems.clock import clock
+from ..ledger import Ledger
+from ..subproblem import Iterate
+from .lagrangian import Evaluation, Lagrangian
+from .lbfgs import Memory
+from .preconditioner import precondition
+
+_UPDATE_EVERY = 20  # Steps between updates of the multipliers
+
+
+def descend(
+    lagrangian: Lagrangian, factor: Floats, slope: Floats, curved: Bools, steps: int, ledger: Ledger
+) -> Iterate:
+    """Return the last factor, and the mix of the steps' multipliers with the least gradient.
+
+    The bound loses what is left of the gradient, and that swings widely from step to step.
+    """
+    basis, scale = precondition(lagrangian, factor, slope, curved)
+    at, memory, length = lagrangian.evaluate(factor), Memory(scale), 0.3
+    least = gradient = scale * (basis.T @ at.gradient)
+    mixed = at.multipliers
+    for count in range(steps):
+        if not ledger.allowance(1):
+            break
+        began = clock()
+        if count and count % _UPDATE_EVERY == 0:
+            lagrangian.multipliers = at.multipliers
+            at = lagrangian.evaluate(factor)
+            gradient = scale * (basis.T @ at.gradient)
+        direction = memory.direction(gradient)
+        move = basis @ (scale * direction)
+        found = _search(lagrangian, factor, move, float(np.vdot(direction, gradient)), length)
+        if found is None:
+            break
+        factor, at, length = found
+        changed = scale * (basis.T @ at.gradient)
+        memory.add(length * direction, changed - gradient)
+        gradient, length, share = changed, 1.0, _shortest_mix(least, changed)
+        least, mixed = least + share * (changed - least), mixed + share * (at.multipliers - mixed)
+        drift = np.abs(at.multipliers - lagrangian.multipliers).sum() if ledger.options.trace else 0
+        ledger.count(began, [drift], [np.sqrt(np.vdot(gradient, gradient))], np.nan)
+    return Iterate(factor, mixed)
+
+
+def _search(
+    lagrangian: Lagrangian, factor: Floats, move: Floats, fall: float, length: float
+) -> tuple[Floats, Evaluation, float] | None:
+    """Shorten a step until it ends less steeply uphill than it began downhill.
+
+    Slopes stay accurate long after rounding has hidden the differences between values.
+    """
+    for _ in range(20 if fall < 0 else 0):
+        moved = factor + length * move
+        at = lagrangian.evaluate(moved)
+        rise = float(np.vdot(at.gradient, move))
+        if rise <= -0.9 * fall:
+            return moved, at, length
+        length *= max(0.1, fall / (fall - rise))
+    return None
+
+
+def _shortest_mix(first: Floats, second: Floats) -> float:
+    """Return the share of `second` in the shortest convex combination of the two."""
+    offset = second - first
+    share = -float(np.vdot(first, offset)) / (float(np.vdot(offset, offset)) or 1.0)
+    return min(max(0.0, share), 1.0)
