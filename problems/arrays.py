@@ -9,3 +9,12 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def sorted_set(*parts: Ints) -> Ints:
+    """Return the distinct values; `np.unique` is far slower on parts that are already sorted."""
+    values = np.concatenate(parts)
+    values.sort(kind="stable")
+    first = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return values[first]

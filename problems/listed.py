@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Bools, Floats, Ints
-from .scan.distances import add_pairs, distances, outer_sum
+from .jit import kernel
+from .scan.distances import distances, outer_sum
+from .scan.pair_ops import add_pair
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,7 @@ class Listed(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Listed"]) -> "Listed":
-        empty = cls(*np.empty((3, 0), np.int64), np.empty(0))  # type: ignore[call-arg]
-        return cls(*(np.concatenate(columns) for columns in zip(empty, *parts, strict=True)))
+        return cls(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
 
     @property
     def pulls(self) -> Bools:
@@ -90,16 +91,34 @@ class Listed(NamedTuple):
 
     def weighted_sum(self, X: Floats, weights: Floats) -> RowSum:
         """Return the sum of the rows on the (n, p) points X, times their (m,) weights."""
-        pulling = np.where(self.pulls, weights, 0.0)
-        pushing = weights - pulling
-        pull, push = np.zeros((2, *X.shape))
-        add_pairs(pull, X, self.anchor, self.near, pulling)
-        add_pairs(push, X, self.anchor, self.near, -pushing)
-        add_pairs(push, X, self.anchor, self.far, pushing)
+        pull, push = np.zeros(X.shape), np.zeros(X.shape)
+        pulled, pushed, *totals = _gather(self, X, weights, pull, push)
+        nothing = np.zeros((X.shape[1],) * 2)
         return RowSum(
-            outer_sum(X, pull),
-            outer_sum(X, push),
-            float(self.offset @ pulling),
-            float(self.offset @ pushing),
-            float(weights.sum()),
+            outer_sum(X, pull) if pulled else nothing,
+            outer_sum(X, push) if pushed else nothing,
+            *totals,
         )
+
+
+@kernel
+def _gather(
+    rows: Listed, X: Floats, weights: Floats, pull: Floats, push: Floats
+) -> tuple[int, int, float, float, float]:
+    """Add each row to one kind of forces; return the kinds' counts and offsets, and the mass."""
+    anchor, near, far, offset = rows
+    pulled, pushed, pull_offset, push_offset, mass = 0, 0, 0.0, 0.0, 0.0
+    for k in range(len(anchor)):
+        weight = weights[k]
+        if weight == 0.0:
+            continue
+        mass += weight
+        if far[k] == anchor[k]:
+            add_pair(pull, X, anchor[k], near[k], weight)
+            pulled, pull_offset = pulled + 1, pull_offset + weight * offset[k]
+            continue
+        if near[k] != anchor[k]:
+            add_pair(push, X, anchor[k], near[k], -weight)
+        add_pair(push, X, anchor[k], far[k], weight)
+        pushed, push_offset = pushed + 1, push_offset + weight * offset[k]
+    return pulled, pushed, pull_offset, push_offset, mass

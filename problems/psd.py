@@ -23,6 +23,11 @@ def diagonal_factor(diagonal: Floats) -> Floats:
     return np.diag(np.sqrt(np.maximum(diagonal, 0)))[:, diagonal > 0]
 
 
+def feasible_factor(matrix: Floats, diagonal: bool) -> Floats:
+    """Factor the nearest PSD matrix, or the nearest that is also diagonal."""
+    return diagonal_factor(np.diag(matrix)) if diagonal else positive_factor(matrix)
+
+
 def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
     """Factor a nearly PSD matrix whose rows may be on very different scales.
 

@@ -125,12 +125,16 @@ class ImplicitRows(RowSet):
     labels: Ints
     margin: float
     _classes: ClassOrder
+    _first: Ints  # Position i pairs with first[i] <= j < stop[i]
+    _stop: Ints
     _starts: Ints  # (n + 1,), by position
 
-    def __init__(self, y: Any, margin: float):
+    def __init__(self, y: Any, margin: float, relation: Relation):
         labels = checks.as_labels(y, min_classes=1)[1]
         margin = checks.as_number(margin, "margin")
         self._set(labels=labels, margin=margin, _classes=ClassOrder.of(labels))
+        first, stop = _partner_range(self._classes, relation)
+        self._set(_first=first, _stop=stop)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -140,7 +144,7 @@ class ImplicitRows(RowSet):
 
     def _locate(self, indices: Ints) -> tuple[Ints, Ints]:
         """Return the position that owns each row, and the row's place in that run."""
-        owner = np.searchsorted(self._starts, indices, side="right") - 1
+        owner = self._starts.searchsorted(indices, side="right") - 1
         return owner, indices - self._starts[owner]
 
     def _check_size(self, n_rows: int) -> None:
@@ -169,24 +173,21 @@ class AllPairs(ImplicitRows):
 
     def __init__(self, y: ArrayLike, relation: Relation, *, similar: bool, margin: float):
         checks.check_choice(relation, "relation", ("between", "within", "all"))
-        super().__init__(y, margin)
+        super().__init__(y, margin, relation)
         self._set(relation=relation, similar=checks.as_flag(similar, "similar"))
-        first, stop = self._columns()
-        self._number(stop - first)
-
-    def _columns(self) -> tuple[Ints, Ints]:
-        return partner_range(self._classes, self.relation)
+        self._number(self._stop - self._first)
 
     def take(self, indices: Ints) -> Listed:
         owner, place = self._locate(indices)
-        order = self._classes.order
-        partner = order[self._columns()[0][owner] + place]
-        return Listed.of_pairs(order[owner], partner, self.margin, self.similar)
+        anchor, partner = (self._classes.order[k] for k in (owner, self._first[owner] + place))
+        if self.similar:
+            return Listed(anchor, partner, anchor.copy(), np.full(len(anchor), -self.margin))
+        return Listed(anchor, anchor.copy(), partner, np.full(len(anchor), self.margin))
 
     def _index_of(self, first: Ints, second: Ints) -> Ints:
         i, j = self._classes.position[first], self._classes.position[second]
         owner = np.minimum(i, j)
-        return self._starts[owner] + np.maximum(i, j) - self._columns()[0][owner]
+        return self._starts[owner] + np.maximum(i, j) - self._first[owner]
 
     def _scatter(self, X: Floats) -> Floats:
         """Return the mean of (x_i - x_j)(x_i - x_j)' over the pairs, as R with mean R'R."""
@@ -208,7 +209,7 @@ class AllPairs(ImplicitRows):
         return root / np.sqrt(max(len(self), 1))
 
 
-def partner_range(classes: ClassOrder, relation: Relation) -> tuple[Ints, Ints]:
+def _partner_range(classes: ClassOrder, relation: Relation) -> tuple[Ints, Ints]:
     """Return, by position, the half-open range of the later positions that it pairs with."""
     n = len(classes.order)
     first = classes.class_stop if relation == "between" else np.arange(1, n + 1)
@@ -232,7 +233,7 @@ class Impostors(ImplicitRows):
     targets: Ints
 
     def __init__(self, y: ArrayLike, targets: ArrayLike, *, margin: float = 1.0):
-        super().__init__(y, margin)
+        super().__init__(y, margin, "between")
         targets = checks.as_indices(targets, "targets", None, lowest=-1)
         _check_targets(targets, self.labels)
         present_first = np.argsort(targets < 0, axis=1, kind="stable")

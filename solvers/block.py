@@ -10,16 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..problems.arrays import Floats, Ints
+from ..problems.arrays import Floats, Ints, sorted_set
 from ..problems.listed import RowSum
-from ..problems.point_slacks import optimal_slacks
 from ..problems.rows import ImplicitRows
 from ..problems.scan.embedding import Embedding
-from ..problems.scan.hinge import measure
-from ..problems.scan.sampling import inverse_chances
-from ..problems.scan.workers import Workers
+from ..problems.scan.nearness import measure
+from ..problems.scan.sampling import Sampling, inverse_chances
 from ..problems.survey import Survey
-from ..problems.terms import Hinge, Largest, Loss, PointSlack, caps
+from ..problems.terms import Largest, PointSlack, caps
 from .certificate import admissible, term_sum
 from .dual import Multipliers
 from .presolve import Frame
@@ -35,19 +33,27 @@ class Point(NamedTuple):
     stride: int  # Above 1, the objective and the folded sums are estimates
 
 
+class Kept(NamedTuple):
+    """What one solve of a term's rows hands to the next."""
+
+    indices: Ints  # To be listed again, whatever the scan picks
+    known: Multipliers  # The start of whichever of these rows are listed
+
+
 class Block:
     """A term's surveyed rows, together with those kept from earlier rounds."""
 
-    def __init__(self, frame: Frame, point: Point, place: int, kept: Multipliers | None):
+    def __init__(self, frame: Frame, point: Point, place: int, kept: Kept | None):
         self.frame, self.place, self.term = frame, place, frame.problem._losses[place]
         found = point.surveys[place]
-        indices = found.indices if kept is None else merged(found.indices, kept.indices)
+        indices = found.indices if kept is None else sorted_set(found.indices, kept.indices)
         rows = self.term.rows.take(indices)
         if frame.islands is not None:
             indices, rows = indices[frame.inside(rows)], rows.select(frame.inside(rows))
         self.indices, self.rows, self.level = indices, rows, found.level
         self.caps = caps(self.term, indices)
-        residuals, nearness, self.sizes = measure(rows, point.at, found.level)
+        measures = measure(rows, point.at, found.level, found.sampling)
+        residuals, self.sizes, self.reach, nearness, standing = measures
         self._at, self._afar = point.at, nearness > 1
 
         self.folds = found.violated is not None
@@ -55,18 +61,19 @@ class Block:
         self.at_cap, self.counts = np.zeros(len(indices)), np.ones(len(indices))
         if found.violated is not None:
             self.folded, self.at_cap = frame.restrict(found.violated), self.caps * (residuals > 0)
-            nearness -= found.sampling.favour * (residuals > 0)
-            self.counts = inverse_chances(nearness, found.cutoff, found.sampling.half_life)
+            self.counts = inverse_chances(standing, found.cutoff, found.sampling.half_life)
         elif isinstance(self.term, Largest):
-            self.sizes = np.maximum(self.sizes, residuals)
+            self.reach = self.sizes = np.maximum(self.sizes, residuals)
 
         # The latest valid multipliers, which are also the next solve's start.
         self.multipliers = self.at_cap.copy()
         self._was_kept = np.zeros(len(indices), bool)
         if kept is not None:
-            _, here, there = np.intersect1d(indices, kept.indices, True, return_indices=True)
-            self.counts[here], self._was_kept[here] = 1.0, True
-            self.multipliers[here] = np.minimum(kept.values[there], self.caps[here])
+            self._was_kept[_shared(indices, kept.indices)[0]] = True
+            self.counts[self._was_kept] = 1.0
+            here, there = _shared(indices, kept.known.indices)
+            known = np.minimum(kept.known.values[there], self.caps[here])
+            self.multipliers[here] = np.where(self.counts[here] == 1, known, self.at_cap[here])
         if self.folds and isinstance(self.term.rows, ImplicitRows):
             self.counts *= point.stride
         self.unlisted = self.folded
@@ -122,7 +129,7 @@ class Block:
         )
         return new.surveys[self.place].loss - self.term.weight * float(slacks.sum())
 
-    def worth_keeping(self, rejected: Point | None, *, everything: bool) -> Multipliers:
+    def worth_keeping(self, rejected: Point | None, *, everything: bool) -> Kept:
         """Return the rows that have shaped a solution, and those that spoiled a rejected step.
 
         A scan finds the rows near a hinge's kink again. It does not find a maximum's, or those
@@ -135,42 +142,27 @@ class Block:
             keep |= self._was_kept & self._afar
         else:
             keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
-        if rejected is None:
-            return Multipliers(self.indices[keep], values[keep])
-        spoilers = rejected.surveys[self.place].indices
-        rows = self.term.rows.take(spoilers)
+        indices = self.indices[keep]
+        if rejected is not None:
+            indices = sorted_set(indices, self._spoilers(rejected))
+        return Kept(indices, Multipliers(self.indices, values))
+
+    def _spoilers(self, rejected: Point) -> Ints:
+        """Return the rows that made a step worse than predicted, and that a scan may not list."""
+        found, Z = rejected.surveys[self.place].indices, rejected.at.Z
         if self.folds:
-            residuals, nearness, _ = measure(rows, self._at, self.level)
-            crossed = rows.residuals(rejected.at.Z, self.level) > 0
-            spoilers = spoilers[crossed & (residuals < 0) & (nearness > 1)]
-        elif isinstance(self.term, Largest) and not self.term.per_anchor:
-            listed = self.rows.residuals(rejected.at.Z).max(initial=0.0)
-            spoilers = spoilers[rows.residuals(rejected.at.Z) > listed]
-        indices = merged(self.indices[keep], spoilers)
-        kept = np.zeros(len(indices))
-        kept[np.searchsorted(indices, self.indices[keep])] = values[keep]
-        return Multipliers(indices, kept)
+            rows = self.term.rows.take(found)
+            before = measure(rows, self._at, self.level, Sampling())
+            crossed = (rows.residuals(Z, self.level) > 0) & (before.residuals < 0)
+            return found[crossed & (before.nearness > 1)]
+        if isinstance(self.term, Largest) and not self.term.per_anchor:
+            listed = self.rows.residuals(Z).max(initial=0.0)
+            return found[self.term.rows.take(found).residuals(Z) > listed]
+        return found
 
 
-def merged(first: Ints, second: Ints) -> Ints:
-    """Return the union of two sorted sets; `np.union1d` does not use their order."""
-    both = np.sort(np.concatenate([first, second]), kind="stable")
-    return both[np.diff(both, prepend=-1) > 0]
-
-
-def subgradient(term: Loss, at: Embedding, found: Survey) -> Multipliers:
-    """Return multipliers under which a term's rows add up to its loss at a surveyed point."""
-    if isinstance(term, PointSlack):
-        slacks = optimal_slacks(term, at.Z, Workers())
-        return Multipliers(term.rows._index_of(*slacks.pairs.T), slacks.multipliers)
-    rows = term.rows.take(found.indices)
-    residuals = rows.residuals(at.Z)
-    if isinstance(term, Hinge):
-        return Multipliers(found.indices[:0], residuals[:0], 0.0)
-    if found.violated is not None:
-        # Rows tied with the level are folded too, and then all are scaled into the budget.
-        return Multipliers(found.indices[:0], residuals[:0], found.level * (1 - 1e-12))
-    groups = rows.anchor * term.per_anchor
-    order = np.lexsort((-residuals, groups))
-    leaders = order[np.diff(groups[order], prepend=-1) > 0]
-    return Multipliers(found.indices[leaders], np.where(residuals[leaders] > 0, term.weight, 0.0))
+def _shared(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Return the places in two sorted sets of the members that they share."""
+    places = first.searchsorted(second)
+    there = (np.concatenate([first, [-1]])[places] == second).nonzero()[0]
+    return places[there], there

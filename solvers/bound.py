@@ -56,8 +56,8 @@ def push_ratio(push: Floats, pull: Floats, diagonal: bool) -> float:
 def _repaired(cost: Floats, total: RowSum, diagonal: bool) -> float:
     """Without a penalty the bound needs pull - push PSD: shrink the pushing rows until it is."""
     pull = cost + total.pull
-    sizes = np.abs(np.diag(pull)) + np.abs(np.diag(total.push))
-    push = total.push + np.diag(_ROUNDING * len(pull) * sizes)
+    push = total.push.copy()
+    push.flat[:: len(push) + 1] += _ROUNDING * len(pull) * (abs(pull) + abs(push)).diagonal()
     ratio = push_ratio(push, pull, diagonal)
     if ratio == np.inf and not diagonal and np.linalg.eigvalsh(pull - push)[0] >= 0:
         ratio = 1.0

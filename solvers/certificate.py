@@ -100,7 +100,7 @@ def dual_bound(frame: Frame, dual: Dual, workers: Workers) -> float:
 
 def admissible(term: Loss, rows: Listed, values: Floats, limits: Floats) -> Floats:
     """Clip multipliers into their box, and scale them into each point's budget."""
-    values = np.clip(values, 0, limits)
+    values = np.minimum(np.maximum(values, 0), limits)
     if isinstance(term, PointSlack):
         return share_budgets(values, rows.anchor, rows.far, term._budgets)
     if isinstance(term, Largest) and term.per_anchor:

@@ -123,6 +123,7 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
                 raise
             raise Interrupted(ledger.result(Status.STOPPED, "it was interrupted")) from None
         finally:
+            ledger.workers.close()
             ledger.log.close()
         result = ledger.result(*ending)
     ledger.log.close(result.message)

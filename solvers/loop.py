@@ -10,10 +10,11 @@ from ..problems.psd import blend
 from ..problems.rows import ImplicitRows
 from ..problems.scan.cluster import Cluster
 from ..problems.survey import Survey, survey
-from .block import Point, subgradient
+from .block import Point
 from .bound import lower_bound
 from .certificate import dual_bound
-from .dual import Dual, Multipliers
+from .constants import dual_of_constants
+from .dual import Dual
 from .ledger import Ledger, Stop
 from .normal_matrix import variable_count
 from .pace import Pace
@@ -71,11 +72,12 @@ class Loop:
         """Solve one small problem and look at where it leads; return its number of rows."""
         ledger, pace = self.ledger, self.pace
         gap = ledger.certificate.gap if self.working_set else 0.0
+        cutoff = min(found.cutoff for found in self.point.surveys.values())
+        damping, accuracy = pace.plan(gap, cutoff, self.inner)
         with ledger.timing("setup"):
-            chosen = WorkingSet(self.frame, self.point, self.kept, pace.damping(gap))
+            chosen = WorkingSet(self.frame, self.point, self.kept, damping)
             self._require_memory(len(chosen), len(chosen.small.point_budgets))
         with ledger.timing("solve"):
-            accuracy = pace.accuracy(gap, self.inner)
             found = self._minimise(chosen, accuracy)
             found, predicted, step = chosen.small.assess(chosen.start, found, accuracy)
         with ledger.timing("certify"):
@@ -104,12 +106,16 @@ class Loop:
         )
         for place, block in blocks.items():
             violated = int(np.count_nonzero(block.at_cap))
-            pace.rebalance(place, len(block.at_cap) - violated, violated)
+            pace.quota.rebalance(place, len(block.at_cap) - violated, violated)
         new, share = self._visit(factor), 1.0
+        if ledger.solved:
+            return
+        actual = (self.point.objective - new.objective) / chosen.scale
         if new.stride == self.point.stride:
             missed = sum(block.missed(new) for block in blocks.values())
-            actual = self.point.objective - new.objective
-            share = pace.review(predicted, actual / chosen.scale, missed / chosen.scale)
+            share = pace.review(predicted, actual, missed / chosen.scale, self.inner)
+        else:
+            pace.review_thinning(predicted - actual)
         self.kept = {
             place: block.worth_keeping(new if share < 1 else None, everything=pace.struggling)
             for place, block in blocks.items()
@@ -151,18 +157,11 @@ class Loop:
         ):
             dual = warm.dual
         elif self.frame.size == 0:
-            dual = self._dual_of_constants()
+            dual = dual_of_constants(self.frame, self.point)
         elif not self.trivial:
             return
         with ledger.timing("certify"):
             ledger.offer_bound(dual_bound(self.frame, dual, ledger.workers), dual)
-
-    def _dual_of_constants(self) -> Dual:
-        """With no direction to learn, every residual is a constant: weight the rows above 0."""
-        entries: list[Multipliers | None] = [None] * len(self.frame.problem.terms)
-        for place, term in self.frame.problem._losses.items():
-            entries[place] = subgradient(term, self.point.at, self.point.surveys[place])
-        return Dual(tuple(entries), np.zeros((0, self.frame.problem.X.shape[1])))
 
     def _why_stuck(self) -> str:
         if self.frame.doubt >= self.ledger.options.tol / 10 and self.frame.doubt > 1e-12:

@@ -1,5 +1,6 @@
 """A small problem in vector form, and the linear system that ADMM and interior point solve."""
 
+import math
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -7,14 +8,14 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..problems.arrays import Floats, Ints
-from ..problems.jit import summing_kernel
+from ..problems.jit import kernel, summing_kernel
 from ..problems.scan.workers import Workers
 from .dense import add_gram, factor_lower
 from .subproblem import Subproblem
 
 _CHUNK_ENTRIES = 2**14
 _LEAST_CHUNK = 200
-_WORK_PER_TASK = 2**25
+_WORK_PER_TASK = 2**26
 # Threads each fill a copy of the system, which pays only while it is small.
 _LARGEST_COPIED = 400
 _BLOCK = 1024
@@ -59,13 +60,14 @@ class NormalMatrix:
 
     def __init__(self, small: Subproblem, workers: Workers):
         self._workers, self.packing = workers, packing(small.size, small.diagonal)
-        anchors = small.X[small.rows.anchor]
-        near, far = (np.array((anchors - small.X[k]).T, order="C") for k in small.rows[1:3])
+        near, far = (_differences(small.X, small.rows.anchor, k) for k in small.rows[1:3])
         self._rows, self._ends = _Rows(near, far, small.starts, self.packing), small.ends
         entries, m = len(self.packing.row), len(small.caps)
         self._size = entries + len(small.point_budgets)
         self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
-        step = self._width * max(_WORK_PER_TASK // (self._width * entries**2), 1)
+        # A power of two of equal tasks keeps a few threads evenly busy.
+        tasks = 1 << (m * entries * (entries + 100) // _WORK_PER_TASK).bit_length()
+        step = self._width * math.ceil(m / (self._width * tasks))
         self._spans = [(first, min(first + step, m)) for first in range(0, m, step)]
 
     @staticmethod
@@ -119,6 +121,15 @@ class NormalMatrix:
                 block = matrix[below, here] - matrix[below, :k] @ matrix[here, :k].T
                 matrix[below, here] = solve_triangular(corner, block.T, lower=True).T
         return True
+
+
+@kernel
+def _differences(X: Floats, first: Ints, second: Ints) -> Floats:
+    vectors = np.empty((X.shape[1], len(first)))
+    for k in range(len(first)):
+        for f in range(X.shape[1]):
+            vectors[f, k] = X[first[k], f] - X[second[k], f]
+    return vectors
 
 
 @summing_kernel

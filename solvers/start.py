@@ -5,17 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems.arrays import Floats
-from ..problems.psd import diagonal_factor, positive_factor
+from ..problems.psd import diagonal_factor, feasible_factor, positive_factor
 from ..problems.scan.distances import distances
 from ..problems.terms import Hinge, Largest, Loss, caps, folds
+from .block import Kept
 from .certificate import distinct
 from .dual import Dual, Multipliers
+from .forecast import WARM_DISTANCE, Forecast
 from .ledger import Ledger
 from .presolve import Frame
 from .result import Result
 
-_LEAST_PILOT, _MOST_PILOT = 600, 200_000
-_WARM_DISTANCE = 0.03
+_LEAST_PILOT, _MOST_PILOT = 600, 60_000
 
 
 class _Line(NamedTuple):
@@ -30,7 +31,8 @@ class _Line(NamedTuple):
         excess = np.maximum(self.offset + multiple * self.slope, 0)
         if isinstance(self.term, Largest) and not self.term.per_anchor:
             count = max(1, round(self.term.tail * len(excess)))
-            return self.term.weight * float(np.partition(excess, -count)[-count:].mean())
+            excess.partition(-count)
+            return self.term.weight * float(excess[-count:].sum()) / count
         return float(self.weights @ excess)
 
 
@@ -38,7 +40,7 @@ class Start(NamedTuple):
     """A (size, r) factor, rows known to matter, and a guess at the relative distance to go."""
 
     factor: Floats
-    kept: dict[int, Multipliers]
+    kept: dict[int, Kept]
     distance: float
 
 
@@ -66,17 +68,17 @@ def starting_point(frame: Frame, ledger: Ledger) -> Start:
         kept = _active_rows(frame, warm.dual)
     if not factor.any():  # At M = 0 no row is near its kink, which says nothing of the way to go.
         return Start(_cold_start(frame), kept, 1.0)
-    return Start(factor, kept, _WARM_DISTANCE)
+    return Start(factor, kept, warm.distance if isinstance(warm, Forecast) else WARM_DISTANCE)
 
 
-def _active_rows(frame: Frame, dual: Dual) -> dict[int, Multipliers]:
-    """Return the rows of a dual that a scan near its kinks would not find again."""
+def _active_rows(frame: Frame, dual: Dual) -> dict[int, Kept]:
+    """Return a dual's multipliers, and the rows that a scan near its kinks would not find again."""
     kept = {}
     for place, term in frame.problem._losses.items():
-        if (given := dual.terms[place]) is not None and not folds(term):
+        if (given := dual.terms[place]) is not None:
             indices, values = distinct(given, len(term.rows))
-            active = values > 1e-4 * values.max(initial=0.0)
-            kept[place] = Multipliers(indices[active], values[active])
+            active = (values > 1e-4 * values.max(initial=0.0)) & (not folds(term))
+            kept[place] = Kept(indices[active], Multipliers(indices, np.maximum(values, 0)))
     return kept
 
 
@@ -85,11 +87,7 @@ def _unconstrained(frame: Frame) -> Floats:
     weight, prior, _ = frame.penalty
     if not weight:
         return np.zeros((frame.size, 0))
-    return _factor(frame, prior - frame.cost / (2 * weight))
-
-
-def _factor(frame: Frame, metric: Floats) -> Floats:
-    return diagonal_factor(np.diag(metric)) if frame.problem.diagonal else positive_factor(metric)
+    return feasible_factor(prior - frame.cost / (2 * weight), frame.problem.diagonal)
 
 
 def _cold_start(frame: Frame) -> Floats:
@@ -98,7 +96,7 @@ def _cold_start(frame: Frame) -> Floats:
     pilots = []
     for term in frame.problem._losses.values():
         total = len(term.rows)
-        count = int(np.clip(total // 400, _LEAST_PILOT, _MOST_PILOT))
+        count = min(max(total // 400, _LEAST_PILOT), _MOST_PILOT)
         indices = np.sort(rng.integers(total, size=count)) if count < total else np.arange(total)
         rows = term.rows.take(indices)
         if isinstance(term, Hinge):
@@ -125,7 +123,7 @@ def _shapes(frame: Frame) -> list[Floats]:
     problem, shapes = frame.problem, [np.eye(frame.size)]
     weight, prior, _ = frame.penalty
     if weight and prior.any():
-        shapes.append(_factor(frame, prior))
+        shapes.append(feasible_factor(prior, problem.diagonal))
     elif not weight and problem._cost_root.size and not problem.diagonal:
         # Targets are usually near in the caller's own metric, which whitening may spoil.
         shapes.append(positive_factor(_gram(frame.pull_back(np.eye(problem.X.shape[1])))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..problems.arrays import Bools, Floats, Ints
 from ..problems.listed import Listed
-from ..problems.psd import diagonal_factor, positive_factor
+from ..problems.psd import feasible_factor
 from .bound import least_penalised, push_ratio
 from .certificate import share_budgets
 from .ledger import Ledger
@@ -39,6 +39,7 @@ class Subproblem:
     caps: Floats  # (m,)
     typical: Floats  # (m,): the size of each multiplier when it is neither 0 nor at its cap
     sizes: Floats  # (m,): the size of the distances in each row
+    reach: Floats  # (m,): how far a step of length 1 may move each residual
     starts: Ints  # (runs + 1,)
     budgets: Floats  # (runs,)
     ends: Ints  # (shared rows, 2)
@@ -64,13 +65,28 @@ class Subproblem:
         return Geometry(self.X, *self.rows[:3], self.diagonal)
 
     @cached_property
+    def lengths(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
+    @cached_property
     def run_of(self) -> Ints:
-        return np.repeat(np.arange(len(self.budgets)), np.diff(self.starts))
+        return np.arange(len(self.budgets)).repeat(self.lengths)
 
     @cached_property
     def maximal(self) -> Bools:
         """Whether each row belongs to a maximum, whose budget binds before any cap."""
         return self.caps >= self.budgets[self.run_of]
+
+    @cached_property
+    def grouped(self) -> Bools:
+        """Whether each run shares a slack."""
+        return np.isfinite(self.budgets)
+
+    @cached_property
+    def _tails(self) -> Ints:
+        """The runs that share a slack, and in which some cap binds first."""
+        capped = np.bincount(self.run_of, ~self.maximal, len(self.budgets))
+        return (self.grouped * capped).nonzero()[0]
 
     def residuals(self, metric: Floats) -> Floats:
         """Return r_k(M) = offset_k - <A_k, M> for each row."""
@@ -87,8 +103,9 @@ class Subproblem:
     def loss(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> float:
         """Return the rows' and the slacks' cost, at these slacks."""
         excess = self.excess(residuals, levels, point_slacks)
-        grouped = np.isfinite(self.budgets)
-        slacks = self.budgets[grouped] @ levels[grouped] + self.point_budgets @ point_slacks
+        slacks = (
+            self.budgets[self.grouped] @ levels[self.grouped] + self.point_budgets @ point_slacks
+        )
         return float(self.caps @ np.maximum(excess, 0) + slacks)
 
     def excess(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> Floats:
@@ -103,7 +120,7 @@ class Subproblem:
     ) -> tuple[Iterate, float, float]:
         """Drop a solution's negligible directions; return it, the decrease, and the step's length.
 
-        The length is the mean change of the residuals, relative to the rows' sizes.
+        The length is the mean change of the residuals, relative to the rows' reach.
         """
         value, residuals = self.value(found)
         factor = found.factor
@@ -120,8 +137,8 @@ class Subproblem:
             if (lean := self.value(trimmed))[0] <= value + accuracy / 2:
                 found, (value, residuals) = trimmed, lean
         before, start_residuals = self.value(Iterate(start.factor, found.multipliers))
-        moves = np.minimum(np.abs(residuals - start_residuals) / self.sizes, 1)
-        return found, before - value, float(moves.mean()) if len(moves) else 1.0
+        moves = np.minimum(np.abs(residuals - start_residuals) / self.reach, 1)
+        return found, before - value, float(moves.sum()) / len(moves) if len(moves) else 1.0
 
     def value(self, at: Iterate) -> tuple[float, Floats]:
         """Return the objective and the residuals; with point slacks, the Lagrangian's value."""
@@ -136,11 +153,9 @@ class Subproblem:
     def levels(self, residuals: Floats) -> Floats:
         """Return the best slack of each run: the residual at which its budget runs out."""
         levels = np.zeros(len(self.budgets))
-        firsts, grouped = self.starts[:-1], np.isfinite(self.budgets)
-        if not grouped.any():
-            return levels
-        levels[grouped] = np.maximum.reduceat(residuals, firsts)[grouped]
-        for run in np.flatnonzero(grouped & ~np.logical_and.reduceat(self.maximal, firsts)):
+        if len(levels):
+            levels = np.where(self.grouped, np.maximum.reduceat(residuals, self.starts[:-1]), 0.0)
+        for run in self._tails:
             rows = slice(self.starts[run], self.starts[run + 1])
             falling = np.argsort(-residuals[rows])
             last = np.searchsorted(np.cumsum(self.caps[rows][falling]), self.budgets[run])
@@ -174,6 +189,7 @@ class Subproblem:
             caps=self.caps[keep],
             typical=self.typical[keep],
             sizes=self.sizes[keep],
+            reach=self.reach[keep],
             starts=np.cumsum(np.append(0, lengths)),
             budgets=np.maximum(budgets, 0),
             cost=self.cost - add_rows(self.geometry, fixed),
@@ -189,7 +205,7 @@ class Subproblem:
 
     def factor_of(self, metric: Floats) -> Floats:
         """Factor the nearest feasible matrix."""
-        return diagonal_factor(np.diag(metric)) if self.diagonal else positive_factor(metric)
+        return feasible_factor(metric, self.diagonal)
 
     def floor(
         self, metric: Floats, residuals: Floats, multipliers: Floats, accuracy: float
@@ -217,7 +233,7 @@ def used_points(X: Floats, rows: Listed) -> tuple[Floats, Listed]:
     """Return the points that the rows use, and the rows numbered by them."""
     used = np.zeros(len(X), bool)
     used[0] = used[rows.anchor] = used[rows.near] = used[rows.far] = True
-    local = np.cumsum(used) - 1
+    local = used.cumsum() - 1
     return X[used], Listed(local[rows.anchor], local[rows.near], local[rows.far], rows.offset)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..problems.arrays import Floats, Ints
 from ..problems.listed import Listed, RowSum
 from ..problems.terms import PointSlack
-from .block import Block, Point
+from .block import Block, Kept, Point
 from .dual import Dual, Multipliers
 from .presolve import Frame
 from .subproblem import Iterate, Subproblem, used_points
@@ -14,7 +14,7 @@ from .subproblem import Iterate, Subproblem, used_points
 class WorkingSet:
     """The small problem around one scanned point, damped to stay where its rows describe it."""
 
-    def __init__(self, frame: Frame, point: Point, kept: dict[int, Multipliers], damping: float):
+    def __init__(self, frame: Frame, point: Point, kept: dict[int, Kept], damping: float):
         self.frame, self.point = frame, point
         self.scale = max(point.objective, 1e-9 * frame.problem._objective_at_zero)
         losses = frame.problem._losses
@@ -48,6 +48,7 @@ class WorkingSet:
             caps=self._gather([block.caps * block.counts for block in blocks]) / self.scale,
             typical=typical,
             sizes=sizes,
+            reach=np.maximum(sizes, self._gather([block.reach for block in blocks])),
             starts=np.cumsum(np.concatenate([[0], *lengths])),
             budgets=budgets / self.scale,
             ends=ends,

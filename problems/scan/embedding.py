@@ -7,6 +7,8 @@ import numpy as np
 from ..arrays import Floats
 from .distances import embed
 
+_USUAL_LENGTH = 10.0  # Times the median
+
 
 class Embedding:
     """Points X of shape (n, p), a factor of shape (p, r), and their product Z."""
@@ -22,3 +24,13 @@ class Embedding:
         probes = self.Z[:: max(1, len(self.Z) // 15)]
         norms = np.sort(np.square(probes - probes[0]).sum(axis=1))
         return 1e-9 * float(norms[len(norms) // 2] or norms[-1]) + 1e-200
+
+    @cached_property
+    def remoteness(self) -> Floats:
+        """Each point's squared length, over the most that is usual.
+
+        Where M is all but singular an outlier can lie in the crowd, and a short step moves it far.
+        """
+        lengths = np.einsum("if,if->i", self.X, self.X)
+        probes = np.sort(lengths[:: max(1, len(lengths) // 31)])
+        return np.minimum(lengths / (_USUAL_LENGTH * probes[len(probes) // 2] or np.inf), 1e6)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..listed import Listed, RowSum
+from ..listed import RowSum
 from ..rows import AllPairs, ExplicitRows, ImplicitRows, Impostors, RowSet
-from .distances import add_pairs, distances, outer_sum
+from .distances import add_pairs, outer_sum
 from .embedding import Embedding
+from .nearness import measure
 from .sampling import Reservoir, Sampling, keys_of
 from .tiles import TileScanner, spans
 from .workers import Workers
@@ -34,28 +35,17 @@ def scan(
     """Pass once over a row set, in memory that does not grow with an implicit set's size."""
     reservoir = Reservoir(sampling)
     if isinstance(rows, ExplicitRows):
-        residuals, nearness, _ = measure(rows._listed, at, level)
-        active = np.where(residuals > 0, weights, 0.0)
-        loss, violated = float(active @ residuals), rows._listed.weighted_sum(at.X, active)
+        measures = measure(rows._listed, at, level, sampling)
+        active = np.where(measures.residuals > 0, weights, 0.0)
+        loss, violated = float(active @ measures.residuals), rows._listed.weighted_sum(at.X, active)
         indices = np.flatnonzero(np.broadcast_to(weights, len(rows)))
-        reservoir.add(
-            keys_of((nearness - sampling.favour * (residuals > 0))[indices], indices, sampling),
-            indices,
-        )
+        reservoir.add(keys_of(measures.standing[indices], indices, sampling), indices)
     else:
         assert isinstance(rows, ImplicitRows)
         loss, violated = _scan_tiles(rows, at, level, sampling, reservoir, workers)
         weight = float(weights) * sampling.stride
         loss, violated = weight * loss, violated * weight
     return Scan(loss, violated, reservoir.indices(), reservoir.cutoff)
-
-
-def measure(rows: Listed, at: Embedding, level: float) -> tuple[Floats, Floats, Floats]:
-    """Return the rows' excess over `level`, their nearness to that kink, and its unit."""
-    kinks = rows.kinks(at.Z, level)
-    residuals = kinks - distances(at.Z, rows.anchor, rows.far)
-    size = np.maximum(np.where(rows.pulls, level - rows.offset, kinks), 0) + at.floor
-    return residuals, np.abs(residuals) / size, size
 
 
 def _scan_tiles(

@@ -16,8 +16,9 @@ LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
-def _vector_at(builder: Any, data: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer())
+def _load(builder: Any, array: Any, line: Any) -> Any:
+    start = builder.gep(array.data, [builder.mul(line, line.type(LANES))])
+    return builder.load(builder.bitcast(start, _VECTOR.as_pointer()), align=4)
 
 
 def broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
@@ -27,42 +28,76 @@ def broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
+def _products(builder: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
+    """Emit panels[panel, 0] + anchors[row, 0] + anchors[row, 1:] @ panels[panel, 1:]."""
+    width = builder.extract_value(anchors.shape, 1)
+
+    def operands(feature: Any) -> tuple[Any, Any]:
+        line = builder.add(builder.mul(panel, width), feature)
+        entry = builder.gep(anchors.data, [builder.add(builder.mul(row, width), feature)])
+        return _load(builder, panels, line), broadcast(builder, builder.load(entry))
+
+    total = cgutils.alloca_once_value(builder, builder.fadd(*operands(width.type(0))))
+    with cgutils.for_range(builder, width, start=width.type(1)) as loop:
+        product = builder.fmul(*operands(loop.index), flags=["contract"])
+        builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+    return builder.load(total)
+
+
+def _below(builder: Any, values: Any, limits: Any) -> Any:
+    return builder.bitcast(builder.fcmp_ordered("<=", values, limits), ir.IntType(LANES))
+
+
+def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    return [
+        context.make_array(kind)(context, builder, value)
+        if isinstance(kind, types.Array)
+        else value
+        for kind, value in zip(signature.args, args, strict=True)
+    ]
+
+
 @emitted
-def panel_products(_: Any, out: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
-    """Set out = panels[panel, 0] + anchors[row, 0] + anchors[row, 1:] @ panels[panel, 1:]."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        out, panels, anchors = (
-            context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 1, 3)
-        )
-        width = builder.extract_value(anchors.shape, 1)
-
-        def operands(feature: Any) -> tuple[Any, Any]:
-            line = builder.add(builder.mul(args[2], width), feature)
-            lanes = _vector_at(builder, panels.data, builder.mul(line, width.type(LANES)))
-            entry = builder.gep(anchors.data, [builder.add(builder.mul(args[4], width), feature)])
-            return builder.load(lanes, align=4), broadcast(builder, builder.load(entry))
-
-        total = cgutils.alloca_once_value(builder, builder.fadd(*operands(width.type(0))))
-        with cgutils.for_range(builder, width, start=width.type(1)) as loop:
-            product = builder.fmul(*operands(loop.index), flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        builder.store(builder.load(total), _vector_at(builder, out.data, width.type(0)), align=4)
-
-    return types.void(out, panels, types.intp, anchors, types.intp), generate
-
-
-@emitted
-def lanes_below(_: Any, values: Any, limit: Any) -> Any:
-    """Return a word whose bit k says whether values[k] <= limit."""
+def lanes_below(_: Any, panels: Any, panel: Any, anchors: Any, row: Any, limit: Any) -> Any:
+    """Return a word whose bit k says whether a row's product with lane k is at most `limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        lanes = builder.load(builder.bitcast(data, _VECTOR.as_pointer()), align=4)
-        below = builder.fcmp_ordered("<=", lanes, broadcast(builder, args[1]))
-        return builder.bitcast(below, ir.IntType(LANES))
+        *pairs, limit = _operands(context, builder, signature, args)
+        return _below(builder, _products(builder, *pairs), broadcast(builder, limit))
 
-    return types.int64(values, types.float32), generate
+    return types.int64(panels, types.intp, anchors, types.intp, types.float32), generate
+
+
+@emitted
+def lanes_below_each(
+    _: Any, panels: Any, panel: Any, anchors: Any, row: Any, first: Any, second: Any
+) -> Any:
+    """Return `lanes_below` for two limits, at the price of one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        products = _products(builder, *_operands(context, builder, signature, args)[:4])
+        words = [_below(builder, products, broadcast(builder, limit)) for limit in args[4:]]
+        return context.make_tuple(builder, signature.return_type, words)
+
+    arguments = panels, types.intp, anchors, types.intp, types.float32, types.float32
+    return types.UniTuple(types.int64, 2)(*arguments), generate
+
+
+@emitted
+def lanes_within(
+    _: Any, panels: Any, panel: Any, anchors: Any, row: Any, radii: Any, gain: Any
+) -> Any:
+    """Do as `lanes_below` does, with a limit of `gain` times the larger of each pair's radii."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        panels, panel, anchors, row, radii, gain = _operands(context, builder, signature, args)
+        products = _products(builder, panels, panel, anchors, row)
+        own = broadcast(builder, builder.load(builder.gep(radii.data, [row])))
+        theirs = _load(builder, radii, panel)
+        larger = builder.select(builder.fcmp_ordered(">", own, theirs), own, theirs)
+        return _below(builder, products, builder.fmul(larger, broadcast(builder, gain)))
+
+    return types.int64(panels, types.intp, anchors, types.intp, radii, types.float32), generate
 
 
 @emitted

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints, sorted_set
 from ..jit import kernel
 from ..rows import AllPairs, Impostors, RowSet
 from .embedding import Embedding
@@ -13,6 +13,8 @@ from .sampling import Sampling
 from .workers import Workers
 
 _ROWS_PER_ANCHOR = 3
+_ROWS_PER_OUTLIER = 40
+_LEAST_REMOTENESS = 0.3
 
 
 def largest(
@@ -23,18 +25,26 @@ def largest(
     The few outermost points are in all the largest pairs, and a long step would only bring out
     others. So the wider the sample, the more a row is held back by its points' larger rows.
     """
-    indices = _candidates(rows, at, sampling.capacity, workers)
+    remote = _remotest(at, sampling.capacity)
+    indices = _candidates(rows, at, sampling.capacity, remote, workers)
     anchor, near, far, _ = listed = rows.take(indices)
     residuals = listed.residuals(at.Z)
-    falling = np.argsort(-residuals, kind="stable")
+    falling = (-residuals).argsort(kind="stable")
     top = float(residuals[falling[0]])
     if len(indices) > sampling.capacity > 0:
         partner = np.where(far == anchor, near, far)
         crowding = _earlier_rows(anchor[falling], partner[falling], len(at.Z))
-        shortfall = (top - residuals[falling]) / (abs(top) + at.floor)
-        keys = shortfall + 20 * sampling.half_life * np.log1p(crowding)
-        falling = falling[np.argpartition(keys, sampling.capacity)]
+        shortfall = (top - residuals) / (abs(top) + at.floor)
+        shortfall[remote[anchor] | remote[partner]] *= 1e-3
+        keys = shortfall[falling] + 40 * sampling.half_life * np.log1p(crowding)
+        falling = falling[keys.argpartition(sampling.capacity)]
     return max(top, 0.0), np.sort(indices[falling[: sampling.capacity]])
+
+
+def _remotest(at: Embedding, capacity: int) -> Bools:
+    """Mark a few outliers, which a short step can bring out from anywhere in the crowd."""
+    last = max(len(at.Z) - 1 - capacity // _ROWS_PER_OUTLIER, 0)
+    return at.remoteness > max(np.partition(at.remoteness, last)[last], _LEAST_REMOTENESS)
 
 
 @kernel
@@ -50,7 +60,7 @@ def _earlier_rows(first: Ints, second: Ints, n: int) -> Floats:
 
 def largest_per_anchor(rows: RowSet, at: Embedding, workers: Workers) -> tuple[Floats, Ints]:
     """Return each point's largest max(r, 0), and its few largest rows if they are near 0."""
-    indices = _candidates(rows, at, 0, workers)
+    indices = _candidates(rows, at, 0, _remotest(at, 0), workers)
     listed = rows.take(indices)
     residuals = listed.residuals(at.Z)
     slacks = np.zeros(len(at.Z))
@@ -62,9 +72,11 @@ def largest_per_anchor(rows: RowSet, at: Embedding, workers: Workers) -> tuple[F
     return slacks, np.sort(indices[order[(rank < _ROWS_PER_ANCHOR) & near[order]]])
 
 
-def _candidates(rows: RowSet, at: Embedding, capacity: int, workers: Workers) -> Ints:
+def _candidates(
+    rows: RowSet, at: Embedding, capacity: int, remote: Bools, workers: Workers
+) -> Ints:
     if isinstance(rows, AllPairs):
-        return _extreme_pairs(rows, at, capacity, workers)
+        return _extreme_pairs(rows, at, capacity, remote, workers)
     if isinstance(rows, Impostors):
         search = PartnerSearch(at.Z, rows.labels, "between")
         rivals = search.find(np.arange(len(at.Z)), _ROWS_PER_ANCHOR, workers)[0]
@@ -74,15 +86,18 @@ def _candidates(rows: RowSet, at: Embedding, capacity: int, workers: Workers) ->
     return np.arange(len(rows))
 
 
-def _extreme_pairs(rows: AllPairs, at: Embedding, capacity: int, workers: Workers) -> Ints:
+def _extreme_pairs(
+    rows: AllPairs, at: Embedding, capacity: int, remote: Bools, workers: Workers
+) -> Ints:
     """Take several partners of each outermost point; of the rest, only those that beat them."""
     search = PartnerSearch(at.Z, rows.labels, rows.relation, farthest=rows.similar)
-    outermost = np.argsort(-search.radius, kind="stable")
+    outermost = np.lexsort((-search.radius, ~remote))
     partners = max(1, round(0.5 * math.sqrt(capacity)), math.ceil(2 * capacity / len(at.Z)))
-    leaders, rest = np.split(outermost, [max(8, 4 * capacity // partners)])
+    count = max(8, 4 * capacity // partners)
+    leaders, rest = outermost[:count], outermost[count:]
     found, rho = search.find(leaders, partners, workers)
     beyond: float | None = float(rho.max() if rows.similar else rho.min())
-    anchors, partner = np.repeat(leaders, partners), found.ravel()
+    anchors, partner = leaders.repeat(partners), found.ravel()
     if len(rest) < capacity:
         beyond = None  # There is room for a row of every point.
     elif rows.similar:
@@ -90,5 +105,4 @@ def _extreme_pairs(rows: AllPairs, at: Embedding, capacity: int, workers: Worker
     if len(rest):
         anchors = np.concatenate([anchors, rest])
         partner = np.concatenate([partner, search.find(rest, 1, workers, beyond)[0].ravel()])
-    indices = np.sort(rows._index_of(anchors[partner >= 0], partner[partner >= 0]))
-    return indices[np.diff(indices, prepend=-1) > 0]
+    return sorted_set(rows._index_of(anchors[partner >= 0], partner[partner >= 0]))

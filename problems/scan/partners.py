@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..jit import inlined, kernel
-from .lanes import LANES, lanes_below, lowest_bit, panel_products
+from .lanes import LANES, lanes_below, lowest_bit
 from .pair_ops import cross_distance
 from .screen import Screen, make_screen
 from .workers import Workers
@@ -14,7 +14,7 @@ from .workers import Workers
 Relation = Literal["between", "within", "all"]
 
 _ANCHORS_PER_SWEEP = 128
-_WORK_PER_TASK = 2**28
+_WORK_PER_TASK = 2**26
 
 
 class _Sorted(NamedTuple):
@@ -39,7 +39,7 @@ class PartnerSearch:
         order = np.lexsort((-self.radius, labels))
         radius, starts = self.radius[order], np.arange(0, len(Z), LANES)
         self._points = _Sorted(
-            np.ascontiguousarray(Z[order]),
+            Z.take(order, axis=0),
             order,
             labels[order],
             radius,
@@ -59,12 +59,12 @@ class PartnerSearch:
         Only partners that beat the distance `beyond` count. Missing partners are -1.
         """
         sign = self._screen.sign
-        order = np.argsort(self._position[anchors])
-        positions = self._position[anchors][order]
+        order = self._position[anchors].argsort()
+        positions = self._position[anchors[order]]
         found = np.full((len(anchors), k), -1)
         scores = np.full((len(anchors), k), np.inf)
         if beyond is not None:
-            scores[:] = sign * np.broadcast_to(beyond, len(anchors))[order, None]
+            scores[:] = sign * (beyond[order, None] if isinstance(beyond, np.ndarray) else beyond)
         size = max(16, _WORK_PER_TASK // self._screen.panels.size)
 
         def search(start: int) -> None:
@@ -73,7 +73,7 @@ class PartnerSearch:
 
         for _ in workers.map(search, range(0, len(anchors), size)):
             pass
-        undo = np.argsort(order)
+        undo = order.argsort()
         return found[undo], sign * scores[undo]
 
 
@@ -127,7 +127,6 @@ def _search(points: _Sorted, screen: Screen, anchors: Ints, found: Ints, scores:
     Z, index, label, radius, inner, outer, between = points
     operands, panels, _, _, unit, sign = screen
     n, last = len(Z), found.shape[1] - 1
-    bounds = np.empty(LANES, np.float32)
     for start in range(0, len(anchors), _ANCHORS_PER_SWEEP):
         stop = min(start + _ANCHORS_PER_SWEEP, len(anchors))
         # Good partners found early rule the most out: the near ones are at a like radius.
@@ -144,8 +143,7 @@ def _search(points: _Sorted, screen: Screen, anchors: Ints, found: Ints, scores:
                     continue
                 if _best_case(radius[i], inner[panel], outer[panel], sign) > scores[row, last]:
                     continue
-                panel_products(bounds, panels, panel, operands, i)
-                hits = lanes_below(bounds, unit * scores[row, last])
+                hits = lanes_below(panels, panel, operands, i, unit * scores[row, last])
                 while hits:
                     j = base + lowest_bit(hits)
                     hits &= hits - 1

@@ -1,8 +1,9 @@
 """Keep a bounded sample of the rows near their kink, whatever order they arrive in.
 
-A row's key is its relative distance from its kink, less `half_life` times a geometric draw.
-The rows whose keys lie under a cutoff are kept, and the cutoff falls until they fit. So rows
-nearer than the cutoff are all kept, and beyond it the chance halves with each half-life.
+A row's key is its distance from its kink over its reach, which is how far a step of length 1
+may move it, less `half_life` times a geometric draw. The rows whose keys lie under a cutoff are
+kept, and the cutoff falls until they fit. So rows nearer than the cutoff are all kept, and
+beyond it the chance halves with each half-life.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ..jit import inlined, kernel
 from .lanes import lowest_bit
 
 NO_CUTOFF = 1e30
+_MOST_DOUBLINGS = 20
 
 
 class Sampling(NamedTuple):
@@ -42,6 +44,18 @@ def scramble(value: int) -> int:
 def head_start(sampling: Sampling, place: int) -> float:
     """Return the seeded amount by which the rows at `place` count as nearer their kink."""
     return sampling.half_life * lowest_bit(scramble(place + (sampling.seed << 48)) | (1 << 31))
+
+
+@inlined
+def boost(sampling: Sampling, reach: float, margin: float) -> float:
+    """Return the amount that doubles a row's chance for each doubling of its reach over its margin.
+
+    A step changes such a row's residual, and so its loss, that much more than a usual row's.
+    """
+    doublings = 0
+    while 0.0 < 2.0 * margin <= reach and doublings < _MOST_DOUBLINGS:
+        margin, doublings = 2.0 * margin, doublings + 1
+    return sampling.half_life * doublings
 
 
 @inlined
@@ -125,8 +139,11 @@ class Reservoir:
         self._keys, self._indices = [keys[: self._count]], [indices[: self._count]]
 
 
+@kernel
 def inverse_chances(nearness: Floats, cutoff: float, half_life: float) -> Floats:
     """Return how many rows each kept row stands for."""
-    if half_life == 0:
-        return np.ones(len(nearness))
-    return np.exp2(np.clip(np.floor((nearness - cutoff) / half_life) + 1, 0, 31))
+    counts = np.ones(len(nearness))
+    for k in range(len(nearness) if half_life else 0):
+        if nearness[k] >= cutoff:
+            counts[k] = 2 << int(min((nearness[k] - cutoff) / half_life, 30.0))
+    return counts

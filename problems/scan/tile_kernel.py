@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints, Singles
 from ..jit import inlined, kernel
-from .lanes import LANES, bit_count, lanes_below, lowest_bit, panel_products
+from .lanes import LANES, bit_count, lanes_below, lanes_below_each, lanes_within, lowest_bit
 from .pair_ops import add_pair, cross_distance
 from .sampling import Sampling, head_start, jitter, thin
 from .screen import Screen
@@ -24,8 +24,9 @@ class Layout(NamedTuple):
     class_start: Ints
     starts: Ints  # The number of each position's first row
     kinks: Floats  # (n, k): the distance at which each of its rows turns; -inf if absent
-    radii: Singles  # Its largest kink, in the screen's units, padded to whole panels
-    floor: float  # Added to a kink to measure nearness, in case it is 0
+    reaches: Floats  # These three are as `point_reaches` describes them
+    boosts: Floats
+    radii: Singles
     triplets: bool
     wholesale: bool  # Whether crowded panels may be added whole
 
@@ -50,6 +51,39 @@ def _lanes_from(lane: int) -> int:
     return -1 if lane <= 0 else 0 if lane >= LANES else -1 << lane
 
 
+@inlined
+def _lead(sampling: Sampling, row: int, panel: int) -> float:
+    return head_start(sampling, (row << 20) + panel + 1)
+
+
+@kernel
+def _screen_panel(
+    screen: Screen,
+    radii: Singles,
+    panel: int,
+    rows: range,
+    sampling: Sampling,
+    cutoff: float,
+    edge: float,
+    found_rows: Ints,
+    found_lanes: Ints,
+) -> int:
+    """List the rows that may need a look in this panel, with their lanes; return how many.
+
+    Nearly all of a scan's pairs end here, so the loop has no branch that depends on them.
+    """
+    anchors, panels, count = screen.anchors, screen.panels, np.uint64(0)
+    for i in rows:
+        width = max(cutoff + _lead(sampling, i, panel), 0.0)
+        if screen.sign > 0:
+            hits = lanes_within(panels, panel, anchors, i, radii, 1.0 + width)
+        else:
+            hits = lanes_below(panels, panel, anchors, i, edge + width * max(radii[0], -edge))
+        found_rows[count], found_lanes[count] = i, hits
+        count += np.uint64(hits != 0)
+    return int(count)
+
+
 @kernel
 def scan_tile(
     layout: Layout, screen: Screen, tile: Tile, sampling: Sampling, cutoff: float
@@ -59,46 +93,48 @@ def scan_tile(
     Returns the loss and number of the violated rows added one by one, the number added
     in whole panels, the number of rows kept, and the cutoff.
     """
-    Z, first, stop, class_start, starts, kinks, radii, floor, triplets, wholesale = layout
+    Z, first, stop, class_start, starts, kinks, reaches, boosts, radii, triplets, wholesale = layout
     anchors, panels, doubt, panel_doubt, unit, sign = screen
     row_start, row_stop, column_start, column_stop = tile[:4]
     X, forces, crowd_forces, target_counts, keys, indices = tile[4:]
     to_local = row_stop - row_start - column_start
     n, features, stride = len(Z), X.shape[1], sampling.stride
-    edge, scale = unit * sign * kinks[0, 0], unit * (max(kinks[0, 0], 0.0) + floor)
-    bounds = np.empty(LANES, np.float32)
+    edge, slots = unit * sign * kinks[0, 0], kinks.shape[1]
+    found_rows, found_lanes = np.empty((2, row_stop - row_start), np.int64)
     present, degrees = np.empty(LANES), np.zeros(LANES)
     partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(row_stop - row_start)
     loss, singly, crowded, kept = 0.0, 0, 0, 0
+    top = bottom = row_start
 
     for panel in range(column_start // LANES, (column_stop + LANES - 1) // LANES):
         base, crowded_before = panel * LANES, crowded
-        for i in range(row_start + (panel - row_start) % stride, row_stop, stride):
-            if first[i] >= base + LANES:
-                break
-            if stop[i] <= base:
-                continue
-            panel_products(bounds, panels, panel, anchors, i)
-            lead = head_start(sampling, i * len(panels) + panel + 1)
-            reach = max(cutoff + lead, 0.0)
-            if triplets:
-                gain, own = np.float32(1.0 + reach), radii[i]
-                for lane in range(LANES):
-                    bounds[lane] -= gain * max(own, radii[np.uint64(base + lane)])
-                hits = lanes_below(bounds, 0.0)
-            else:
-                hits = lanes_below(bounds, edge + reach * scale)
-            if not hits:
-                continue
-            hits &= _lanes_from(first[i] - base) & ~_lanes_from(stop[i] - base)
+        while top < row_stop and stop[top] <= base:
+            top += 1
+        while bottom < row_stop and first[bottom] < base + LANES:
+            bottom += 1
+        widest = 0.0
+        for lane in range(base, base + LANES):
+            widest = max(widest, radii[lane])
+        rows = range(top + (panel - top) % stride, bottom, stride)
+        found = _screen_panel(
+            screen, radii, panel, rows, sampling, cutoff, edge, found_rows, found_lanes
+        )
+        for entry in range(found):
+            i = found_rows[entry]
+            hits = found_lanes[entry] & _lanes_from(first[i] - base) & ~_lanes_from(stop[i] - base)
+            lead = _lead(sampling, i, panel)
 
             added = 0
             if wholesale and bit_count(hits) >= _CROWDED:
                 surely = edge - doubt[i] - panel_doubt[panel]
-                violated = hits & lanes_below(bounds, surely)
-                if bit_count(violated) >= _CROWDED:
-                    added, depth = violated, max(cutoff + lead + sampling.favour, 0.0)
-                    hits &= ~(added & lanes_below(bounds, surely - depth * scale))
+                # Lanes this deep are counted with the crowd, and cannot be wanted for the sample.
+                depth = max(cutoff + lead + sampling.favour, 0.0)
+                radius = max(radii[i], widest, abs(edge))
+                unwanted = surely - depth * radius - (radius - abs(edge))
+                violated, deep = lanes_below_each(panels, panel, anchors, i, surely, unwanted)
+                if bit_count(hits & violated) >= _CROWDED:
+                    added = hits & violated
+                    hits &= ~deep
                     crowded += bit_count(added)
                     row_degrees[i - row_start] += bit_count(added)
                     for lane in range(LANES):
@@ -115,22 +151,22 @@ def scan_tile(
                 j = base + lane
                 rho, violations = cross_distance(Z, Z, i, j), 0
                 for side in range(2 if triplets else 1):
-                    anchor, local = (j, j + to_local) if side else (i, i - row_start)
-                    for slot in range(kinks.shape[1]):
-                        kink = kinks[anchor, slot]
-                        residual = sign * (kink - rho)
+                    anchor, other, local = (j, i, j + to_local) if side else (i, j, i - row_start)
+                    for slot in range(slots):
+                        residual = sign * (kinks[anchor, slot] - rho)
                         if residual > 0.0 and not added & (1 << lane):
                             loss += residual
                             violations += 1
                             target_counts[local, slot] += 1.0
-                        size = max(kink, 0.0) + floor
-                        bonus = lead + (sampling.favour if residual > 0.0 else 0.0)
-                        if abs(residual) > max(cutoff + bonus, 0.0) * size:
+                        reach = max(reaches[anchor, slot], reaches[other, slots])
+                        bonus = lead + max(boosts[anchor, slot], boosts[other, slots])
+                        bonus += sampling.favour if residual > 0.0 else 0.0
+                        if abs(residual) > max(cutoff + bonus, 0.0) * reach:
                             continue
                         rivals = n - (first[anchor] - class_start[anchor])
                         place = i if side else j - first[i] + (class_start[i] if triplets else 0)
                         index = starts[anchor] + slot * rivals + place
-                        key = abs(residual) / size - bonus + jitter(index)
+                        key = abs(residual) / reach - bonus + jitter(index)
                         if key < cutoff:
                             keys[kept], indices[kept] = key, index
                             kept += 1

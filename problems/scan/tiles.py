@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..rows import AllPairs, ImplicitRows, Impostors, partner_range
+from ..rows import AllPairs, ImplicitRows, Impostors
 from .distances import distances, outer_sum
 from .embedding import Embedding
 from .lanes import LANES
+from .nearness import point_reaches
 from .sampling import Sampling
 from .screen import make_screen
 from .tile_kernel import Layout, Tile, scan_tile
@@ -32,15 +33,11 @@ class TileSums(NamedTuple):
     cutoff: float
 
 
-def _columns(rows: ImplicitRows) -> tuple[Ints, Ints]:
-    return partner_range(rows._classes, rows.relation if isinstance(rows, AllPairs) else "between")
-
-
 def spans(rows: ImplicitRows, features: int) -> list[Span]:
     """Return the tiles, each a small fraction of a second's work. Threads do not change them."""
-    first, stop = _columns(rows)
+    first, stop = rows._first, rows._stop
     height = 1024 if features <= 32 else 512
-    width = LANES * int(np.clip(2**13 // max(features, 1), 8, 128))
+    width = LANES * min(max(2**13 // max(features, 1), 8), 128)
     tiles = []
     for top in range(0, len(first), height):
         bottom = min(top + height, len(first))
@@ -62,23 +59,25 @@ class TileScanner:
             kinks = kinks[order]
         else:
             kinks = np.full((len(order), 1), rows.margin + (level if similar else -level))
-        self.X, self.factor, self.sampling = at.X[order], at.factor, sampling
-        Z = at.Z[order]
+        self.X, self.factor, self.sampling = at.X.take(order, axis=0), at.factor, sampling
+        Z = at.Z.take(order, axis=0)
         self.screen = make_screen(Z, -1.0 if similar else 1.0)
-        radii = np.zeros(len(self.screen.panels) * LANES, np.float32)
         triplets = isinstance(rows, Impostors)
-        if triplets:
-            reach = self.screen.unit * (np.maximum(kinks.max(axis=1), 0) + floor)
-            radii[: len(Z)] = np.clip(reach, 1e-30, 1e38)
+        margin = (-rows.margin if similar else rows.margin) - level
+        reaches, boosts, radii = point_reaches(
+            kinks, at.remoteness[order], floor, margin, sampling, self.screen.unit
+        )
         wholesale = not triplets and bool(np.abs(self.X).max(initial=0.0) <= _WHOLESALE_RANGE)
         self.layout = Layout(
             Z,
-            *_columns(rows),
+            rows._first,
+            rows._stop,
             rows._classes.class_start,
             rows._starts,
             kinks,
+            reaches,
+            boosts,
             radii,
-            floor,
             triplets,
             wholesale,
         )

@@ -64,6 +64,19 @@ def rescale(cone: Cone) -> bool:
 
 
 @kernel
+def predicted_dual_step(cone: Cone, dM: Floats) -> Floats:
+    """Return the dS that goes with dM in a step with no centring."""
+    d = len(dM)
+    dS = np.zeros((d, d)) if cone.diagonal else _congruence(cone.metric, dM)
+    for f in range(d):
+        if cone.diagonal:
+            dS[f, f] = cone.metric[f, f] ** 2 * dM[f, f]
+        for g in range(d):
+            dS[f, g] = -cone.dual[f, g] - dS[f, g]
+    return dS
+
+
+@kernel
 def corrected_pull(cone: Cone, target: float, weight: float, dM: Floats, dS: Floats) -> Floats:
     """Return what dS + W^-1 dM W^-1 should be, less S: the centring and second-order terms."""
     values, d = cone.values, len(cone.values)

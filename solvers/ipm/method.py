@@ -1,5 +1,7 @@
 """A primal-dual interior-point method on a small problem."""
 
+import math
+
 import numpy as np
 
 from ...problems.arrays import Floats
@@ -13,6 +15,9 @@ from .step import Objective, advance, measure
 
 _MOST_ITERATIONS = 150
 _PATIENCE = 5
+# Bold steps can cycle. Once the gap has risen, the primal and the dual step have one length;
+# once it has risen this often, they no longer overrun any row.
+_SETBACKS = 5
 
 
 class InteriorPointMethod:
@@ -21,7 +26,7 @@ class InteriorPointMethod:
     superlinear = True
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
-        return 200 + 6 * variables + scan_work / (25 * variables**2 + 1750 * variables + 1e5)
+        return 200 + 6 * variables + scan_work / (35 * variables**2 + 2500 * variables + 1.4e5)
 
     def memory(self, size: int, variables: int, rows: int) -> float:
         return NormalMatrix.memory(size, variables, rows)
@@ -34,14 +39,16 @@ class InteriorPointMethod:
         rows, degree = len(small.caps), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(small.point_budgets), None)
         curvature = small.curvature[system.packing.row, system.packing.column]
-        gap = measure(objective, cone, slacks)[0]
-        best, least, stalled = None, np.inf, 0
+        bends = np.concatenate([curvature, small.point_budgets])
+        gap, primal, dual = measure(objective, cone, slacks)
+        best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
         for _ in range(_MOST_ITERATIONS):
             if least <= accuracy or stalled >= _PATIENCE or not ledger.allowance(1):
                 break
             began = clock()
             update_weights(slacks)
-            bends = np.concatenate([curvature, slacks.dual[shared] / slacks.primal[shared]])
+            if len(small.point_budgets):
+                bends[len(curvature) :] = slacks.dual[shared] / slacks.primal[shared]
             factor = (
                 system.factor(slacks.weights, slacks.shifts, cone.metric, bends)
                 if rescale(cone)
@@ -49,11 +56,18 @@ class InteriorPointMethod:
             )
             if factor is None:
                 break  # Rounding has caught up with the iterates.
-            advance(objective, cone, slacks, factor, gap, gap / degree)
-            gap, primal, dual = measure(objective, cone, slacks)
+            # Putting overrun rows back adds to the dual residual, which must keep up with the gap.
+            overrun = setbacks < _SETBACKS, setbacks < _SETBACKS and dual < 10 * gap
+            advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
+            before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
+            if gap > before:
+                objective = objective._replace(same_lengths=True)
+                setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
             ledger.count(began, [primal], [dual], gap / degree)
             error = gap + primal + dual
-            stalled = 0 if error < 0.9 * least or gap > max(accuracy, 1e-3 * error) else stalled + 1
+            stalled += 1
+            if error < 0.8 * milestone or gap > max(accuracy, 1e-3 * error):
+                stalled, milestone = 0, error
             if error < least:
                 best, least = (cone.primal.copy(), slacks.dual[:rows].copy()), error
         return start if best is None else Iterate(small.factor_of(best[0]), best[1])
@@ -62,11 +76,12 @@ class InteriorPointMethod:
 def _central_start(
     small: Subproblem, system: NormalMatrix, factor: Floats, accuracy: float
 ) -> tuple[Objective, Cone, Slacks]:
-    """Move the last metric well inside the cone, and centre everything else around it."""
+    """Move the last metric inside the cone, and centre everything else around it."""
     d = small.size
-    spread = np.sqrt(np.clip(30 * accuracy, 1e-4, 1))
-    metric = factor @ factor.T + spread * np.eye(d)
-    barrier = 1.2 * spread / d
+    last = factor @ factor.T
+    spread = _spread(small, last, accuracy)
+    metric = last + spread * np.eye(d)
+    barrier = 2.5 * spread / d
     dual = barrier * np.linalg.inv(metric)
     to_primal, to_dual, norm = np.zeros((3, d, d))
     cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
@@ -80,3 +95,18 @@ def _central_start(
         small.penalised,
     )
     return objective, cone, central_slacks(small, small.residuals(metric), barrier)
+
+
+def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
+    """Return how far inside the cone to start.
+
+    Hinge rows that were listed from a narrow band describe the loss only within it. From a start
+    outside, the way back takes a great many short steps.
+    """
+    spread = math.sqrt(min(max(0.2 * accuracy, 1e-6), 1))
+    if small.maximal.all():
+        return spread
+    residuals = small.residuals(metric)
+    excess = np.abs(residuals - small.levels(residuals)[small.run_of])
+    band = float(excess @ (small.caps * ~small.maximal))
+    return min(spread, max(0.04 * band, spread / 100))

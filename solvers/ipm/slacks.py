@@ -32,11 +32,11 @@ class Slacks(NamedTuple):
 
 def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slacks:
     """Return slacks that satisfy the rows, with every product equal to `barrier`."""
-    m, runs, grouped = len(residuals), len(small.budgets), np.isfinite(small.budgets)
+    m, runs, grouped = len(residuals), len(small.budgets), small.grouped
     maximal = small.maximal[small.starts[:-1]]
     each = _row_shares(small)
     totals = np.add.reduceat(each, small.starts[:-1])
-    means = totals / np.diff(small.starts)
+    means = totals / small.lengths
     shares = np.concatenate(
         [each, each, means[grouped], np.full(len(small.point_budgets), means[-1])]
     )
@@ -56,7 +56,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
         np.empty(len(primal)),
         np.concatenate([np.zeros(m), small.caps, small.budgets[grouped], small.point_budgets]),
         small.starts,
-        np.where(grouped, 2 * m + np.cumsum(grouped) - 1, -1),
+        np.where(grouped, 2 * m + grouped.cumsum() - 1, -1),
         small.ends + (len(primal) - len(points)),
         np.empty(m),
         np.full(runs, np.inf),
@@ -67,7 +67,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
 
 def _row_shares(small: Subproblem) -> Floats:
     """Weight the barrier, so that thousands of rows drown neither the cone nor a short run."""
-    shares = (np.diff(small.starts) ** -0.5)[small.run_of]
+    shares = (small.lengths**-0.5)[small.run_of]
     return shares * min(10 * small.size, len(shares)) / shares.sum()
 
 
@@ -148,13 +148,13 @@ def eliminate(
 
 
 @kernel
-def blocking(values: Floats, steps: Floats, m: int) -> float:
+def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
     """Return the reciprocal of the longest step that keeps the values non-negative.
 
     A short step may overrun a few of the m rows: among thousands some always cross their kink
     early, and to wait for each would take an iteration.
     """
-    rows, outliers = 2 * m, min(m // 200, 500)
+    rows, outliers = 2 * m, min(m // 200, 500) if overrun else 0
     worst = np.zeros(outliers + 1)  # Rising
     for k in range(rows):
         if -steps[k] > worst[0] * values[k]:

@@ -9,7 +9,7 @@ from ...problems.jit import summing_kernel
 from ..dense import substitute
 from ..normal_matrix import Packing
 from ..row_kernels import Geometry, add_rows, row_values
-from .cone import Cone, cone_blocking, corrected_pull
+from .cone import Cone, cone_blocking, corrected_pull, predicted_dual_step
 from .slacks import Slacks, blocking, eliminate, move, update_lack
 
 
@@ -48,9 +48,18 @@ def measure(objective: Objective, cone: Cone, slacks: Slacks) -> tuple[float, fl
 
 @summing_kernel
 def advance(
-    objective: Objective, cone: Cone, slacks: Slacks, factor: Floats, gap: float, barrier: float
+    objective: Objective,
+    cone: Cone,
+    slacks: Slacks,
+    factor: Floats,
+    gap: float,
+    barrier: float,
+    overrun: tuple[bool, bool],
 ) -> None:
-    """Move the point: predict with no centring, then correct."""
+    """Move the point: predict with no centring, then correct.
+
+    `overrun` says whether the primal and the dual step may pass a few rows' bounds.
+    """
     geometry, packing, offset, _, curvature, misfit, same_lengths = objective
     row, column, scale, d = packing
     primal, dual, m, entries = slacks.primal, slacks.dual, len(offset), len(row)
@@ -81,15 +90,18 @@ def advance(
         for k in range(entries, len(right)):
             primal_step[shared + k] = right[k]
         eliminate(slacks, products, row_values(geometry, dM), primal_step, dual_step)
-        dS = add_rows(geometry, dual_step[:m])
-        for f in range(d):
-            for g in range(d):
-                dS[f, g] = misfit[f, g] + curvature[f, g] * dM[f, g] - dS[f, g]
+        if correcting:  # From the dual equation, so that the solve's error cannot enter it
+            dS = add_rows(geometry, dual_step[:m])
+            for f in range(d):
+                for g in range(d):
+                    dS[f, g] = misfit[f, g] + curvature[f, g] * dM[f, g] - dS[f, g]
+        else:
+            dS = predicted_dual_step(cone, dM)
 
         forward = cone_blocking(cone.primal, cone.to_primal, dM, cone.diagonal)
         backward = cone_blocking(cone.dual, cone.to_dual, dS, cone.diagonal)
-        forward = fraction / max(forward, blocking(primal, primal_step, m), fraction)
-        backward = fraction / max(backward, blocking(dual, dual_step, m), fraction)
+        forward = fraction / max(forward, blocking(primal, primal_step, m, overrun[0]), fraction)
+        backward = fraction / max(backward, blocking(dual, dual_step, m, overrun[1]), fraction)
         if same_lengths:
             forward = backward = min(forward, backward)
         if correcting:
@@ -105,8 +117,8 @@ def advance(
                 moved = cone.primal[f, g] + forward * dM[f, g]
                 reached += moved * (cone.dual[f, g] + backward * dS[f, g])
         target = barrier * min(reached / gap, 1.0) ** 2
-        # A prediction that is cut very short says little about the second-order term.
-        weight = 1.0 if min(forward, backward) > 0.1 else forward * backward
+        # A prediction that is cut short says little about the second-order term.
+        weight = 1.0 if min(forward, backward) > 0.3 else forward * backward
         for k in range(len(primal)):
             products[k] += slacks.shares[k] * target - weight * primal_step[k] * dual_step[k]
         pull = corrected_pull(cone, target, weight, dM, dS)

@@ -6,8 +6,9 @@ import pytest
 from marginratio import problems
 from marginratio.problems.scan import quantile
 from marginratio.problems.scan.embedding import Embedding
-from marginratio.problems.scan.hinge import measure, scan
+from marginratio.problems.scan.hinge import scan
 from marginratio.problems.scan.maxima import largest
+from marginratio.problems.scan.nearness import measure
 from marginratio.problems.scan.partners import PartnerSearch, nearest
 from marginratio.problems.scan.sampling import Sampling, inverse_chances
 from marginratio.problems.scan.workers import Workers
@@ -73,7 +74,7 @@ def test_loss_fold_and_band_match_brute_force(kind, n, p, classes, size, outlier
     wanted = 0.5 * (u[over].T @ u[over] - v[over].T @ v[over])
     scatter = found.violated.push - found.violated.pull
     np.testing.assert_allclose(scatter, wanted, atol=1e-9 * np.abs(wanted).max())
-    nearness = measure(rows.take(np.arange(len(rows))), at, level)[1]
+    nearness = measure(rows.take(np.arange(len(rows))), at, level, Sampling()).nearness
     np.testing.assert_array_equal(found.indices, np.sort(np.argsort(nearness)[:40]))
 
 
@@ -91,11 +92,48 @@ def test_a_weighted_sample_estimates_the_rows_that_it_stands_for():
     X, y = blobs(900, 3)
     rows, at = row_sets(X, y)["between"], Embedding(X, np.eye(3))
     found = scan(rows, 1.0, at, 0.0, Sampling(6000, half_life=0.07), Workers())
-    everyone = measure(rows.take(np.arange(len(rows))), at, 0.0)[1]
+    everyone = measure(rows.take(np.arange(len(rows))), at, 0.0, Sampling()).nearness
     sampled = everyone[found.indices]
     estimate = inverse_chances(sampled, found.cutoff, 0.07)[sampled < 0.3].sum()
     assert (sampled < 0.3).sum() < 0.6 * (everyone < 0.3).sum()
     assert estimate == pytest.approx((everyone < 0.3).sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["between", "within", "impostors"])
+def test_tiles_keep_each_row_that_stands_for_itself_when_there_are_outliers(kind):
+    X, y = blobs(500, 3)
+    X[::50, 2] += 300 * np.arange(10)
+    X -= np.median(X, axis=0)
+    rows, at = row_sets(X, y)[kind], Embedding(X, np.diag([0.7, 0.7, 1e-3]))
+    sampling = Sampling(20_000, half_life=0.01, favour=0.02)
+    found = scan(rows, 1.0, at, 0.0, sampling, Workers())
+    measures = measure(rows.take(np.arange(len(rows))), at, 0.0, sampling)
+    certain = np.flatnonzero(measures.standing < found.cutoff - 1e-12)
+    assert 100 < len(certain) < len(found.indices) < len(rows)
+    assert np.isin(certain, found.indices).all()
+    if kind != "within":  # An outlier's rows are listed from much farther away.
+        assert (np.abs(measures.residuals) / measures.sizes)[certain].max() > 10 * found.cutoff
+
+
+@pytest.mark.parametrize("small_band", [False, True])
+@pytest.mark.parametrize("above", [1, 700, 20_000])
+def test_adjacent_levels_are_adjacent_order_statistics(above, small_band, monkeypatch):
+    monkeypatch.setattr(quantile, "_PILOT_ROWS", 300)
+    monkeypatch.setattr(quantile, "_BAND_ROWS", 2 if small_band else 10**6)
+    X, y = blobs(250, 2)
+    rows = row_sets(X, y)["all"]
+    falling = np.sort(written_out(rows, X, np.eye(2))[0])[::-1]
+    found = quantile.adjacent_levels(rows, above + 0.5, Embedding(X, np.eye(2)), Workers())
+    assert found == pytest.approx((falling[above], falling[above - 1]), rel=1e-9)
+
+
+def test_largest_lists_an_outlier_that_the_metric_hides():
+    X, y = blobs(2000, 3)
+    X -= X.mean(axis=0)
+    X[5] = 0, 0, 500
+    rows, at = row_sets(X, y)["all"], Embedding(X, np.eye(3)[:, :2])
+    listed = rows.take(largest(rows, at, Sampling(200, 1e-3), Workers())[1])
+    assert 5 in {*listed.anchor, *listed.near}
 
 
 def test_a_thinned_scan_estimates_the_loss():

@@ -1,5 +1,6 @@
 """Threads, joblib workers and a Dask cluster give the result of a plain solve."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,6 +22,22 @@ def test_the_result_does_not_depend_on_n_jobs(name):
     one, three = (mr.solve(problem, n_jobs=n_jobs) for n_jobs in (None, 3))
     np.testing.assert_array_equal(one.metric, three.metric)
     assert one.lower_bound == three.lower_bound
+
+
+def test_a_solve_ends_its_threads_even_if_its_traceback_is_kept():
+    def threads():
+        return {each for each in threading.enumerate() if each.name.startswith("ThreadPool")}
+
+    before, during = threads(), []
+    with pytest.raises(ZeroDivisionError) as kept:
+        mr.solve(
+            BUILDERS["lmnn"](*SEVERAL_TILES),
+            n_jobs=2,
+            callback=lambda *_: during.extend(threads() - before) or 1 / 0,
+        )
+    assert during
+    assert kept.traceback
+    assert not any(thread.is_alive() for thread in during)
 
 
 def test_overlapping_solves_agree_and_restore_the_blas_limits():

@@ -58,6 +58,44 @@ def test_a_path_gives_the_cold_optima_in_fewer_iterations():
     assert sum(r.iterations for r in warm) < sum(r.iterations for r in cold)
 
 
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("values", [np.geomspace(0.3, 3, 6), [3, 1e-3, 1, 1, 200, 0.1]])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda X, y, value, **more: problems.margin_ratio(X, y, c=30 * value, tail=0.1, **more),
+        lambda X, y, value, **more: problems.lmnn(X, y, loss_weight=value, **more),
+        lambda X, y, value, **more: problems.transfer(X, y, lam=value, **more),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
+def test_a_steady_or_erratic_path_gives_plain_results_at_the_optima(build, values, diagonal):
+    path = [build(*bundled("iris"), value, diagonal=diagonal) for value in values]
+    for problem, result in zip(path, mr.solve_path(path), strict=True):
+        assert type(result) is mr.Result
+        assert_agree([result, mr.solve(problem)], 1e-4)
+
+
+def test_a_path_may_change_its_rows_and_its_kind_of_problem():
+    X, y = bundled("iris")
+    path = [
+        problems.margin_ratio(X[::2], y[::2], c=10),
+        problems.margin_ratio(X, y, c=12),
+        problems.margin_ratio(X[::-1], y[::-1], c=14),
+        problems.lmnn(X, y, loss_weight=2),
+        problems.lmnn(X, y, loss_weight=3, diagonal=True),
+        problems.lmml(X, y, loss_weight=4),
+    ]
+    for problem, result in zip(path, mr.solve_path(path), strict=True):
+        assert_agree([result, mr.solve(problem)], 1e-4)
+
+
+def test_a_steady_path_takes_under_half_the_rounds():
+    path = [problems.margin_ratio(*bundled("wine"), c=c) for c in np.geomspace(30, 300, 10)]
+    warm, cold = mr.solve_path(path), [mr.solve(problem) for problem in path]
+    assert sum(len(r.history) for r in warm) <= sum(len(r.history) for r in cold) / 2
+
+
 @pytest.mark.parametrize("solver", NATIVE)
 def test_same_bits_with_or_without_a_trace_and_no_global_randomness(solver):
     state = pickle.dumps(np.random.get_state())  # noqa: NPY002
@@ -73,7 +111,8 @@ def test_same_bits_with_or_without_a_trace_and_no_global_randomness(solver):
     "settings", [{"penalty": 5}, {"adaptive": False}, {"relaxation": 1}, {"acceleration": 0}]
 )
 def test_admm_settings_change_the_route_and_not_the_optimum(settings):
-    usual, changed = mr.solve(IRIS, "admm"), mr.solve(IRIS, ADMM(**settings))
+    problem = problems.margin_ratio(*bundled("wine"))
+    usual, changed = mr.solve(problem, "admm"), mr.solve(problem, ADMM(**settings))
     assert_agree([usual, changed], 1e-4)
     assert usual.objective != changed.objective
 
