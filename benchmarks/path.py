@@ -20,8 +20,9 @@ def main() -> int:
             "loss_weight": [mr.problems.lmnn(X, y, loss_weight=f) for f in factors],
         }.items():
             mr.solve(path[0])
-            cold = min(timed(lambda p=path: [mr.solve(each) for each in p])[0] for _ in range(2))
-            warm = min(timed(lambda p=path: mr.solve_path(p))[0] for _ in range(2))
+            # In turns, so that a change in the machine's speed falls on both alike.
+            works = (lambda p=path: [mr.solve(each) for each in p], lambda p=path: mr.solve_path(p))
+            cold, warm = np.median([[timed(work)[0] for work in works] for _ in range(5)], axis=0)
             shares.append(warm / cold)
             lines.append([name, label, f"{cold:.2f}", f"{warm:.2f}", f"{shares[-1]:.2f}"])
     print(markdown_table(["set", "path over", "cold, s", "path, s", "share"], lines))

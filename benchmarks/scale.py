@@ -43,14 +43,12 @@ class Line(NamedTuple):
     problem: str
     solver: str = "auto"
     target: float | None = None
-    n_jobs: int = 1
 
 
 LINES = [
     *(Line(s, k, target=t) for s, pair in TARGETS.items() for k, t in zip(MAIN, pair, strict=True)),
     *(Line(s, k, "admm", 10) for s in ("letter", "magic") for k in MAIN),
     *(Line("magic", k, target=10) for k in BUILDERS if k not in MAIN),
-    *(Line("letter", k, n_jobs=2) for k in MAIN),
     *(Line(f"synthetic-{n}", k) for k in MAIN for n in (20_000, 200_000)),
 ]
 
@@ -74,8 +72,7 @@ def measure(folder: Path, line: Line, time_limit: float) -> list:
         few = np.random.default_rng(0).permutation(len(X))[:100]
         for columns in (4, 24):  # Both routes of "auto", so that every kernel is loaded
             mr.solve(build(X[few, :columns], y[few]), line.solver, max_iter=100)
-        options = {"n_jobs": line.n_jobs, "time_limit": time_limit}
-        seconds, result = timed(lambda: mr.solve(build(X, y), line.solver, **options))
+        seconds, result = timed(lambda: mr.solve(build(X, y), line.solver, time_limit=time_limit))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return [X.shape, seconds, megabytes, result.status, result.gap, result.objective]
 
@@ -84,7 +81,7 @@ def unit_seconds(folder: Path) -> float:
     X = standardize(load(folder, "letter")[0])
     search = NearestNeighbors(n_neighbors=3, algorithm="brute")
     with threadpool_limits(1):
-        return float(np.median([timed(lambda: search.fit(X).kneighbors(X))[0] for _ in range(3)]))
+        return min(timed(lambda: search.fit(X).kneighbors(X))[0] for _ in range(2))
 
 
 def main() -> int:
@@ -92,13 +89,14 @@ def main() -> int:
     parser.add_argument("--sets", nargs="+", help="run only the lines of these sets")
     parser.add_argument("--time-limit", type=float, default=300)
     arguments = parser.parse_args()
-    unit, missed = unit_seconds(arguments.data), False
-    print(f"One unit is {unit:.2f} s.\n")
-    header = ["set", "problem", "solver", "seconds", "units", "target", "MB", "objective", "status"]
+    missed = False
+    header = ["set", "problem", "solver", "seconds", "unit, s", "units", "target", "MB"]
+    header += ["objective", "status"]
     print(markdown_table(header, []))
     for line in LINES:
         if arguments.sets and line.data.partition("-")[0] not in arguments.sets:
             continue
+        unit = unit_seconds(arguments.data)  # Beside each line, as a machine's speed drifts
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             job = pool.submit(measure, arguments.data, line, arguments.time_limit)
             (n, p), seconds, megabytes, status, gap, objective = job.result()
@@ -106,8 +104,9 @@ def main() -> int:
         cells = [
             f"{line.data.partition('-')[0]}, {n:,} x {p}",
             line.problem,
-            line.solver + ", 2 threads" * (line.n_jobs == 2),
-            *(f"{seconds:.1f}", f"{seconds / unit:.1f}", line.target or "", f"{megabytes:.0f}"),
+            line.solver,
+            *(f"{seconds:.1f}", f"{unit:.2f}", f"{seconds / unit:.1f}"),
+            *(line.target or "", f"{megabytes:.0f}"),
             f"{objective:.6g}",
             status if status == "optimal" else f"{status}, gap {gap:.0e}",
         ]

@@ -32,7 +32,7 @@ def product_rate(Z: np.ndarray) -> float:
 
 def main() -> int:
     X, y = load(data_parser(__doc__).parse_args().data, "letter")
-    X, lines, shares = standardize(X), [], []
+    X, lines, missed = standardize(X), [], False
     pairs = len(mr.problems.AllPairs(y, "between", similar=False, margin=2))
     with threadpool_limits(1):
         for name, build in (("margin ratio", mr.problems.margin_ratio), ("LMNN", mr.problems.lmnn)):
@@ -43,18 +43,20 @@ def main() -> int:
             for threads in (1, 2):
                 arguments = problem.terms[1].rows, 1.0, at, 0.0, Sampling(10_000), Workers(threads)
                 rates.append(pairs / min(timed(lambda a=arguments: scan(*a))[0] for _ in range(5)))
-            solves = [
-                min(timed(lambda b=build, k=k: mr.solve(b(X, y), n_jobs=k))[0] for _ in range(3))
-                for k in (1, 2)
+            # In turns, so that a change in the machine's speed falls on both alike.
+            runs = [
+                [timed(lambda b=build, k=k: mr.solve(b(X, y), n_jobs=k))[0] for k in (1, 2)]
+                for _ in range(5)
             ]
-            shares.append(rates[0] / bare)
+            solves = np.median(runs, axis=0)
+            missed |= rates[0] < 0.5 * bare or solves[0] < 1.5 * solves[1]
             cells = [f"{rate / 1e6:,.0f}" for rate in (bare, *rates)]
             gain = f"{solves[0]:.2f} s, {solves[1]:.2f} s: {solves[0] / solves[1]:.2f}x"
-            lines.append([name, *cells, f"{shares[-1]:.0%}", gain])
+            lines.append([name, *cells, f"{rates[0] / bare:.0%}", gain])
     header = ["at the optimum of", "bare product", "scan", "scan, 2 threads", "scan / product"]
     print("Millions of pairs per second, on letter\n")
     print(markdown_table([*header, "whole solve, 1 and 2 threads"], lines))
-    return int(min(shares) < 0.5)
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def main() -> int:
                 gains[solver].append(general / ours)
                 cells += [f"{ours:.4f}", f"{general / ours:,.0f}"]
                 if solver == "auto":
-                    fair = median_seconds(build, looped, tol, 1)
+                    fair = median_seconds(build, looped, tol, 5)
                     gains["looped"].append(fair / ours)
                     cells += [f"{fair:.3f}", f"{fair / ours:.1f}"]
             rows[solver].append([label, *cells])
