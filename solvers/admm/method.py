@@ -1,6 +1,7 @@
 """ADMM on a small problem: choose penalties, iterate in batches, and choose them again."""
 
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +56,11 @@ class AlternatingDirections:
         residuals = small.residuals(metric)
         point = _Point(metric, start.multipliers, small.levels(residuals), small.halved(residuals))
         error, wait = 10 * accuracy, float(_FIRST_RETUNE)
+        # Only a stalled loop asks for far more than `tol`. Firm penalties can be the cause, as they
+        # slow M's drift along a nearly flat direction, so every other tuning is then softer.
+        softenings = cycle([1.0, max(0.3 * ledger.options.tol / accuracy, 1.0) ** 3])
         while True:
-            operator, state, scaling = self._tune(small, point, error, ledger)
+            operator, state, scaling = self._tune(small, point, error * next(softenings), ledger)
             work = operator.factor.size + 4 * small.size * len(residuals) + 10 * small.size**3
             batch, batches = int(np.clip(_WORK_PER_BATCH / work, 1, _BATCH)), 0
             while batches < wait * _BATCH / batch or not self.adaptive:
