@@ -35,11 +35,11 @@ def forecast(problem: Problem, earlier: Solved, last: Solved) -> Result:
         return last.result
     fields: dict[str, Any] = vars(last.result) | {"dual": _reweighted(last, problem)}
     # The distance is of first order in the move, and of second order from the secant.
-    ratio, distance = (then - now) / (now - before or math.inf), 0.12 * abs(then - now)
+    ratio, distance = (then - now) / (now - before or math.inf), 0.05 * abs(then - now)
     if 0 < ratio <= 2 and earlier.result.fingerprint == last.result.fingerprint:
         components = _extrapolated(earlier.result, last, ratio)
         fields |= {"components": components, "metric": components.T @ components}
-        distance *= min(0.9 * abs(then - now), 1.0)
+        distance *= min(2 * abs(then - now), 1.0)
     return Forecast(**fields, distance=min(max(distance, 0.005), 0.5))
 
 

@@ -26,7 +26,7 @@ class Quota:
         self._pairs = sum(_pairs(term.rows) for term in losses.values() if folds(term))
         self._pairs = self._pairs or len(frame.X) ** 2 / 2
         # From near the optimum, one large solve is cheaper than several small ones.
-        self._head_start = min(max(0.035 / distance, 1.0), 5.0)
+        self._head_start = min(max(0.035 / distance, 1.0), 3.5)
         self._growth = self._maximum_growth = 1.0
         favour = 3.0 if distance > 0.1 else 0.0
         self._favours = {place: favour * isinstance(term, Hinge) for place, term in losses.items()}
