@@ -41,19 +41,31 @@ class Workers:
                 self.check_time()
                 yield work(task)
             return
-        self._pool = self._pool or ThreadPoolExecutor(self.threads)
-        running: deque[Future[Outcome]] = deque()
+        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1)
+        queue: deque[tuple[Task, Future[Outcome]]] = deque()
         try:
             for task in tasks:
-                running.append(self._pool.submit(work, task))
-                if len(running) > 2 * self.threads:
-                    self.check_time()
-                    yield running.popleft().result()
-            while running:
-                self.check_time()
-                yield running.popleft().result()
+                queue.append((task, self._pool.submit(work, task)))
+                if len(queue) > 4 * self.threads:
+                    yield self._oldest(work, queue)
+            while queue:
+                yield self._oldest(work, queue)
         finally:
-            wait([future for future in running if not future.cancel()])
+            wait([future for _, future in queue if not future.cancel()])
+
+    def _oldest(
+        self, work: Callable[[Task], Outcome], queue: deque[tuple[Task, Future[Outcome]]]
+    ) -> Outcome:
+        """Return the first task's outcome. Waking a thread is slow, so this one works meanwhile."""
+        for place in range(len(queue)):
+            self.check_time()
+            if queue[0][1].done():
+                break
+            task, future = queue[place]
+            if future.cancel():
+                queue[place] = task, Future()
+                queue[place][1].set_result(work(task))
+        return queue.popleft()[1].result()
 
     def close(self) -> None:
         """End the threads."""
