@@ -16,6 +16,7 @@ from .common import data_parser, load, markdown_table, standardize, timed
 
 SETS = ("haberman", "heart", "fourclass", "diabetes")
 CAP_SECONDS = 300.0
+REPEATS = 5
 Build = Callable[[], mr.Problem]
 
 
@@ -24,9 +25,9 @@ def sixty_percent(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return standardize(X[rows]), y[rows]
 
 
-def median_seconds(build: Build, solver: object, tol: float, repeats: int) -> float:
+def median_seconds(build: Build, solver: object, tol: float) -> float:
     """Return the median time of certified solves, after one that compiles and imports."""
-    runs = [timed(lambda: mr.solve(build(), solver, tol=tol)) for _ in range(1 + repeats)]
+    runs = [timed(lambda: mr.solve(build(), solver, tol=tol)) for _ in range(1 + REPEATS)]
     if any(result.status != "optimal" for _, result in runs):
         raise RuntimeError(f"{solver} did not certify {build()}")
     return median(seconds for seconds, _ in runs[1:])
@@ -84,11 +85,11 @@ def main() -> int:
         for solver, tol in (("admm", 1e-4), ("auto", 1e-6)):
             general, cells = full_model(build, tol)
             with threadpool_limits(1):
-                ours = median_seconds(build, solver, tol, 5)
+                ours = median_seconds(build, solver, tol)
                 gains[solver].append(general / ours)
                 cells += [f"{ours:.4f}", f"{general / ours:,.0f}"]
                 if solver == "auto":
-                    fair = median_seconds(build, looped, tol, 5)
+                    fair = median_seconds(build, looped, tol)
                     gains["looped"].append(fair / ours)
                     cells += [f"{fair:.3f}", f"{fair / ours:.1f}"]
             rows[solver].append([label, *cells])

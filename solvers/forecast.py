@@ -12,7 +12,6 @@ from ..problems.terms import caps
 from .dual import Dual
 from .result import Result
 
-WARM_DISTANCE = 0.03
 _TRADE_OFFS = ("c", "loss_weight", "lam")
 
 

@@ -11,12 +11,13 @@ from ..problems.terms import Hinge, Largest, Loss, caps, folds
 from .block import Kept
 from .certificate import distinct
 from .dual import Dual, Multipliers
-from .forecast import WARM_DISTANCE, Forecast
+from .forecast import Forecast
 from .ledger import Ledger
 from .presolve import Frame
 from .result import Result
 
 _LEAST_PILOT, _MOST_PILOT = 600, 60_000
+_WARM_DISTANCE = 0.03
 
 
 class _Line(NamedTuple):
@@ -68,7 +69,7 @@ def starting_point(frame: Frame, ledger: Ledger) -> Start:
         kept = _active_rows(frame, warm.dual)
     if not factor.any():  # At M = 0 no row is near its kink, which says nothing of the way to go.
         return Start(_cold_start(frame), kept, 1.0)
-    return Start(factor, kept, warm.distance if isinstance(warm, Forecast) else WARM_DISTANCE)
+    return Start(factor, kept, warm.distance if isinstance(warm, Forecast) else _WARM_DISTANCE)
 
 
 def _active_rows(frame: Frame, dual: Dual) -> dict[int, Kept]:

@@ -52,7 +52,7 @@ class PartnerSearch:
         self._position[order] = np.arange(len(order))
 
     def find(
-        self, anchors: Ints, k: int, workers: Workers, beyond: float | Floats | None = None
+        self, anchors: Ints, k: int, workers: Workers, beyond: float | None = None
     ) -> tuple[Ints, Floats]:
         """Return each anchor's k best partners and their squared distances, best first.
 
@@ -62,9 +62,7 @@ class PartnerSearch:
         order = self._position[anchors].argsort()
         positions = self._position[anchors[order]]
         found = np.full((len(anchors), k), -1)
-        scores = np.full((len(anchors), k), np.inf)
-        if beyond is not None:
-            scores[:] = sign * (beyond[order, None] if isinstance(beyond, np.ndarray) else beyond)
+        scores = np.full((len(anchors), k), np.inf if beyond is None else sign * beyond)
         size = max(16, _WORK_PER_TASK // self._screen.panels.size)
 
         def search(start: int) -> None:
