@@ -9,7 +9,7 @@ import marginratio as mr
 from marginratio.problems.scan.embedding import Embedding
 from marginratio.problems.scan.hinge import scan
 from marginratio.problems.scan.sampling import Sampling
-from marginratio.problems.scan.workers import Workers
+from marginratio.problems.support.workers import Workers
 
 from .common import data_parser, load, markdown_table, standardize, timed
 

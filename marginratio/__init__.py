@@ -1,14 +1,14 @@
 """Certified convex solvers for Mahalanobis metric learning."""
 
 from . import plots, problems, solvers
-from .problems.errors import ConvergenceWarning, DataWarning, TooLargeError
 from .problems.problem import Problem
-from .solvers.certificate import certify
-from .solvers.comparison import compare
-from .solvers.driver import solve
-from .solvers.export import to_cvxpy
+from .problems.support.errors import ConvergenceWarning, DataWarning, TooLargeError
+from .solvers.certificate.certify import certify
 from .solvers.path import solve_path
+from .solvers.reports.comparison import compare
+from .solvers.reports.export import to_cvxpy
 from .solvers.result import Interrupted, Result, Status
+from .solvers.solve import solve
 
 __version__ = "0.1.0"
 

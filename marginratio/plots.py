@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .problems import checks
-from .problems.arrays import Floats, Ints
-from .solvers.gap_plot import literal_legend, new_figure, plot_gaps
+from .problems.support import checks
+from .problems.support.arrays import Floats, Ints
+from .solvers.reports.gap_plot import literal_legend, new_figure, plot_gaps
 from .solvers.result import Result
 
 if TYPE_CHECKING:

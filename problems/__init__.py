@@ -1,8 +1,8 @@
 """What to solve: builders, the terms that they assemble, and diagnostics."""
 
 from .builders import from_pairs, from_triplets, lmml, lmnn, margin_ratio
+from .builders.metric_transfer import transfer
 from .measures import diagnostics, transfer_bounds
-from .metric_transfer import transfer
 from .problem import Problem
 from .rows import AllPairs, Impostors, Pairs, Triplets
 from .terms import Frobenius, Hinge, Largest, Linear, PointSlack

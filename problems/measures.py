@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import checks
-from .arrays import Floats, Ints
 from .problem import Problem, centre
-from .psd import scaled_factor
 from .scan.partners import PartnerSearch, Relation
-from .scan.workers import Workers
+from .support import checks
+from .support.arrays import Floats, Ints
+from .support.psd import scaled_factor
+from .support.workers import Workers
 from .terms import Hinge
 
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import checks
-from .arrays import Floats
-from .immutable import Immutable
-from .point_slacks import least_norm_slacks
-from .psd import diagonal_factor, scaled_factor
 from .scan.embedding import Embedding
 from .scan.maxima import largest_per_anchor
 from .scan.sampling import Sampling
-from .scan.workers import Workers
+from .support import checks
+from .support.arrays import Floats
+from .support.immutable import Immutable
+from .support.psd import diagonal_factor, scaled_factor
+from .support.workers import Workers
 from .survey import loss_at_zero, survey
 from .terms import Frobenius, Largest, Linear, Loss, PointSlack, Term, is_void
+from .terms.slack_programme import least_norm_slacks
 
 
 class Problem(Immutable):

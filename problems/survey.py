@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Ints
-from .listed import RowSum
-from .point_slacks import optimal_slacks
 from .rows import AllPairs, ExplicitRows, Impostors
+from .rows.listed import RowSum
 from .scan.embedding import Embedding
 from .scan.hinge import Scan, scan
 from .scan.maxima import largest, largest_per_anchor
 from .scan.quantile import tail_level
 from .scan.sampling import NO_CUTOFF, Sampling
-from .scan.workers import Workers
+from .support.arrays import Ints
+from .support.workers import Workers
 from .terms import Hinge, Largest, Loss, PointSlack
+from .terms.slack_programme import optimal_slacks
 
 
 class Survey(NamedTuple):

@@ -1,8 +1,8 @@
 """How to solve: the solver objects, and the types that a caller's own solver works with."""
 
 from .backends import ADMM, Cvxpy, InteriorPoint, PublishedADMM
-from .candidates import Solver
 from .dual import Dual, Multipliers
+from .monitor.candidates import Solver
 from .options import Options
 
 __all__ = [

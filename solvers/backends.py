@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..problems import checks
-from .candidates import Solver, judge
-from .ledger import Ledger
+from ..problems.support import checks
+from .monitor.candidates import Solver, judge
+from .monitor.monitor import Ledger
 
 
 class Backend(ABC):
@@ -32,8 +32,8 @@ class Auto(Backend):
     name = "auto"
 
     def _drive(self, ledger: Ledger) -> None:
-        from .loop import run_loop
         from .routing import fastest_method
+        from .working_set.loop import run_loop
 
         run_loop(fastest_method, ledger)
 
@@ -74,7 +74,7 @@ class ADMM(Backend):
 
     def _drive(self, ledger: Ledger) -> None:
         from .admm.method import AlternatingDirections
-        from .loop import run_loop
+        from .working_set.loop import run_loop
 
         depth = ADMM.acceleration if self.acceleration is True else int(self.acceleration)
         penalty, relaxation = float(self.penalty or 1.0), float(self.relaxation)
@@ -101,7 +101,7 @@ class InteriorPoint(Backend):
 
     def _drive(self, ledger: Ledger) -> None:
         from .ipm.method import InteriorPointMethod
-        from .loop import run_loop
+        from .working_set.loop import run_loop
 
         run_loop(lambda *_: InteriorPointMethod(), ledger, working_set=self.working_set)
 
@@ -144,10 +144,10 @@ class Cvxpy(Backend):
                 "OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use "
                 '"auto", "admm", "ipm", "clarabel" or "scs".'
             )
-        from .general.engine import Engine
-        from .general.inner import GeneralMethod
-        from .general.reference import reference_candidates
-        from .loop import run_loop
+        from .cvxpy_backend.engine import Engine
+        from .cvxpy_backend.inner import GeneralMethod
+        from .cvxpy_backend.reference import reference_candidates
+        from .working_set.loop import run_loop
 
         engine = Engine(self.solver, self.options)
         if self.working_set:
@@ -175,7 +175,7 @@ class PublishedADMM(Backend):
         checks.as_number(self.penalty, "penalty", positive=True)
 
     def _drive(self, ledger: Ledger) -> None:
-        from .published import published_candidates
+        from .admm.published import published_candidates
 
         judge(published_candidates(ledger, float(self.penalty)), ledger)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..problems.arrays import Floats, Ints
+from ..problems.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

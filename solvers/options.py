@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..problems import checks
-from ..problems.arrays import Floats
+from ..problems.support import checks
+from ..problems.support.arrays import Floats
 from .result import Result
 
 DEFAULT_TOLERANCE = 1e-4

@@ -5,10 +5,10 @@ from typing import Any
 
 from ..problems.problem import Problem
 from .backends import AnySolver
-from .certificate import check_problem
-from .driver import solve
-from .forecast import Solved, forecast
+from .certificate.certify import check_problem
 from .result import Result
+from .solve import solve
+from .working_set.predictor import Solved, forecast
 
 
 def solve_path(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..problems.arrays import Floats
+from ..problems.support.arrays import Floats
 from .dual import Dual
 
 HISTORY = np.dtype(

@@ -3,9 +3,9 @@
 from ..problems.terms import PointSlack
 from .factored.method import FactoredMethod
 from .ipm.method import InteriorPointMethod
-from .normal_matrix import variable_count
-from .presolve import Frame
-from .subproblem import InnerSolver
+from .linalg.normal_matrix import variable_count
+from .presolve.presolved import Frame
+from .working_set.subproblem import InnerSolver
 
 _FEW_VARIABLES = variable_count(18, diagonal=False)
 _AFFORDABLE_VARIABLES = variable_count(100, diagonal=False)

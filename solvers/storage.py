@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..problems import checks
+from ..problems.support import checks
 from .dual import Dual, Multipliers
 from .result import HISTORY, TRACE, Result, Status
 

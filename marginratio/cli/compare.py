@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
-from ..solvers.comparison import Comparison, compare
+from ..solvers.reports.comparison import Comparison, compare
 from ..solvers.result import Interrupted, Result, Status
 from ..solvers.storage import scalar_fields
 from .destinations import check_destinations, picture

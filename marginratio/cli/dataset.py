@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..problems.arrays import Floats
-from ..problems.errors import DataWarning, warn
+from ..problems.support.arrays import Floats
+from ..problems.support.errors import DataWarning, warn
 from ..solvers.result import Result
 from .labels import as_text, class_labels, label_texts, refuse_measurements
 from .libsvm import with_features

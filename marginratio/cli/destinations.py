@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..solvers.gap_plot import require_matplotlib
+from ..solvers.reports.gap_plot import require_matplotlib
 from ..solvers.storage import check_replaceable, replacing
 from .arguments import flag
 

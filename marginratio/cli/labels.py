@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from ..problems.errors import DataWarning, warn
+from ..problems.support.errors import DataWarning, warn
 from .numerals import is_missing, is_number, is_word
 from .report import listing
 from .table import Table, canonical

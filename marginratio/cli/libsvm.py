@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..problems.memory import require_memory
+from ..problems.support.memory import require_memory
 from .table import Table
 
 _ROW = re.compile(r"\s*[-+\d.,eE]+\s+(qid|\d+):\S")

@@ -5,8 +5,8 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 
 from .. import plots
-from ..solvers.driver import solve
 from ..solvers.result import Interrupted, Status
+from ..solvers.solve import solve
 from .destinations import check_destinations, picture
 from .report import ExitCode, show_result, tell
 from .task import prepare

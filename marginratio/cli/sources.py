@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..problems.errors import DataWarning, warn
+from ..problems.support.errors import DataWarning, warn
 from ..solvers.storage import read_arrays
 from .arguments import BUNDLED, flag
 from .delimited import read_delimited

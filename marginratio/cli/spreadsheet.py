@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from ..problems.errors import DataWarning, warn
+from ..problems.support.errors import DataWarning, warn
 from .report import listing
 
 # A spreadsheet keeps the value of these: no zero in front, and at most 15 digits before the point.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import problems
-from ..problems import checks
-from ..problems.arrays import Floats
 from ..problems.problem import Problem
+from ..problems.support import checks
+from ..problems.support.arrays import Floats
 from ..solvers.result import Result
 from .arguments import PROBLEMS, flag
 from .dataset import Dataset, read_labelled

@@ -5,9 +5,9 @@ from typing import ClassVar, Literal
 
 from numpy.typing import NDArray
 
-from marginratio.problems.arrays import Floats
 from marginratio.problems.builders import lmml, lmnn
 from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 

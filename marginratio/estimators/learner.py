@@ -7,13 +7,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from marginratio.problems.arrays import Floats
-from marginratio.problems.checks import as_flag
-from marginratio.problems.errors import warn
 from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Floats
+from marginratio.problems.support.checks import as_flag
+from marginratio.problems.support.errors import warn
 from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.driver import solve_quietly, warn_if_zero
 from marginratio.solvers.result import Result, Status
+from marginratio.solvers.solve import solve_quietly, warn_if_zero
 
 from .validation import validate_training_data
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 from numpy.typing import NDArray
 
-from marginratio.problems.arrays import Floats
 from marginratio.problems.builders import margin_ratio
 from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 

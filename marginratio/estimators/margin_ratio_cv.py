@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.model_selection import check_cv
 from sklearn.neighbors import KNeighborsClassifier
 
-from marginratio.problems.arrays import Floats, Ints
 from marginratio.problems.builders import margin_ratio
-from marginratio.problems.checks import as_count, as_number
 from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.checks import as_count, as_number
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.result import Result

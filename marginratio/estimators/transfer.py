@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
-from marginratio.problems.arrays import Floats
-from marginratio.problems.metric_transfer import transfer
+from marginratio.problems.builders.metric_transfer import transfer
 from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from marginratio.problems.arrays import Floats
-from marginratio.problems.checks import as_count, as_floats
 from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Floats
+from marginratio.problems.support.checks import as_count, as_floats
 
 from .learner import ConvexLearner
 from .validation import validate_new_data

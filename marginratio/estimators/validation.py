@@ -6,8 +6,8 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.checks import MAGNITUDE_LIMIT, as_features, as_floats, as_labels
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.checks import MAGNITUDE_LIMIT, as_features, as_floats, as_labels
 
 
 def validate_training_data(

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats
-from .distances import embed
+from ..rows.distances import embed
+from ..support.arrays import Floats
 
 _USUAL_LENGTH = 10.0  # Times the median
 

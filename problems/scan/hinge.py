@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..listed import RowSum
 from ..rows import AllPairs, ExplicitRows, ImplicitRows, Impostors, RowSet
-from .distances import add_pairs, outer_sum
+from ..rows.distances import add_pairs, outer_sum
+from ..rows.listed import RowSum
+from ..support.arrays import Floats, Ints
+from ..support.workers import Workers
 from .embedding import Embedding
 from .nearness import measure
 from .sampling import Reservoir, Sampling, keys_of
 from .tiles import TileScanner, spans
-from .workers import Workers
 
 
 class Scan(NamedTuple):

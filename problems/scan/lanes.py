@@ -10,7 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ..jit import emitted
+from ..rows.pair_ops import broadcast
+from ..support.jit import emitted
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -21,13 +22,6 @@ def _load(builder: Any, array: Any, line: Any) -> Any:
     return builder.load(builder.bitcast(start, _VECTOR.as_pointer()), align=4)
 
 
-def broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
-    """Emit a vector that holds `scalar` in every lane."""
-    empty = ir.VectorType(scalar.type, width)(ir.Undefined)
-    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
-
-
 def _products(builder: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
     """Emit panels[panel, 0] + anchors[row, 0] + anchors[row, 1:] @ panels[panel, 1:]."""
     width = builder.extract_value(anchors.shape, 1)
@@ -35,7 +29,7 @@ def _products(builder: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> 
     def operands(feature: Any) -> tuple[Any, Any]:
         line = builder.add(builder.mul(panel, width), feature)
         entry = builder.gep(anchors.data, [builder.add(builder.mul(row, width), feature)])
-        return _load(builder, panels, line), broadcast(builder, builder.load(entry))
+        return _load(builder, panels, line), broadcast(builder, builder.load(entry), LANES)
 
     total = cgutils.alloca_once_value(builder, builder.fadd(*operands(width.type(0))))
     with cgutils.for_range(builder, width, start=width.type(1)) as loop:
@@ -63,7 +57,7 @@ def lanes_below(_: Any, panels: Any, panel: Any, anchors: Any, row: Any, limit: 
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         *pairs, limit = _operands(context, builder, signature, args)
-        return _below(builder, _products(builder, *pairs), broadcast(builder, limit))
+        return _below(builder, _products(builder, *pairs), broadcast(builder, limit, LANES))
 
     return types.int64(panels, types.intp, anchors, types.intp, types.float32), generate
 
@@ -76,7 +70,7 @@ def lanes_below_each(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         products = _products(builder, *_operands(context, builder, signature, args)[:4])
-        words = [_below(builder, products, broadcast(builder, limit)) for limit in args[4:]]
+        words = [_below(builder, products, broadcast(builder, limit, LANES)) for limit in args[4:]]
         return context.make_tuple(builder, signature.return_type, words)
 
     arguments = panels, types.intp, anchors, types.intp, types.float32, types.float32
@@ -92,10 +86,10 @@ def lanes_within(
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panels, panel, anchors, row, radii, gain = _operands(context, builder, signature, args)
         products = _products(builder, panels, panel, anchors, row)
-        own = broadcast(builder, builder.load(builder.gep(radii.data, [row])))
+        own = broadcast(builder, builder.load(builder.gep(radii.data, [row])), LANES)
         theirs = _load(builder, radii, panel)
         larger = builder.select(builder.fcmp_ordered(">", own, theirs), own, theirs)
-        return _below(builder, products, builder.fmul(larger, broadcast(builder, gain)))
+        return _below(builder, products, builder.fmul(larger, broadcast(builder, gain, LANES)))
 
     return types.int64(panels, types.intp, anchors, types.intp, radii, types.float32), generate
 

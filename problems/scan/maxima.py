@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, sorted_set
-from ..jit import kernel
 from ..rows import AllPairs, Impostors, RowSet
+from ..support.arrays import Bools, Floats, Ints, sorted_set
+from ..support.jit import kernel
+from ..support.workers import Workers
 from .embedding import Embedding
 from .partners import PartnerSearch
 from .sampling import Sampling
-from .workers import Workers
 
 _ROWS_PER_ANCHOR = 3
 _ROWS_PER_OUTLIER = 40

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Singles
-from ..jit import kernel
-from ..listed import Listed
+from ..rows.listed import Listed
+from ..rows.pair_ops import cross_distance
+from ..support.arrays import Floats, Singles
+from ..support.jit import kernel
 from .embedding import Embedding
 from .lanes import LANES
-from .pair_ops import cross_distance
 from .sampling import Sampling, boost
 
 

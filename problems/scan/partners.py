@@ -1,17 +1,16 @@
 """Each point's nearest or farthest partners, exactly, with ties going to the lower index."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..jit import inlined, kernel
+from ..rows import Relation
+from ..rows.pair_ops import cross_distance
+from ..support.arrays import Floats, Ints
+from ..support.jit import inlined, kernel
+from ..support.workers import Workers
 from .lanes import LANES, lanes_below, lowest_bit
-from .pair_ops import cross_distance
 from .screen import Screen, make_screen
-from .workers import Workers
-
-Relation = Literal["between", "within", "all"]
 
 _ANCHORS_PER_SWEEP = 128
 _WORK_PER_TASK = 2**26

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
 from ..rows import AllPairs, ExplicitRows, RowSet
+from ..support.arrays import Floats
+from ..support.workers import Workers
 from .embedding import Embedding
 from .hinge import scan
 from .sampling import Sampling
-from .workers import Workers
 
 _PILOT_ROWS = 200_000
 _BAND_ROWS = 1_000_000

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..jit import inlined, kernel
+from ..support.arrays import Floats, Ints
+from ..support.jit import inlined, kernel
 from .lanes import lowest_bit
 
 NO_CUTOFF = 1e30

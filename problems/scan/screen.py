@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Singles
-from ..jit import kernel
+from ..support.arrays import Floats, Singles
+from ..support.jit import kernel
 from .lanes import LANES
 
 

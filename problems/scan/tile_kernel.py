@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Singles
-from ..jit import inlined, kernel
+from ..rows.pair_ops import add_pair, cross_distance
+from ..support.arrays import Floats, Ints, Singles
+from ..support.jit import inlined, kernel
 from .lanes import LANES, bit_count, lanes_below, lanes_below_each, lanes_within, lowest_bit
-from .pair_ops import add_pair, cross_distance
 from .sampling import Sampling, head_start, jitter, thin
 from .screen import Screen
 

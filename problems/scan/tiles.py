@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..rows import AllPairs, ImplicitRows, Impostors
-from .distances import distances, outer_sum
+from ..rows.distances import distances, outer_sum
+from ..support.arrays import Floats, Ints
 from .embedding import Embedding
 from .lanes import LANES
 from .nearness import point_reaches

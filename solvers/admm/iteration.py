@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.arrays import Floats, Ints
-from ...problems.jit import kernel, summing_kernel
-from ..dense import eigen, multiply, substitute
-from ..normal_matrix import Packing
-from ..row_kernels import Geometry, add_rows, project_multipliers, row_values
+from ...problems.support.arrays import Floats, Ints
+from ...problems.support.jit import kernel, summing_kernel
+from ..linalg.dense import eigen, multiply, substitute
+from ..linalg.normal_matrix import Packing
+from ..linalg.operator import Geometry, add_rows, project_multipliers, row_values
 
 
 class Operator(NamedTuple):

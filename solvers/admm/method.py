@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.arrays import Floats
-from ...problems.clock import clock
-from ..bracket import Bracket
-from ..ledger import Ledger
-from ..normal_matrix import NormalMatrix
-from ..row_kernels import add_rows
-from ..subproblem import Iterate, Subproblem
+from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock
+from ..linalg.normal_matrix import NormalMatrix
+from ..linalg.operator import add_rows
+from ..monitor.monitor import Ledger
+from ..working_set.best_bounds import Bracket
+from ..working_set.subproblem import Iterate, Subproblem
 from .iteration import Operator, State, iterate
 
 _BATCH = 20

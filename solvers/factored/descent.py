@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...problems.arrays import Bools, Floats
-from ...problems.clock import clock
-from ..ledger import Ledger
-from ..subproblem import Iterate
+from ...problems.support.arrays import Bools, Floats
+from ...problems.support.clock import clock
+from ..linalg.lbfgs import Memory
+from ..monitor.monitor import Ledger
+from ..working_set.subproblem import Iterate
 from .lagrangian import Evaluation, Lagrangian
-from .lbfgs import Memory
 from .preconditioner import precondition
 
 _UPDATE_EVERY = 20  # Steps between updates of the multipliers

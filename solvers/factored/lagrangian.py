@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.arrays import Floats, Ints
-from ...problems.jit import kernel
-from ...problems.scan.distances import add_pairs, distances
-from ..row_kernels import project_multipliers
-from ..subproblem import Subproblem
+from ...problems.rows.distances import add_pairs, distances
+from ...problems.support.arrays import Floats, Ints
+from ...problems.support.jit import kernel
+from ..linalg.operator import project_multipliers
+from ..working_set.subproblem import Subproblem
 
 
 class Evaluation(NamedTuple):

@@ -7,14 +7,14 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 
 import numpy as np
 
-from ...problems.arrays import Floats
-from ..bracket import Bracket
-from ..ledger import Ledger
-from ..row_kernels import add_rows, project_multipliers
-from ..subproblem import Iterate, Subproblem
+from ...problems.support.arrays import Floats
+from ..linalg.operator import add_rows, project_multipliers
+from ..monitor.monitor import Ledger
+from ..working_set.best_bounds import Bracket
+from ..working_set.subproblem import Iterate, Subproblem
 from .descent import descend
 from .lagrangian import Lagrangian
-from .rates import Rates
+from .penalties import Rates
 
 _PATIENCE = 4
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from ...problems.arrays import Bools, Floats
+from ...problems.support.arrays import Bools, Floats
 from .lagrangian import Lagrangian
 
 

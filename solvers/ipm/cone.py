@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.arrays import Floats
-from ...problems.jit import kernel
-from ..dense import eigen, factor_lower, multiply
+from ...problems.support.arrays import Floats
+from ...problems.support.jit import kernel
+from ..linalg.dense import eigen, factor_lower, multiply
 
 
 class Cone(NamedTuple):

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...problems.arrays import Floats
-from ...problems.clock import clock
-from ..ledger import Ledger
-from ..normal_matrix import NormalMatrix
-from ..subproblem import Iterate, Subproblem
+from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock
+from ..linalg.normal_matrix import NormalMatrix
+from ..monitor.monitor import Ledger
+from ..working_set.subproblem import Iterate, Subproblem
 from .cone import Cone, rescale
 from .slacks import Slacks, central_slacks, update_weights
 from .step import Objective, advance, measure

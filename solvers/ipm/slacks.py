@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.arrays import Floats, Ints
-from ...problems.jit import kernel
-from ..subproblem import Subproblem
+from ...problems.support.arrays import Floats, Ints
+from ...problems.support.jit import kernel
+from ..working_set.subproblem import Subproblem
 
 
 class Slacks(NamedTuple):

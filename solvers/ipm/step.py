@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.arrays import Floats
-from ...problems.jit import summing_kernel
-from ..dense import substitute
-from ..normal_matrix import Packing
-from ..row_kernels import Geometry, add_rows, row_values
+from ...problems.support.arrays import Floats
+from ...problems.support.jit import summing_kernel
+from ..linalg.dense import substitute
+from ..linalg.normal_matrix import Packing
+from ..linalg.operator import Geometry, add_rows, row_values
 from .cone import Cone, cone_blocking, corrected_pull, predicted_dual_step
 from .slacks import Slacks, blocking, eliminate, move, update_lack
 

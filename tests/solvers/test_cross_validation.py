@@ -73,7 +73,9 @@ def test_many_features_to_a_tight_tolerance(name):
 @pytest.mark.parametrize("name", ["diameter", "diameter-tail", "lmnn", "transfer"])
 def test_sampled_folded_and_thinned_rounds_end_at_the_optimum_of_all_rows(name, monkeypatch):
     problem = BUILDERS[name](*blobs(330, 3))
-    monkeypatch.setattr("marginratio.solvers.pace._PAIRS_PER_THINNED_SCAN", 15_000)
+    monkeypatch.setattr(
+        "marginratio.solvers.working_set.trust_region._PAIRS_PER_THINNED_SCAN", 15_000
+    )
     results = [mr.solve(problem, solver, tol=1e-6) for solver in ("admm", "ipm")]
     assert max(result.history["rows"].max() for result in results) < 20_000
     assert_agree([*results, mr.solve(problem, InteriorPoint(working_set=False), tol=1e-6)], 1e-6)

@@ -10,7 +10,7 @@ import marginratio as mr
 from marginratio import problems
 from marginratio.problems.scan.tiles import TileScanner
 from marginratio.solvers import ADMM, Cvxpy
-from marginratio.solvers.normal_matrix import NormalMatrix
+from marginratio.solvers.linalg.normal_matrix import NormalMatrix
 from tests.samples import blobs, bundled
 
 WINE = problems.margin_ratio(*bundled("wine", 60, 5))
@@ -40,7 +40,7 @@ def test_no_time_at_all(solver):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_the_time_limit_cuts_a_scan_short(n_jobs, monkeypatch):
     problem, scanned, scan = problems.margin_ratio(*blobs(6000, 2)), [], TileScanner.scan
-    for module in ("problems.scan.workers", "solvers.ledger"):
+    for module in ("problems.support.workers", "solvers.monitor.monitor"):
         monkeypatch.setattr(f"marginratio.{module}.clock", lambda: 100.0 * len(scanned))
     monkeypatch.setattr(TileScanner, "scan", lambda *args: scanned.append(1) or scan(*args))
     with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
@@ -67,7 +67,7 @@ def test_an_impossible_tolerance_ends_inaccurate(solver):
     ],
 )
 def test_too_large_is_refused_with_the_estimate_and_advice(shape, solver, advice, monkeypatch):
-    monkeypatch.setattr("marginratio.problems.memory.usable_memory", lambda: 32e9)
+    monkeypatch.setattr("marginratio.problems.support.memory.usable_memory", lambda: 32e9)
     with pytest.raises(mr.TooLargeError, match=rf"needs about [\d,.]+ GB.*{advice}"):
         mr.solve(problems.margin_ratio(*blobs(*shape)), solver)
 

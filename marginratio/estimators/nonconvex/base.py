@@ -10,10 +10,10 @@ from sklearn.utils import Tags, check_random_state
 from threadpoolctl import threadpool_limits
 
 from marginratio.estimators.validation import validate_new_data, validate_training_data
-from marginratio.problems.arrays import Bools, Floats, Ints
-from marginratio.problems.blas_threads import one_blas_thread
-from marginratio.problems.checks import as_flag
-from marginratio.problems.errors import DataWarning, warn
+from marginratio.problems.support.arrays import Bools, Floats, Ints
+from marginratio.problems.support.blas_threads import one_blas_thread
+from marginratio.problems.support.checks import as_flag
+from marginratio.problems.support.errors import DataWarning, warn
 
 from .scaling import clip_wild_values, rms_scaling
 

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.cluster import KMeans
 
-from marginratio.problems.arrays import Floats, Ints
+from marginratio.problems.support.arrays import Floats, Ints
 
 
 def clusters(X: Floats, count: int, random: np.random.RandomState) -> list[Ints]:

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.checks import as_count, as_number
-from marginratio.problems.errors import DataWarning, warn
-from marginratio.problems.memory import require_memory
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.checks import as_count, as_number
+from marginratio.problems.support.errors import DataWarning, warn
+from marginratio.problems.support.memory import require_memory
 
 from .base import ScaledClassifier, Seed
 from .plot import draw_regions

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.checks import as_count, as_number, check_choice
-from marginratio.problems.errors import DataWarning, warn
-from marginratio.problems.memory import require_memory
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.checks import as_count, as_number, check_choice
+from marginratio.problems.support.errors import DataWarning, warn
+from marginratio.problems.support.memory import require_memory
 
 from .base import ScaledClassifier, Seed
 from .progress import progress_bar

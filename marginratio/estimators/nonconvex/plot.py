@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from marginratio.problems.arrays import Floats
-from marginratio.solvers.gap_plot import require_matplotlib
+from marginratio.problems.support.arrays import Floats
+from marginratio.solvers.reports.gap_plot import require_matplotlib
 
 from .segments import Regions
 

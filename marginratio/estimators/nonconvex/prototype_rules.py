@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.jit import kernel
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.jit import kernel
 
 
 class Rule(NamedTuple):

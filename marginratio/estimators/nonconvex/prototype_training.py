@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.checks import as_number
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.checks import as_number
 
 from .clustering import clusters
 from .progress import Report

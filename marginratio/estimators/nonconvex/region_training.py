@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.psd import project_psd
 from marginratio.problems.scan.partners import Relation, nearest
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.psd import project_psd
 
 from .clustering import clusters
 from .progress import Report

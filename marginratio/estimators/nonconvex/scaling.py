@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marginratio.problems.arrays import EPSILON, Floats, Ints
-from marginratio.problems.errors import DataWarning, warn
+from marginratio.problems.support.arrays import EPSILON, Floats, Ints
+from marginratio.problems.support.errors import DataWarning, warn
 
 _ORDINARY_SHARE = 0.99
 _WILD_FACTOR = 100.0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marginratio.problems.arrays import Floats, Ints
-from marginratio.problems.jit import inlined, summing_kernel
+from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.jit import inlined, summing_kernel
 
 # A length's slope in its metric grows without bound as the length vanishes, which on gridded data
 # throws a metric far off in one step. The slope is capped below this share of the Euclidean length.

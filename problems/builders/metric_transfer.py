@@ -1,0 +1,119 @@
+"""Metric transfer: a pair loss, regularised towards a reweighted source metric."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..problem import Problem, centre
+from ..rows import AllPairs
+from ..scan.embedding import Embedding
+from ..scan.quantile import adjacent_levels, tail_level
+from ..support import checks
+from ..support.arrays import Ints
+from ..support.psd import scaled_factor
+from ..support.workers import Workers
+from ..terms import Frobenius, Hinge, Term
+from . import as_margins
+from .source_weight import exact_beta
+
+_DEFAULT_PENALTY_SHARE = 0.01
+
+
+def transfer(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    prior: ArrayLike | None = None,
+    rule: Literal["default", "published"] = "default",
+    beta: float | None = None,
+    lam: float | None = None,
+    margins: tuple[float, float] | None = None,
+    diagonal: bool = False,
+) -> Problem:
+    """Minimise the mean hinge loss of all pairs + lam * |M - beta * prior|_F^2.
+
+    This is the problem of Perrot and Habrard (2015).
+
+    Parameters
+    ----------
+    X : array_like, shape (n, p)
+    y : array_like, shape (n,)
+        Class labels.
+    prior : array_like of shape (p, p), optional
+        The source metric. The default is the identity.
+    rule : {"default", "published"}, default "default"
+        How `margins` and `lam` are set when they are None. The default rule takes the 5th
+        and 95th percentiles of the prior's squared distances, and 0.01 times their mean over
+        |prior|_F^2. The published rule takes percentiles of the unsquared distances, and the
+        prior's loss over |prior|_F^2.
+    beta : float, optional
+        The default is the exact minimiser of the generalisation bound.
+    lam : float, optional
+    margins : (float, float), optional
+        Same-class pairs should have rho under the first, and other pairs over the second.
+    diagonal : bool, default False
+        Learn one weight per feature.
+
+    Returns
+    -------
+    Problem
+    """
+    checks.check_choice(rule, "rule", ("default", "published"))
+    X = checks.as_features(X)
+    labels = checks.as_labels(y, len(X))[1]
+    prior = checks.as_psd(np.eye(X.shape[1]) if prior is None else prior, "prior", X.shape[1])
+    prior_norm = float(np.linalg.norm(prior))
+    if prior_norm == 0:
+        raise ValueError("The prior is 0, so there is no source metric to transfer.")
+    margins = None if margins is None else as_margins(margins)
+    lam = None if lam is None else checks.as_number(lam, "lam", positive=True)
+    beta = None if beta is None else checks.as_number(beta, "beta")
+
+    factor = scaled_factor(prior)
+    source = Embedding(centre(X) @ factor, np.eye(factor.shape[1]))
+    if margins is None:
+        everyone = AllPairs(labels, "all", similar=True, margin=0.0)
+        power = 1.0 if rule == "default" else 0.5
+        margins = as_margins([_percentile(everyone, source, q, power) for q in (0.05, 0.95)])
+    losses = pair_losses(labels, margins)
+    if lam is None:
+        lam = _penalty_scale(rule, source, losses) / prior_norm**2
+    if beta is None:
+        beta = exact_beta(source.Z, labels, margins, lam, prior_norm)
+    problem = Problem(X, [Frobenius(lam, beta * prior), *losses], diagonal=diagonal)
+    prior.flags.writeable = False
+    return problem._described(prior=prior, rule=rule, beta=beta, lam=lam, margins=margins)
+
+
+def pair_losses(labels: Ints, margins: tuple[float, float]) -> list[Term]:
+    """Return the two terms whose sum is the mean hinge loss of all pairs."""
+    share = 1 / math.comb(len(labels), 2)
+    return [
+        Hinge(AllPairs(labels, "within", similar=True, margin=margins[0]), share),
+        Hinge(AllPairs(labels, "between", similar=False, margin=margins[1]), share),
+    ]
+
+
+def _percentile(pairs: AllPairs, source: Embedding, share: float, power: float) -> float:
+    """Return a linearly interpolated quantile of rho ** power."""
+    rank, fraction = divmod(share * (len(pairs) - 1), 1)
+    above = len(pairs) - 1 - rank
+    # Half a row more makes the level one order statistic, and not the span between two.
+    if not fraction:
+        return tail_level(pairs, above + 0.5, source, Workers()) ** power
+    lower, upper = adjacent_levels(pairs, above + 0.5, source, Workers())
+    return lower**power + fraction * (upper**power - lower**power)
+
+
+def _penalty_scale(rule: str, source: Embedding, losses: list[Term]) -> float:
+    mean_distance = 2 * float(source.Z.var(axis=0, ddof=1).sum())
+    if mean_distance == 0:
+        raise ValueError("The prior puts all rows at distance 0, so no rule sets lam. Pass lam.")
+    if rule == "default":
+        return _DEFAULT_PENALTY_SHARE * mean_distance
+    loss = Problem(source.Z, losses).objective(source.factor)
+    if loss == 0:
+        raise ValueError("The prior's loss is 0, so the published rule gives lam = 0. Pass lam.")
+    return loss

@@ -1,0 +1,1 @@
+"""What everything else rests on: input checks, errors, compilation, time, threads and memory."""

@@ -1,0 +1,101 @@
+"""The ADMM of Dong (2018), Algorithm 1, equations (2.18) to (2.23), on all rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...problems.problem import Problem
+from ...problems.rows import AllPairs
+from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock
+from ...problems.support.memory import require_memory
+from ...problems.support.psd import project_psd
+from ...problems.terms import Hinge, Largest
+from ..linalg.operator import budget_level
+from ..monitor.candidates import Candidate
+from ..monitor.monitor import Ledger, Stop
+from ..result import Result, Status
+
+_DEFAULT_ITERATIONS = 10_000
+_CHECK_EVERY = 100
+
+
+def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
+    """Iterate in the source's own symbols, and yield every hundredth iterate."""
+    problem, limit = ledger.problem, ledger.options.max_iter
+    spread, loss = margin_ratio_terms(problem)
+    A1, A2 = _Rows(problem, loss), _Rows(problem, spread)
+    size, ones = problem.X.shape[1], np.ones(len(A2))
+    inverse1, inverse2 = A1.inverse(), A2.inverse()
+
+    warm = ledger.options.warm_start
+    start = warm.metric if isinstance(warm, Result) else warm
+    m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
+    a1, a2, a3, a4 = np.zeros(size**2), np.zeros(size**2), np.zeros(len(A1)), np.zeros(len(A2))
+    t, c = 0.0, spread.weight
+    while ledger.allowance(1):
+        began, previous = clock(), m
+        w = 2 - A1.times(m1) - a3 / mu
+        p = np.where(w > 1 / mu, w - 1 / mu, np.minimum(w, 0))
+        v = A2.times(m2) - a4 / mu
+        t = budget_level(v, ones, ones * np.inf, c / mu, t)
+        q = np.minimum(v, t)
+        m1 = inverse1 @ (m - (a1 + A1.transpose_times(a3 + mu * (p - 2))) / mu)
+        m2 = inverse2 @ (m + (A2.transpose_times(a4 + mu * q) - a2) / mu)
+        m = project_psd(((m1 + m2) / 2 + (a1 + a2) / (2 * mu)).reshape(size, size)).ravel()
+        residuals = m1 - m, m2 - m, p + A1.times(m1) - 2, q - A2.times(m2)
+        a1, a2, a3, a4 = (a + mu * r for a, r in zip((a1, a2, a3, a4), residuals, strict=True))
+
+        primal = np.linalg.norm(np.concatenate(residuals))
+        ledger.count(began, [float(primal)], [mu * float(np.linalg.norm(m - previous))], mu)
+        if ledger.iterations % _CHECK_EVERY == 0 or not ledger.allowance(1):
+            yield m.reshape(size, size), (-a4, -a3)
+        if limit is None and ledger.iterations == _DEFAULT_ITERATIONS:
+            raise Stop(Status.ITERATION_LIMIT, f"it reached {_DEFAULT_ITERATIONS:,} iterations")
+    ledger.check_limits()
+
+
+def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
+    """Return the dispersion and the loss, or refuse a problem that the iteration cannot take."""
+    match problem.terms:
+        case (
+            Largest(rows=AllPairs(similar=True, margin=0), tail=0) as spread,
+            Hinge(rows=AllPairs(similar=False, margin=2)) as loss,
+        ) if loss.weights == 1 and not problem.diagonal:
+            rows, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
+            require_memory(
+                8.0 * (rows * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
+                f'"admm-published" writes out all {rows:,} rows, which',
+                'Use "admm" or "auto".',
+            )
+            return spread, loss
+    raise ValueError(
+        '"admm-published" solves only margin ratio with pair slacks, no tail and a full matrix. '
+        'Use "admm" for this problem.'
+    )
+
+
+class _Rows:
+    """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as those d."""
+
+    def __init__(self, problem: Problem, term: Largest | Hinge):
+        _, near, far, _ = term.rows.take(np.arange(len(term.rows)))
+        self._differences = problem.X[near] - problem.X[far]
+
+    def __len__(self) -> int:
+        return len(self._differences)
+
+    def times(self, m: Floats) -> Floats:
+        D = self._differences
+        return np.einsum("ki,ki->k", D @ m.reshape(D.shape[1], -1), D)
+
+    def transpose_times(self, weights: Floats) -> Floats:
+        return ((self._differences.T * weights) @ self._differences).ravel()
+
+    def inverse(self) -> Floats:
+        """Return the inverse of A'A + I."""
+        total: np.ndarray = np.eye(self._differences.shape[1] ** 2)
+        for D in np.array_split(self._differences, 1 + len(self) // 1000):
+            A = np.einsum("ki,kj->kij", D, D).reshape(-1, len(total))
+            total += A.T @ A
+        return np.linalg.inv(total)

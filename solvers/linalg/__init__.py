@@ -1,0 +1,1 @@
+"""The linear algebra and the proxes that the inner solvers share."""

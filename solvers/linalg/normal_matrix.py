@@ -1,0 +1,199 @@
+"""A small problem in vector form, and the linear system that ADMM and interior point solve."""
+
+import math
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ...problems.support.arrays import Floats, Ints
+from ...problems.support.jit import kernel, summing_kernel
+from ...problems.support.workers import Workers
+from ..working_set.subproblem import Subproblem
+from .dense import add_gram, factor_lower
+
+_CHUNK_ENTRIES = 2**14
+_LEAST_CHUNK = 200
+_WORK_PER_TASK = 2**26
+# Threads each fill a copy of the system, which pays only while it is small.
+_LARGEST_COPIED = 400
+_BLOCK = 1024
+
+
+class Packing(NamedTuple):
+    """The free entries of a symmetric matrix as a vector, scaled to keep inner products."""
+
+    row: Ints
+    column: Ints
+    scale: Floats
+    size: int
+
+    def pack(self, matrix: Floats) -> Floats:
+        return matrix[self.row, self.column] * self.scale
+
+
+@cache
+def packing(size: int, diagonal: bool) -> Packing:
+    row, column = np.diag_indices(size) if diagonal else np.triu_indices(size)
+    return Packing(row.copy(), column.copy(), np.where(row == column, 1.0, np.sqrt(2)), size)
+
+
+def variable_count(size: int, diagonal: bool) -> int:
+    return size if diagonal else size * (size + 1) // 2
+
+
+class _Rows(NamedTuple):
+    """The rows' vectors, feature by feature, so that loops along the rows use vector code."""
+
+    near: Floats  # (d, m)
+    far: Floats
+    starts: Ints
+    packing: Packing
+
+
+class NormalMatrix:
+    """The system over M's entries and then any point slacks.
+
+    The rows are written out only a chunk at a time, straight into a symmetric rank-k update.
+    """
+
+    def __init__(self, small: Subproblem, workers: Workers):
+        self._workers, self.packing = workers, packing(small.size, small.diagonal)
+        near, far = (_differences(small.X, small.rows.anchor, k) for k in small.rows[1:3])
+        self._rows, self._ends = _Rows(near, far, small.starts, self.packing), small.ends
+        entries, m = len(self.packing.row), len(small.caps)
+        self._size = entries + len(small.point_budgets)
+        self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
+        # A power of two of equal tasks keeps a few threads evenly busy.
+        tasks = 1 << (m * entries * (entries + 100) // _WORK_PER_TASK).bit_length()
+        step = self._width * math.ceil(m / (self._width * tasks))
+        self._spans = [(first, min(first + step, m)) for first in range(0, m, step)]
+
+    @staticmethod
+    def memory(size: int, variables: int, rows: int) -> float:
+        return 24.0 * variables**2 + 32.0 * size * rows
+
+    def factor(
+        self, weights: Floats, shifts: Floats, metric: Floats, bends: Floats
+    ) -> Floats | None:
+        """Return the lower Cholesky factor of the system, or None if it has none.
+
+        The system is sum_k weights_k a_k a_k', plus the operator dM -> metric dM metric, plus
+        diag(bends). Each run's rows first lose `shifts` of their weighted mean, which eliminates
+        the run's slack without the cancellation of subtracting after the update.
+        """
+        system = np.zeros((self._size, self._size))
+        means = _run_means(self._rows, weights, shifts)
+        if self._size <= _LARGEST_COPIED and len(self._spans) > 1:
+            for part in self._workers.map(partial(self._part, weights, means), self._spans):
+                system += part
+        else:
+            for span in self._spans:
+                self._workers.check_time()
+                _add_rows(self._rows, self._ends, weights, means, *span, self._width, system)
+        _add_operators(system, self.packing, metric, bends)
+        for lift in (1e-15, 1e-13, 1e-10, 1e-7):
+            factor = system.copy()
+            factor.ravel()[:: self._size + 1] *= 1 + lift
+            if self._factor_in_place(factor):
+                return factor
+        return None
+
+    def _part(self, weights: Floats, means: Floats, span: tuple[int, int]) -> Floats:
+        part = np.zeros((self._size, self._size))
+        _add_rows(self._rows, self._ends, weights, means, *span, self._width, part)
+        return part
+
+    def _factor_in_place(self, matrix: Floats) -> bool:
+        if len(matrix) <= 3 * _BLOCK:
+            return factor_lower(matrix)
+        # Block by block, so that a time limit or Ctrl-C never waits long.
+        for k in range(0, len(matrix), _BLOCK):
+            here = slice(k, k + _BLOCK)
+            corner = matrix[here, here] - matrix[here, :k] @ matrix[here, :k].T
+            if not factor_lower(corner):
+                return False
+            matrix[here, here] = corner
+            for j in range(k + _BLOCK, len(matrix), _BLOCK):
+                self._workers.check_time()
+                below = slice(j, j + _BLOCK)
+                block = matrix[below, here] - matrix[below, :k] @ matrix[here, :k].T
+                matrix[below, here] = solve_triangular(corner, block.T, lower=True).T
+        return True
+
+
+@kernel
+def _differences(X: Floats, first: Ints, second: Ints) -> Floats:
+    vectors = np.empty((X.shape[1], len(first)))
+    for k in range(len(first)):
+        for f in range(X.shape[1]):
+            vectors[f, k] = X[first[k], f] - X[second[k], f]
+    return vectors
+
+
+@summing_kernel
+def _run_means(rows: _Rows, weights: Floats, shifts: Floats) -> Floats:
+    near, far, starts, packing = rows
+    means = np.zeros((len(shifts), len(packing.row)))
+    for run in range(len(shifts)):
+        if shifts[run] == 0.0:
+            continue
+        first, last = np.uint64(starts[run]), np.uint64(starts[run + 1])
+        mass = 0.0
+        for k in range(first, last):
+            mass += weights[k]
+        for entry in range(len(packing.row)):
+            f, g, total = packing.row[entry], packing.column[entry], 0.0
+            for k in range(first, last):
+                total += weights[k] * (far[f, k] * far[g, k] - near[f, k] * near[g, k])
+            means[run, entry] = shifts[run] * total / mass
+    return means
+
+
+@summing_kernel
+def _add_rows(
+    rows: _Rows,
+    ends: Ints,
+    weights: Floats,
+    means: Floats,
+    start: int,
+    stop: int,
+    width: int,
+    system: Floats,
+) -> None:
+    near, far, starts, packing = rows
+    entries, first_shared = len(packing.row), len(weights) - len(ends)
+    chunk, roots = np.empty((entries, width)), np.empty(width)
+    for first in range(start, stop, width):
+        last, base = min(first + width, stop), np.uint64(first)
+        for k in range(first, last):
+            roots[k - first] = np.sqrt(weights[k])
+        for run in range(len(means)):
+            low, high = max(starts[run], first), min(starts[run + 1], last)
+            for entry in range(entries if low < high else 0):
+                f, g = packing.row[entry], packing.column[entry]
+                scale, mean = packing.scale[entry], means[run, entry]
+                for k in range(np.uint64(low), np.uint64(high)):
+                    value = far[f, k] * far[g, k] - near[f, k] * near[g, k]
+                    chunk[entry, k - base] = scale * roots[k - base] * (value - mean)
+        add_gram(system, chunk, last - first)
+        for k in range(max(first, first_shared), last):
+            i, j = entries + ends[k - first_shared, 0], entries + ends[k - first_shared, 1]
+            system[max(i, j), min(i, j)] += weights[k]
+            for slack in (i, j):
+                system[slack, slack] += weights[k]
+                for entry in range(entries):
+                    system[slack, entry] += roots[k - first] * chunk[entry, k - first]
+
+
+@summing_kernel
+def _add_operators(system: Floats, packing: Packing, W: Floats, bends: Floats) -> None:
+    row, column, scale, _ = packing
+    for a in range(len(row)):
+        i, j = row[a], column[a]
+        for b in range(a + 1):
+            f, g = np.uint64(row[b]), np.uint64(column[b])
+            system[a, b] += 0.5 * scale[a] * scale[b] * (W[i, f] * W[j, g] + W[i, g] * W[j, f])
+    for a in range(len(bends)):
+        system[a, a] += bends[a]

@@ -1,0 +1,98 @@
+"""Judge the answers of a solver that works on the whole problem, the caller's own included."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...problems.problem import Problem
+from ...problems.support.clock import clock
+from ...problems.terms import Loss
+from ..certificate.certify import dual_bound
+from ..dual import Dual, Multipliers
+from ..options import Options
+from ..presolve.presolved import presolve
+from .monitor import Ledger
+
+AnyMultipliers = Dual | Sequence[ArrayLike | None] | None
+Candidate = tuple[ArrayLike, AnyMultipliers]
+
+
+@runtime_checkable
+class Solver(Protocol):
+    """What `solve` needs of a caller's own solver."""
+
+    @property
+    def name(self) -> str:
+        """The name that results carry."""
+
+    def run(self, problem: Problem, options: Options) -> Iterable[Candidate]:
+        """Yield ever better candidates; `solve` certifies each, and stops asking when it can.
+
+        Yields
+        ------
+        metric : array_like, shape (p, p)
+        multipliers : Dual, sequence or None
+            A sequence has one entry per term: None, or one multiplier for each of the term's
+            rows, in the order of `term.rows.take`. Without multipliers the bound stays 0.
+        """
+
+
+def counted(candidates: Iterable[Candidate], ledger: Ledger) -> Iterable[Candidate]:
+    """Count each of a caller's candidates as one iteration."""
+    began, unknown = clock(), np.full(1, np.nan)
+    for candidate in candidates:
+        if not (isinstance(candidate, tuple | list) and len(candidate) == 2):
+            raise TypeError("A solver's run must yield pairs: (metric, multipliers or None).")
+        ledger.count(began, unknown, unknown, np.nan)
+        yield candidate
+        began = clock()
+
+
+def judge(candidates: Iterable[Candidate], ledger: Ledger) -> None:
+    """Certify candidates until one is optimal, they run out, or a limit is reached."""
+    problem, remaining = ledger.problem, iter(candidates)
+    ledger.check_limits()
+    with ledger.timing("setup"):
+        frame = presolve(problem)
+    # Only the solver can stop at a time limit. Whatever it returns, however late, is valued.
+    ledger.workers.deadline = np.inf
+    while not ledger.solved:
+        with ledger.timing("solve"):
+            candidate = next(remaining, None)
+        if candidate is None:
+            return
+        metric, multipliers = candidate
+        if not np.isfinite(metric).all():
+            raise np.linalg.LinAlgError("the solver returned a metric that is not finite")
+        with ledger.timing("scan"):
+            factor = problem._factor(metric)
+            ledger.offer_metric(problem._objective(factor, ledger.workers), factor)
+        if multipliers is not None:
+            with ledger.timing("certify"):
+                dual = _as_dual(problem, multipliers)
+                ledger.offer_bound(dual_bound(frame, dual, ledger.workers), dual)
+        ledger.end_round(sum(len(term.rows) for term in problem._losses.values()))
+
+
+def _as_dual(problem: Problem, multipliers: Dual | Sequence[ArrayLike | None]) -> Dual:
+    if isinstance(multipliers, Dual):
+        return multipliers
+    if len(multipliers) != len(problem.terms):
+        raise ValueError(
+            f"The multipliers must have one entry for each of the {len(problem.terms)} terms."
+        )
+    entries: list[Multipliers | None] = []
+    for term, given in zip(problem.terms, multipliers, strict=True):
+        if given is None or not isinstance(term, Loss):
+            entries.append(None)
+            continue
+        values = np.asarray(given, float)
+        if values.shape != (len(term.rows),):
+            raise ValueError(
+                f"A term with {len(term.rows)} rows got multipliers of shape {values.shape}."
+            )
+        indices = np.flatnonzero(values > 0)
+        entries.append(Multipliers(indices, np.minimum(values[indices], 1e300)))
+    return Dual(tuple(entries))

@@ -1,0 +1,152 @@
+"""The record of one solve: its best metric and bound, its limits, its history and its clock."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from ...problems.fingerprint import fingerprint
+from ...problems.problem import Problem
+from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock, compile_seconds
+from ...problems.support.workers import OutOfTime, Workers
+from ..certificate.certify import Certificate, certificate
+from ..dual import Dual
+from ..options import Options
+from ..result import HISTORY, TRACE, Result, Status, components_of
+from .log import Log
+
+# An inner solver stops at the limit; the scan that values its last iterate may take this longer.
+_GRACE_SECONDS = 0.5
+
+Residuals = Floats | Sequence[float]
+
+
+class Stop(Exception):
+    """Ends a solve that has not reached its tolerance."""
+
+    def __init__(self, status: Status, reason: str):
+        super().__init__(reason)
+        self.status = status
+
+
+class Ledger:
+    """Every solver reports here, so that all are judged and limited alike."""
+
+    def __init__(self, problem: Problem, solver: str, options: Options):
+        self.problem, self.solver, self.options = problem, solver, options
+        self._start, self._compiled = clock(), compile_seconds()
+        limit = math.inf if options.time_limit is None else options.time_limit
+        self.deadline = self._start + limit
+        self.workers = Workers(options.n_jobs, self.deadline + _GRACE_SECONDS)
+        self.iterations = 0
+        self.fingerprint = fingerprint(problem)
+        self.log = Log(options.verbose)
+        self._timings = dict.fromkeys(("setup", "scan", "solve", "certify"), 0.0)
+        self._history: list[np.void] = []
+        self._trace: list[np.ndarray] = []
+        # M = 0 needs no scan, so there is a true answer from the first moment.
+        self._primal = (problem._objective_at_zero, np.zeros((problem.X.shape[1], 0)))
+        self._dual = (0.0, Dual((None,) * len(problem.terms)))
+
+    @property
+    def certificate(self) -> Certificate:
+        return certificate(self.problem, self._primal[0], self._dual[0])
+
+    @property
+    def solved(self) -> bool:
+        return self.certificate.gap <= self.options.tol
+
+    @property
+    def rounds(self) -> int:
+        return len(self._history)
+
+    def offer_metric(self, objective: float, factor: Floats) -> None:
+        """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
+        if objective < self._primal[0]:
+            self._primal = (objective, factor)
+
+    def offer_bound(self, bound: float, dual: Dual) -> None:
+        """Keep a lower bound if it is the best so far."""
+        if bound > self._dual[0]:
+            self._dual = (bound, dual)
+
+    def allowance(self, wanted: int) -> int:
+        """Return how many of `wanted` more inner iterations the limits allow."""
+        if clock() > self.deadline:
+            return 0
+        limit = self.options.max_iter
+        return wanted if limit is None else max(min(wanted, limit - self.iterations), 0)
+
+    def is_short_of_time(self, stride: int) -> bool:
+        """Whether the limits leave room for little more than scans this many times longer."""
+        round_seconds = self._timings["scan"] / (self.rounds + 1)
+        return not self.allowance(1) or clock() + 1.5 * stride * round_seconds > self.deadline
+
+    def count(self, began: float, primal: Residuals, dual: Residuals, parameter: float) -> None:
+        """Note a batch of inner iterations, given their residuals and when it began."""
+        if self.options.trace:
+            lines = np.empty(len(primal), TRACE)
+            lines["time"] = np.linspace(began, clock(), len(lines) + 1)[1:] - self._start
+            lines["round"] = self.rounds + 1
+            lines["iteration"] = self.iterations + 1 + np.arange(len(lines))
+            lines["primal_residual"], lines["dual_residual"] = primal, dual
+            lines["parameter"] = parameter
+            self._trace.append(lines)
+        self.iterations += len(primal)
+
+    def end_round(self, rows: int) -> None:
+        """Record a round, and raise `Stop` if it falls short and must be the last."""
+        line = (clock() - self._start, self.rounds + 1, self.iterations, rows, *self.certificate)
+        record = np.array([line], HISTORY)[0]
+        self._history.append(record)
+        self.log.record(record)
+        factor, callback = self._primal[1], self.options.callback
+        if callback is not None and callback(record.copy(), factor @ factor.T):
+            raise Stop(Status.STOPPED, "the callback stopped it")
+        if not self.solved:
+            self.check_limits()
+
+    def check_limits(self) -> None:
+        if clock() > self.deadline:
+            raise OutOfTime
+        if not self.allowance(1):
+            raise Stop(Status.ITERATION_LIMIT, f"it reached max_iter={self.options.max_iter}")
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        start = clock()
+        try:
+            yield
+        finally:
+            self._timings[phase] += clock() - start
+
+    def result(self, status: Status, reason: str) -> Result:
+        """Return the best so far. `status` and `reason` apply only if the gap is still open."""
+        objective, bound, gap = self.certificate
+        tol = self.options.tol
+        if self.solved:
+            status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."
+        else:
+            message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
+        problem = self.problem
+        components, rank = components_of(self._primal[1], problem._centred, problem.diagonal)
+        compiling = compile_seconds() - self._compiled
+        return Result(
+            metric=components.T @ components,
+            components=components,
+            rank=rank,
+            objective=objective,
+            lower_bound=bound,
+            gap=gap,
+            status=status,
+            message=message,
+            dual=self._dual[1],
+            history=np.array(self._history, HISTORY),
+            trace=np.concatenate([np.empty(0, TRACE), *self._trace]),
+            iterations=self.iterations,
+            solver=self.solver,
+            fingerprint=self.fingerprint,
+            timings={"compile": compiling, **self._timings, "total": clock() - self._start},
+        )

@@ -1,0 +1,1 @@
+"""Coordinates in which a problem is well scaled and its certificate can hold."""

@@ -1,0 +1,263 @@
+"""Coordinates in which a problem is well scaled and its certificate can hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...problems.problem import Problem
+from ...problems.rows import AllPairs, ExplicitRows, Impostors
+from ...problems.rows.listed import Listed, RowSum
+from ...problems.scan.embedding import Embedding
+from ...problems.scan.partners import PartnerSearch
+from ...problems.support.arrays import EPSILON, Bools, Floats, Ints
+from ...problems.support.psd import positive_factor, triangular_root
+from ...problems.support.workers import Workers
+from ...problems.terms import Loss, caps
+
+# Past this ratio of largest to typical value, a column's rounding looks like a dependence.
+_WILD_RANGE = 1e11
+_ISLAND_TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The problem on the points X = (caller's X, centred) @ basis.
+
+    Solvers see the first `size` coordinates. The others are free: they cost nothing, so the
+    rows that they separate are satisfied by adding enough of them. Points that they do not
+    separate form an island.
+    """
+
+    problem: Problem
+    X: Floats  # (n, size + free)
+    basis: Floats  # (p, size + free)
+    size: int
+    islands: Ints | None = None
+    doubt: float = 0.0  # The relative error that rounding in X may cause
+    unit: float = 1.0  # With a penalty, the basis is orthonormal over this
+    rest: Floats | None = None  # With a penalty, the prior's factor outside the basis
+
+    @cached_property
+    def points(self) -> Floats:
+        return np.ascontiguousarray(self.X[:, : self.size])
+
+    @cached_property
+    def cost(self) -> Floats:
+        root = self.problem._cost_root @ self.basis[:, : self.size]
+        return root.T @ root
+
+    @cached_property
+    def penalty(self) -> tuple[float, Floats, float]:
+        """The weight, the prior and the constant of the Frobenius terms."""
+        weight, prior, constant = self.problem._penalty
+        if weight:
+            prior = self.basis.T @ prior @ self.basis * self.unit**4
+        return weight / self.unit**4, prior, constant
+
+    @cached_property
+    def even_pulls(self) -> dict[int, RowSum]:
+        """For each term that has pulling rows, their sum under even, valid multipliers."""
+        sums = {}
+        for place, term in self.problem._losses.items():
+            rows = term.rows
+            if isinstance(rows, AllPairs) and rows.similar:
+                root, mass = rows._scatter(self.points), _even_mass(term)
+                pull = mass * (root.T @ root)
+                sums[place] = RowSum(pull, np.zeros_like(pull), -mass * rows.margin, 0.0, mass)
+            elif isinstance(rows, ExplicitRows) and rows._listed.pulls.any():
+                weights = _even_weights(term) * rows._listed.pulls
+                sums[place] = rows._listed.weighted_sum(self.points, weights)
+        return sums
+
+    def embed(self, factor: Floats) -> Embedding:
+        """Place the points at a (size, r) factor, with enough of the free directions."""
+        free = self.X.shape[1] - self.size
+        if not free:
+            return Embedding(self.X, factor)
+        whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
+        whole[: self.size, : factor.shape[1]] = factor
+        Z = self.points @ factor
+        needed = max(_largest_kink(term, Z) for term in self.problem._losses.values())
+        amount = np.sqrt(needed / self._closest_islands) * (1 + 1e-6)
+        whole[self.size :, factor.shape[1] :] = amount * np.eye(free)
+        return Embedding(self.X, whole)
+
+    def lift(self, at: Embedding) -> Floats:
+        """Return an embedding's factor in the caller's coordinates."""
+        factor = self.basis @ at.factor
+        return factor if self.rest is None else np.hstack([factor, self.rest])
+
+    def inside(self, rows: Listed) -> Bools:
+        """Return which rows no free direction separates."""
+        if self.islands is None:
+            return np.ones(len(rows.anchor), bool)
+        return self.islands[rows.anchor] == self.islands[rows.far]
+
+    def restrict(self, total: RowSum) -> RowSum:
+        """Drop the free coordinates, on which rows within islands are 0."""
+        part = np.s_[: self.size, : self.size]
+        offsets = total.pull_offset, total.push_offset
+        return RowSum(total.pull[part], total.push[part], *offsets, total.mass)
+
+    def pull_back(self, factor: Floats) -> Floats:
+        """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
+        if self.problem._penalty[0]:
+            return self.basis.T @ factor * self.unit**2
+        if self.problem.diagonal:
+            column = np.abs(self.basis).argmax(axis=0)[: self.size]
+            return factor[column] / self.basis[column, np.arange(self.size)][:, None]
+        scale = np.abs(self.X).max(axis=0)
+        fit = np.linalg.lstsq(self.X / scale, self.problem._centred @ factor, rcond=0)[0]
+        return (fit / scale[:, None])[: self.size]
+
+    @cached_property
+    def _closest_islands(self) -> float:
+        assert self.islands is not None
+        members = np.unique(self.islands, return_index=True)[1]
+        each = np.arange(len(members))
+        search = PartnerSearch(self.X[members, self.size :], each, "all")
+        return float(search.find(each, 1, Workers())[1].min())
+
+
+def presolve(problem: Problem) -> Frame:
+    """Centre the points, drop the directions that do not matter, and whiten the rest."""
+    X = problem._centred
+    if problem._penalty[0]:
+        return _penalised_frame(problem)
+
+    spread = np.abs(X).max(axis=0)
+    varying = np.flatnonzero(spread)
+    # In these units a value's rounding is at most EPSILON, whatever its column's offset.
+    scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
+    axes = np.eye(X.shape[1])[:, varying] / scale
+    root, weight = _costed_differences(problem)
+    if problem.diagonal:
+        size = np.linalg.norm(root @ axes, axis=0)
+        costed, free = axes[:, size > 0] / size[size > 0], axes[:, size == 0]
+    else:
+        costed, free = _split_directions(X, axes, root, weight)
+    if costed.size:
+        costed = costed / (X @ costed).std(axis=0).min()
+
+    points, doubt = X @ costed, 0.0
+    if not problem.diagonal:
+        doubt = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
+        if costed.shape[1] < len(varying) and _is_wild(X[:, varying]):
+            doubt = 1.0
+    if not (free.size and problem._losses):
+        return Frame(problem, points, costed, costed.shape[1], doubt=doubt)
+    apart = _snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE)
+    size = np.ptp(apart, axis=0)
+    apart, free = apart[:, size > 0] / size[size > 0], free[:, size > 0] / size[size > 0]
+    islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
+    whole = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
+    return Frame(problem, *whole, costed.shape[1], islands, doubt)
+
+
+def _penalised_frame(problem: Problem) -> Frame:
+    """A penalty is only simple in orthogonal coordinates, so leave the scaling to each round."""
+    X, prior = problem._centred, problem._penalty[1]
+    (n, p), unit = X.shape, float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
+    if n < p and not problem.diagonal and not problem._cost_root.size:
+        spanned, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
+        # Where the prior does not tie the unused directions to the data, M keeps its block.
+        if np.linalg.norm(spanned.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
+            rest = unused @ positive_factor(unused.T @ prior @ unused)
+            doubt = 8 * EPSILON * _range(X)
+            return Frame(problem, X @ spanned / unit, spanned / unit, n, None, doubt, unit, rest)
+    return Frame(problem, X / unit, np.eye(p) / unit, p, unit=unit)
+
+
+def _range(X: Floats) -> float:
+    """Return how much larger the largest column is than the smallest that varies."""
+    spread = np.abs(X).max(axis=0)
+    return float(spread.max() / spread[spread > 0].min(initial=np.inf))
+
+
+def _split_directions(
+    X: Floats, axes: Floats, root: Floats, weight: float
+) -> tuple[Floats, Floats]:
+    """Return whitened directions that cost something, and the free ones that the data spans."""
+    noise = 32 * EPSILON * np.sqrt(axes.shape[1])
+    spanned, _, unused = _right_singular(X @ axes, noise * np.sqrt(len(X)))
+    spanned, unused = axes @ spanned, axes @ unused
+    floor = noise * max(np.sqrt(weight), float(np.linalg.norm(root @ axes)))
+    constant = np.flatnonzero(~axes.any(axis=1) & root.any(axis=0))
+    lengths = np.linalg.norm(root @ axes) / np.linalg.norm(root[:, constant], axis=0)
+    unused = np.hstack([unused, np.eye(len(axes))[:, constant] * lengths])
+    if unused.size:
+        # A caller's cost may couple the data to directions that it does not span: use them.
+        coupled, size, _ = _right_singular(root @ unused, 1e3 * floor)
+        lever = unused @ coupled / size
+        spanned = spanned - lever @ ((root @ lever).T @ (root @ spanned))
+    costed, size, free = _right_singular(root @ spanned, floor)
+    return spanned @ costed / size, spanned @ free
+
+
+def _right_singular(matrix: Floats, floor: float) -> tuple[Floats, Floats, Floats]:
+    """Return the right singular vectors above `floor`, their values, and the other vectors."""
+    if len(matrix) > matrix.shape[1] > 0:
+        matrix = triangular_root(matrix)
+    _, values, vectors = np.linalg.svd(matrix)
+    rank = int((values > floor).sum())
+    return vectors[:rank].T, values[:rank], vectors[rank:].T
+
+
+def _costed_differences(problem: Problem) -> tuple[Floats, float]:
+    """Return R whose null space is the free directions, and the total weight of its pairs."""
+    X, roots, total = problem._centred, [problem._cost_root], 0.0
+    for term in problem._losses.values():
+        rows = term.rows
+        if isinstance(rows, AllPairs):
+            if rows.similar:
+                total += (mass := _even_mass(term))
+                roots.append(np.sqrt(mass) * rows._scatter(X))
+            continue
+        # A triplet may get worse along any direction that separates its near pair.
+        if isinstance(rows, Impostors):
+            anchor, _, near = rows._target_pairs()
+            weights = np.full(len(anchor), _even_mass(term) / len(rows))
+        else:
+            assert isinstance(rows, ExplicitRows)
+            anchor, near, weights = *rows._listed[:2], _even_weights(term)
+        total += float(weights.sum())
+        roots.append(np.sqrt(weights)[:, None] * (X[anchor] - X[near]))
+    return np.vstack(roots), total
+
+
+def _even_mass(term: Loss) -> float:
+    """Return the total of the largest equal multipliers that an implicit set's rows can have."""
+    cap = float(caps(term, np.zeros(1, np.int64))[0])
+    return min(cap * len(term.rows), getattr(term, "weight", np.inf))
+
+
+def _even_weights(term: Loss) -> Floats:
+    weights = caps(term, np.arange(len(term.rows)))
+    return weights * min(1.0, getattr(term, "weight", np.inf) / weights.sum())
+
+
+def _largest_kink(term: Loss, Z: Floats) -> float:
+    rows = term.rows
+    if isinstance(rows, Impostors):
+        anchor, _, near = rows._target_pairs()
+        return rows.margin + float(np.square(Z[anchor] - Z[near]).sum(axis=1).max())
+    if isinstance(rows, AllPairs):
+        return 0.0 if rows.similar else rows.margin
+    assert isinstance(rows, ExplicitRows)
+    return max(float(rows._listed.kinks(Z).max()), 0.0)
+
+
+def _snap(values: Floats, tolerance: float) -> Floats:
+    """Make the values in each column that differ only by rounding exactly equal."""
+    snapped = np.empty_like(values)
+    for k, column in enumerate(values.T):
+        order = np.argsort(column)
+        starts = np.diff(column[order], prepend=-np.inf) > tolerance
+        snapped[order, k] = column[order][starts][np.cumsum(starts) - 1]
+    return snapped
+
+
+def _is_wild(X: Floats) -> bool:
+    sizes = (np.abs(column[column != 0]) for column in X.T)
+    return any(size.max() > _WILD_RANGE * np.median(size) for size in sizes)

@@ -1,0 +1,38 @@
+"""Hand a problem to cvxpy, for callers who add constraints of their own."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...problems.problem import Problem
+from ..certificate.certify import check_problem
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+def to_cvxpy(problem: Problem) -> "tuple[cp.Variable, cp.Minimize, list[cp.Constraint]]":
+    """Write out every row of a problem, in the caller's coordinates.
+
+    Nothing is rescaled, so standardise X first: general solvers are sensitive to its units.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    variable : cvxpy.Variable, shape (p, p)
+    objective : cvxpy.Minimize
+    constraints : list of cvxpy.Constraint
+
+    Raises
+    ------
+    TooLargeError
+        If the rows cannot fit in memory.
+    """
+    from ..cvxpy_backend.model import write_model
+
+    check_problem(problem)
+    model = write_model(problem, np.eye(problem.X.shape[1]))
+    return model.variable, model.objective, model.constraints

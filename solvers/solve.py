@@ -1,0 +1,148 @@
+"""`solve`: run any solver, and report how it ended."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..problems.problem import Problem
+from ..problems.support.arrays import Floats
+from ..problems.support.blas_threads import one_blas_thread
+from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
+from ..problems.support.workers import OutOfTime
+from .backends import AnySolver, Backend, resolve
+from .certificate.certify import check_problem
+from .monitor.candidates import counted, judge
+from .monitor.monitor import Ledger, Stop
+from .options import DEFAULT_TOLERANCE, checked_options
+from .result import Interrupted, Result, Status
+
+
+def solve(
+    problem: Problem,
+    solver: AnySolver = "auto",
+    *,
+    tol: float = DEFAULT_TOLERANCE,
+    time_limit: float | None = None,
+    max_iter: int | None = None,
+    warm_start: Result | ArrayLike | None = None,
+    callback: Callable[[np.void, Floats], object] | None = None,
+    trace: bool = False,
+    verbose: bool = False,
+    n_jobs: int | None = None,
+    executor: Any = None,
+) -> Result:
+    """Minimise a problem, and certify how close the answer is to the optimum.
+
+    Parameters
+    ----------
+    problem : Problem
+    solver : str or solver object, default "auto"
+        "auto", "admm", "ipm", "clarabel", "scs", "osqp" or "admm-published"; an object from
+        `marginratio.solvers`; or the caller's own `Solver`.
+    tol : float, default 1e-4
+        The relative gap at which the result is `optimal`.
+    time_limit : float, optional
+        In seconds, not counting compilation.
+    max_iter : int, optional
+        Inner iterations, over all rounds.
+    warm_start : Result or array_like of shape (p, p), optional
+    callback : callable, optional
+        Called after each round with its history record and the best (p, p) metric so far.
+        Returning true stops the solve.
+    trace : bool, default False
+        Record every inner iteration in `Result.trace`.
+    verbose : bool, default False
+        Show the log on standard error.
+    n_jobs : int, optional
+        Threads for the scan and for Clarabel. None is one, and -1 is all.
+    executor : distributed.Client, optional
+        A Dask client, whose workers scan the tiles.
+
+    Returns
+    -------
+    Result
+        The best metric found, whatever the status.
+
+    Raises
+    ------
+    TooLargeError
+        If the solver cannot fit the problem in memory.
+    Interrupted
+        On Ctrl-C; its `result` is the best so far.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the gap stays above `tol`, unless the callback stopped the solve.
+    DataWarning
+        If M = 0 is optimal.
+    """
+    result = solve_quietly(
+        problem,
+        solver,
+        tol=tol,
+        time_limit=time_limit,
+        max_iter=max_iter,
+        warm_start=warm_start,
+        callback=callback,
+        trace=trace,
+        verbose=verbose,
+        n_jobs=n_jobs,
+        executor=executor,
+    )
+    if result.status not in (Status.OPTIMAL, Status.STOPPED):
+        warn(f"{result.solver} ended {result.status}. {result.message}", ConvergenceWarning)
+    warn_if_zero(problem, result)
+    return result
+
+
+def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
+    """Do as `solve` does but warn of nothing, for callers that report the status their own way."""
+    check_problem(problem)
+    backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
+    with one_blas_thread():
+        ledger = Ledger(problem, str(backend.name), options)
+        try:
+            ledger.log.open(problem, backend.name, options.tol)
+            if isinstance(backend, Backend):
+                backend._drive(ledger)
+            else:
+                judge(counted(backend.run(problem, options), ledger), ledger)
+            ending = Status.INACCURATE, "the solver can do no better"
+        except Stop as stop:
+            ending = stop.status, str(stop)
+        except OutOfTime:
+            ending = Status.TIME_LIMIT, f"it reached time_limit={options.time_limit:g}"
+        except np.linalg.LinAlgError as error:
+            ending = Status.INACCURATE, f"a numerical step failed: {error}"
+        except (KeyboardInterrupt, SystemError) as error:
+            # numba wraps a Ctrl-C that arrives while a kernel boxes its results.
+            if not _was_interrupted(error):
+                raise
+            raise Interrupted(ledger.result(Status.STOPPED, "it was interrupted")) from None
+        finally:
+            ledger.workers.close()
+            ledger.log.close()
+        result = ledger.result(*ending)
+    ledger.log.close(result.message)
+    return result
+
+
+def warn_if_zero(problem: Problem, result: Result) -> None:
+    """Warn that the optimal metric is 0, and say which way the trade-off must move."""
+    if result.status == Status.OPTIMAL and result.rank == 0:
+        advice = {"c": "Lower c", "loss_weight": "Raise loss_weight", "lam": "Lower lam"}
+        move = next((advice[name] for name in advice if name in problem.parameters), None)
+        warn(
+            "M = 0 is optimal, which puts all rows at distance 0. "
+            f"{move or 'Give the rows that push apart more weight'} to learn a metric.",
+            DataWarning,
+        )
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__cause__)
+    )

@@ -1,0 +1,1 @@
+"""The loop that solves a problem through a sequence of small ones."""

@@ -1,0 +1,68 @@
+"""The best metric and the best multipliers that a first-order method has passed."""
+
+import numpy as np
+
+from ...problems.support.arrays import Floats
+from .subproblem import Iterate, Subproblem
+
+
+class Bracket:
+    """Neither bound improves steadily, so each is kept apart, and multipliers are averaged too."""
+
+    def __init__(self, small: Subproblem, start: Iterate, accuracy: float, patience: int):
+        self._small, self._accuracy, self._patience = small, accuracy, patience
+        self._factor, self._multipliers = start
+        self._upper, self._lower = small.value(start)[0] if not len(small.ends) else np.inf, -np.inf
+        self.shortfall = np.inf  # What the last iterate's bound lost to its gradient
+        self._offers, self._last_gain, self._reference = 0, 0, np.inf
+
+    @property
+    def gap(self) -> float:
+        return self._upper - self._lower
+
+    @property
+    def closed(self) -> bool:
+        """Whether the gap is small enough, or has stopped falling."""
+        idle = self._offers - self._last_gain
+        return self.gap <= self._accuracy or idle >= self._patience + self._last_gain // 2
+
+    @property
+    def best(self) -> Iterate:
+        return Iterate(self._factor, self._multipliers)
+
+    def offer(self, at: Iterate, residuals: Floats, point_slacks: Floats) -> None:
+        """Consider an iterate."""
+        small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
+        levels = small.levels(residuals)
+        if len(point_slacks):
+            point_slacks = point_slacks + small.halved(
+                small.excess(residuals, levels, point_slacks)
+            )
+            at = Iterate(at.factor, small.within_point_budgets(at.multipliers))
+        loss = small.loss(residuals, levels, point_slacks)
+        if (upper := small.smooth_part(metric) + loss) < self._upper:
+            self._upper, self._factor = upper, at.factor
+        if not len(point_slacks):
+            self._offer_stretched(at, residuals)
+        lower, self.shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
+        candidates = [(lower, at.multipliers)]
+        if self._offers and self._upper - lower > accuracy and self.shortfall > accuracy / 3:
+            mean = (at.multipliers + self._multipliers) / 2
+            candidates.append((small.floor(metric, residuals, mean, accuracy)[0], mean))
+        for value, multipliers in candidates:
+            if value > self._lower or self._lower == -np.inf:
+                self._lower, self._multipliers = value, multipliers
+        self._offers += 1
+        if self.gap < 0.8 * self._reference:
+            self._last_gain, self._reference = self._offers, self.gap
+
+    def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
+        """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
+        small, offset = self._small, self._small.rows.offset
+        hard = (small.typical < 0.1 * small.caps) & ~small.maximal & (at.multipliers < small.caps)
+        hard &= (residuals > 0) & (residuals < 0.1 * offset)
+        if hard.any():
+            stretch = (offset[hard] / (offset[hard] - residuals[hard])).max()
+            factor = np.sqrt(stretch) * at.factor
+            if (upper := small.value(Iterate(factor, at.multipliers))[0]) < self._upper:
+                self._upper, self._factor = upper, factor

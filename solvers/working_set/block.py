@@ -1,0 +1,168 @@
+"""One loss term's part of a working set.
+
+Each row is dropped, folded at its cap into a linear term, or listed. A listed row may stand
+for several, if it was sampled; the linear term is corrected so that the small problem has the
+true subgradient at the scanned metric. Its solution gives valid multipliers as far as only rows
+that stand for themselves change state, which is all that do once the steps are short.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problems.rows import ImplicitRows
+from ...problems.rows.listed import RowSum
+from ...problems.scan.embedding import Embedding
+from ...problems.scan.nearness import measure
+from ...problems.scan.sampling import Sampling, inverse_chances
+from ...problems.support.arrays import Floats, Ints, sorted_set
+from ...problems.survey import Survey
+from ...problems.terms import Largest, PointSlack, caps
+from ..certificate.certify import admissible, term_sum
+from ..dual import Multipliers
+from ..presolve.presolved import Frame
+
+
+class Point(NamedTuple):
+    """A metric in the frame's coordinates, with what the scans found there."""
+
+    factor: Floats
+    at: Embedding
+    objective: float
+    surveys: dict[int, Survey]
+    stride: int  # Above 1, the objective and the folded sums are estimates
+
+
+class Kept(NamedTuple):
+    """What one solve of a term's rows hands to the next."""
+
+    indices: Ints  # To be listed again, whatever the scan picks
+    known: Multipliers  # The start of whichever of these rows are listed
+
+
+class Block:
+    """A term's surveyed rows, together with those kept from earlier rounds."""
+
+    def __init__(self, frame: Frame, point: Point, place: int, kept: Kept | None):
+        self.frame, self.place, self.term = frame, place, frame.problem._losses[place]
+        found = point.surveys[place]
+        indices = found.indices if kept is None else sorted_set(found.indices, kept.indices)
+        rows = self.term.rows.take(indices)
+        if frame.islands is not None:
+            indices, rows = indices[frame.inside(rows)], rows.select(frame.inside(rows))
+        self.indices, self.rows, self.level = indices, rows, found.level
+        self.caps = caps(self.term, indices)
+        measures = measure(rows, point.at, found.level, found.sampling)
+        residuals, self.sizes, self.reach, nearness, standing = measures
+        self._at, self._afar = point.at, nearness > 1
+
+        self.folds = found.violated is not None
+        self.folded = RowSum.zero(frame.size)
+        self.at_cap, self.counts = np.zeros(len(indices)), np.ones(len(indices))
+        if found.violated is not None:
+            self.folded, self.at_cap = frame.restrict(found.violated), self.caps * (residuals > 0)
+            self.counts = inverse_chances(standing, found.cutoff, found.sampling.half_life)
+        elif isinstance(self.term, Largest):
+            self.reach = self.sizes = np.maximum(self.sizes, residuals)
+
+        # The latest valid multipliers, which are also the next solve's start.
+        self.multipliers = self.at_cap.copy()
+        self._was_kept = np.zeros(len(indices), bool)
+        if kept is not None:
+            self._was_kept[_shared(indices, kept.indices)[0]] = True
+            self.counts[self._was_kept] = 1.0
+            here, there = _shared(indices, kept.known.indices)
+            known = np.minimum(kept.known.values[there], self.caps[here])
+            self.multipliers[here] = np.where(self.counts[here] == 1, known, self.at_cap[here])
+        if self.folds and isinstance(self.term.rows, ImplicitRows):
+            self.counts *= point.stride
+        self.unlisted = self.folded
+        if self.folds:
+            self.unlisted += rows.weighted_sum(frame.points, -self.at_cap * self.counts)
+
+    @property
+    def budget(self) -> float:
+        """What the multipliers of each run of listed rows may add up to."""
+        return self.term.weight - self.unlisted.mass if isinstance(self.term, Largest) else np.inf
+
+    def runs(self) -> tuple[Ints, Ints]:
+        """Return the rows to solve for, in order, and the lengths of their runs."""
+        m = len(self.indices)
+        if m == 0 or self.budget <= 1e-9 * self.caps[0]:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        if isinstance(self.term, Largest) and self.term.per_anchor:
+            anchors = self.rows.anchor
+            return np.argsort(anchors, kind="stable"), np.unique(anchors, return_counts=True)[1]
+        return np.arange(m), np.array([m])
+
+    def typical(self) -> Floats:
+        """Return the size of each multiplier when it is neither 0 nor at its cap."""
+        if isinstance(self.term, PointSlack):
+            budgets = self.term._budgets
+            return np.minimum(budgets[self.rows.anchor], budgets[self.rows.far]) / 2
+        if isinstance(self.term, Largest) and not self.term.per_anchor:
+            return np.minimum(self.caps * self.counts, self.budget / (1 + self.frame.size))
+        return self.caps * self.counts
+
+    def expected_sum(self) -> RowSum:
+        """Return a guess at the term's sum under its optimal multipliers."""
+        guess = self.multipliers
+        if not self.folds and not guess.any() and len(guess):
+            guess = self.typical() * min(1.0, (1 + self.frame.size) / len(guess))
+        return self.folded + self.rows.weighted_sum(self.frame.points, guess - self.at_cap)
+
+    def accept(self, values: Floats) -> tuple[RowSum, Multipliers]:
+        """Make the small problem's multipliers valid; return the term's sum, and its dual."""
+        own = values - (self.counts - 1) * self.at_cap
+        self.multipliers = admissible(self.term, self.rows, own, self.caps)
+        change = self.rows.weighted_sum(self.frame.points, self.multipliers - self.at_cap)
+        dual = Multipliers(self.indices, self.multipliers, self.level if self.folds else None)
+        return term_sum(self.term, self.folded, change), dual
+
+    def missed(self, new: Point) -> float:
+        """Return how much of a maximum's loss at a new point is due to rows that are not listed."""
+        if self.folds or not isinstance(self.term, Largest):
+            return 0.0
+        slacks = np.zeros(len(new.at.Z))
+        np.maximum.at(
+            slacks, self.rows.anchor * self.term.per_anchor, self.rows.residuals(new.at.Z)
+        )
+        return new.surveys[self.place].loss - self.term.weight * float(slacks.sum())
+
+    def worth_keeping(self, rejected: Point | None, *, everything: bool) -> Kept:
+        """Return the rows that have shaped a solution, and those that spoiled a rejected step.
+
+        A scan finds the rows near a hinge's kink again. It does not find a maximum's, or those
+        that one step can bring from afar, and forgetting these would let the loop cycle.
+        """
+        values = self.multipliers
+        if self.folds:
+            least = 0.01 * np.minimum(self.caps, values.max(initial=0.0))
+            keep = (values > least) & (values < self.caps - least) & (self.counts == 1)
+            keep |= self._was_kept & self._afar
+        else:
+            keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
+        indices = self.indices[keep]
+        if rejected is not None:
+            indices = sorted_set(indices, self._spoilers(rejected))
+        return Kept(indices, Multipliers(self.indices, values))
+
+    def _spoilers(self, rejected: Point) -> Ints:
+        """Return the rows that made a step worse than predicted, and that a scan may not list."""
+        found, Z = rejected.surveys[self.place].indices, rejected.at.Z
+        if self.folds:
+            rows = self.term.rows.take(found)
+            before = measure(rows, self._at, self.level, Sampling())
+            crossed = (rows.residuals(Z, self.level) > 0) & (before.residuals < 0)
+            return found[crossed & (before.nearness > 1)]
+        if isinstance(self.term, Largest) and not self.term.per_anchor:
+            listed = self.rows.residuals(Z).max(initial=0.0)
+            return found[self.term.rows.take(found).residuals(Z) > listed]
+        return found
+
+
+def _shared(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Return the places in two sorted sets of the members that they share."""
+    places = first.searchsorted(second)
+    there = (np.concatenate([first, [-1]])[places] == second).nonzero()[0]
+    return places[there], there

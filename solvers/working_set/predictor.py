@@ -1,0 +1,70 @@
+"""Guess the next solution on a path of problems from the last two."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...problems.problem import Problem
+from ...problems.support.arrays import Floats
+from ...problems.terms import caps
+from ..dual import Dual
+from ..result import Result
+
+_TRADE_OFFS = ("c", "loss_weight", "lam")
+
+
+class Solved(NamedTuple):
+    problem: Problem
+    result: Result
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Forecast(Result):
+    """A warm start that knows by about what share the distances will still have to change."""
+
+    distance: float
+
+
+def forecast(problem: Problem, earlier: Solved, last: Solved) -> Result:
+    """Return the last result, moved as far towards this problem's as can be foreseen."""
+    before, now, then = (_position(each) for each in (earlier.problem, last.problem, problem))
+    if then == now or last.problem.X.shape != problem.X.shape:
+        return last.result
+    fields: dict[str, Any] = vars(last.result) | {"dual": _reweighted(last, problem)}
+    # The distance is of first order in the move, and of second order from the secant.
+    ratio, distance = (then - now) / (now - before or math.inf), 0.05 * abs(then - now)
+    if 0 < ratio <= 2 and earlier.result.fingerprint == last.result.fingerprint:
+        components = _extrapolated(earlier.result, last, ratio)
+        fields |= {"components": components, "metric": components.T @ components}
+        distance *= min(2 * abs(then - now), 1.0)
+    return Forecast(**fields, distance=min(max(distance, 0.005), 0.5))
+
+
+def _position(problem: Problem) -> float:
+    parameters = problem.parameters
+    return next((math.log(parameters[k]) for k in _TRADE_OFFS if k in parameters), 0.0)
+
+
+def _reweighted(last: Solved, problem: Problem) -> Dual:
+    """Scale each term's multipliers as its weight has changed."""
+    entries, first = list(last.result.dual.terms), np.zeros(1, np.int64)
+    for place, term in problem._losses.items():
+        old = last.problem._losses.get(place)
+        if old is not None and (given := entries[place]) is not None:
+            ratio = caps(term, first)[0] / (caps(old, first)[0] or np.inf)
+            entries[place] = replace(given, values=ratio * given.values)
+    return replace(last.result.dual, terms=tuple(entries))
+
+
+def _extrapolated(earlier: Result, last: Solved, ratio: float) -> Floats:
+    """Follow the secant through two metrics' aligned components, which stays in the cone."""
+    old, new = earlier.components, last.result.components
+    if last.problem.diagonal:
+        old, new = (np.diag(np.linalg.norm(each, axis=0)) for each in (old, new))
+        return np.maximum(new + ratio * (new - old), 0)
+    X = last.problem._centred
+    left, _, right = np.linalg.svd((X @ new.T).T @ (X @ old.T))
+    moved = new + ratio * (new - left @ right @ old)
+    return moved * new.any(axis=1, keepdims=True)

@@ -1,0 +1,256 @@
+"""The small explicit problem that an inner solver sees, and the interface of those solvers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...problems.rows.listed import Listed
+from ...problems.support.arrays import Bools, Floats, Ints
+from ...problems.support.psd import feasible_factor
+from ..certificate.bound import least_penalised, push_ratio
+from ..certificate.certify import share_budgets
+from ..linalg.operator import Geometry, add_rows, row_values
+from ..monitor.monitor import Ledger
+
+
+class Iterate(NamedTuple):
+    """A factor of shape (d, r), and one multiplier per row."""
+
+    factor: Floats
+    multipliers: Floats
+
+
+@dataclass(frozen=True)
+class Subproblem:
+    """Minimise, over PSD M of size d and slacks t >= 0,
+
+        <cost, M> + sum(curvature * (M - centre)^2) / 2 + budgets . t
+                  + sum_k caps_k * max(r_k(M) - the slacks of row k, 0).
+
+    The rows come in runs. A run with a finite budget shares one slack: it is a maximum or a
+    tail mean. The last `len(ends)` rows instead use the two point slacks that `ends` names.
+    The objective is divided by its size, and the coordinates make the pull close to I / d.
+    """
+
+    X: Floats  # (points, d)
+    rows: Listed
+    caps: Floats  # (m,)
+    typical: Floats  # (m,): the size of each multiplier when it is neither 0 nor at its cap
+    sizes: Floats  # (m,): the size of the distances in each row
+    reach: Floats  # (m,): how far a step of length 1 may move each residual
+    starts: Ints  # (runs + 1,)
+    budgets: Floats  # (runs,)
+    ends: Ints  # (shared rows, 2)
+    point_budgets: Floats
+    cost: Floats  # (d, d)
+    pull: Floats  # The PSD part of the cost, which a certificate may not shrink
+    even_pull: Floats  # The pull under even multipliers, which a certificate may mix in
+    stiffness: Floats  # (d,), whose outer product is the curvature
+    centre: Floats  # (d, d)
+    penalised: bool  # Whether the curvature is the problem's own, and not only a damping
+    diagonal: bool
+
+    @property
+    def size(self) -> int:
+        return self.X.shape[1]
+
+    @cached_property
+    def curvature(self) -> Floats:
+        return np.outer(self.stiffness, self.stiffness)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry(self.X, *self.rows[:3], self.diagonal)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
+    @cached_property
+    def run_of(self) -> Ints:
+        return np.arange(len(self.budgets)).repeat(self.lengths)
+
+    @cached_property
+    def maximal(self) -> Bools:
+        """Whether each row belongs to a maximum, whose budget binds before any cap."""
+        return self.caps >= self.budgets[self.run_of]
+
+    @cached_property
+    def grouped(self) -> Bools:
+        """Whether each run shares a slack."""
+        return np.isfinite(self.budgets)
+
+    @cached_property
+    def _tails(self) -> Ints:
+        """The runs that share a slack, and in which some cap binds first."""
+        capped = np.bincount(self.run_of, ~self.maximal, len(self.budgets))
+        return (self.grouped * capped).nonzero()[0]
+
+    def residuals(self, metric: Floats) -> Floats:
+        """Return r_k(M) = offset_k - <A_k, M> for each row."""
+        return self.rows.offset - row_values(self.geometry, metric)
+
+    def gradient(self, metric: Floats) -> Floats:
+        """Return the gradient of the linear and quadratic terms."""
+        return self.cost + self.curvature * (metric - self.centre)
+
+    def smooth_part(self, metric: Floats) -> float:
+        offset = metric - self.centre
+        return float(np.vdot(self.cost, metric) + np.vdot(self.curvature * offset, offset) / 2)
+
+    def loss(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> float:
+        """Return the rows' and the slacks' cost, at these slacks."""
+        excess = self.excess(residuals, levels, point_slacks)
+        slacks = (
+            self.budgets[self.grouped] @ levels[self.grouped] + self.point_budgets @ point_slacks
+        )
+        return float(self.caps @ np.maximum(excess, 0) + slacks)
+
+    def excess(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> Floats:
+        """Return each residual less its row's slacks."""
+        excess = residuals - levels[self.run_of]
+        if len(self.ends):
+            excess[-len(self.ends) :] -= point_slacks[self.ends].sum(axis=1)
+        return excess
+
+    def assess(
+        self, start: Iterate, found: Iterate, accuracy: float
+    ) -> tuple[Iterate, float, float]:
+        """Drop a solution's negligible directions; return it, the decrease, and the step's length.
+
+        The length is the mean change of the residuals, relative to the rows' reach.
+        """
+        value, residuals = self.value(found)
+        factor = found.factor
+        if not self.diagonal and factor.size:
+            factor = factor @ np.linalg.eigh(factor.T @ factor)[1]
+        weights = np.square(factor).sum(axis=0)
+        slope = self.gradient(factor @ factor.T) - add_rows(self.geometry, found.multipliers)
+        # At the optimum a direction has weight or resists it, never both.
+        spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, slope @ factor)
+        # With point slacks, `value` cannot see what dropping a direction costs.
+        spare &= weights < (accuracy / 10 if len(self.ends) else np.sqrt(accuracy))
+        if (spare | (weights == 0)).any():
+            trimmed = Iterate(factor[:, ~spare & (weights > 0)], found.multipliers)
+            if (lean := self.value(trimmed))[0] <= value + accuracy / 2:
+                found, (value, residuals) = trimmed, lean
+        before, start_residuals = self.value(Iterate(start.factor, found.multipliers))
+        moves = np.minimum(np.abs(residuals - start_residuals) / self.reach, 1)
+        return found, before - value, float(moves.sum()) / len(moves) if len(moves) else 1.0
+
+    def value(self, at: Iterate) -> tuple[float, Floats]:
+        """Return the objective and the residuals; with point slacks, the Lagrangian's value."""
+        metric = at.factor @ at.factor.T
+        residuals = self.residuals(metric)
+        own = len(residuals) - len(self.ends)
+        loss = at.multipliers[own:] @ residuals[own:]
+        masked = np.concatenate([residuals[:own], np.zeros(len(self.ends))])
+        loss += self.loss(masked, self.levels(residuals), np.zeros(len(self.point_budgets)))
+        return self.smooth_part(metric) + float(loss), residuals
+
+    def levels(self, residuals: Floats) -> Floats:
+        """Return the best slack of each run: the residual at which its budget runs out."""
+        levels = np.zeros(len(self.budgets))
+        if len(levels):
+            levels = np.where(self.grouped, np.maximum.reduceat(residuals, self.starts[:-1]), 0.0)
+        for run in self._tails:
+            rows = slice(self.starts[run], self.starts[run + 1])
+            falling = np.argsort(-residuals[rows])
+            last = np.searchsorted(np.cumsum(self.caps[rows][falling]), self.budgets[run])
+            levels[run] = residuals[rows][falling[last]] if last < len(falling) else 0.0
+        return np.maximum(levels, 0)
+
+    def halved(self, residuals: Floats) -> Floats:
+        """Return feasible point slacks: half of each point's largest residual."""
+        slacks = np.zeros(len(self.point_budgets))
+        for end in self.ends.T if len(slacks) else ():
+            np.maximum.at(slacks, end, residuals[-len(end) :] / 2)
+        return slacks
+
+    def within_point_budgets(self, multipliers: Floats) -> Floats:
+        """Scale the multipliers of rows with point slacks so that no point overspends."""
+        own, shared = np.split(multipliers, [len(multipliers) - len(self.ends)])
+        return np.concatenate(
+            [own, share_budgets(shared, self.ends[:, 0], self.ends[:, 1], self.point_budgets)]
+        )
+
+    def restricted(self, keep: Bools, multipliers: Floats) -> "Subproblem":
+        """Return the problem on some rows, with the others' multipliers fixed as given."""
+        fixed = np.where(keep, 0.0, multipliers)
+        lengths = np.bincount(self.run_of[keep], minlength=len(self.budgets))
+        budgets = self.budgets - np.bincount(self.run_of, fixed, len(self.budgets))
+        X, rows = used_points(self.X, self.rows.select(keep))
+        return replace(
+            self,
+            X=X,
+            rows=rows,
+            caps=self.caps[keep],
+            typical=self.typical[keep],
+            sizes=self.sizes[keep],
+            reach=self.reach[keep],
+            starts=np.cumsum(np.append(0, lengths)),
+            budgets=np.maximum(budgets, 0),
+            cost=self.cost - add_rows(self.geometry, fixed),
+        )
+
+    def without_rows(self) -> Iterate:
+        """Return the minimiser of the linear and quadratic terms alone."""
+        if not self.stiffness.all():
+            return Iterate(np.zeros((self.size, 0)), np.empty(0))
+        scale = np.sqrt(self.curvature)
+        factor = self.factor_of(self.centre * scale - self.cost / scale)
+        return Iterate(factor / np.sqrt(self.stiffness)[:, None], np.empty(0))
+
+    def factor_of(self, metric: Floats) -> Floats:
+        """Factor the nearest feasible matrix."""
+        return feasible_factor(metric, self.diagonal)
+
+    def floor(
+        self, metric: Floats, residuals: Floats, multipliers: Floats, accuracy: float
+    ) -> tuple[float, float]:
+        """Estimate the bound that multipliers give; also return the cone's part of its shortfall.
+
+        The estimate is the Lagrangian at a nearly optimal metric, less what a certificate would
+        lose in making the gradient PSD.
+        """
+        slope = self.gradient(metric) - add_rows(self.geometry, multipliers)
+        shortfall = float(np.vdot(slope, metric))
+        if self.penalised:
+            scale = np.sqrt(self.curvature)
+            shortfall -= least_penalised(slope / scale, 0.5, metric * scale, self.diagonal)[0]
+        else:
+            mixed = self.even_pull * (accuracy / 3)
+            pull = self.pull - add_rows(self.geometry, multipliers * self.rows.pulls)
+            pull += mixed + np.eye(self.size) * (1e-3 * accuracy / self.size)
+            shortfall += max(push_ratio(-slope - mixed, pull, self.diagonal), 0.0)
+        lagrangian = self.smooth_part(metric) + float(multipliers @ residuals)
+        return lagrangian - abs(shortfall), abs(shortfall)
+
+
+def used_points(X: Floats, rows: Listed) -> tuple[Floats, Listed]:
+    """Return the points that the rows use, and the rows numbered by them."""
+    used = np.zeros(len(X), bool)
+    used[0] = used[rows.anchor] = used[rows.near] = used[rows.far] = True
+    local = used.cumsum() - 1
+    return X[used], Listed(local[rows.anchor], local[rows.near], local[rows.far], rows.offset)
+
+
+class InnerSolver(Protocol):
+    """What the working-set loop needs of a solver."""
+
+    @property
+    def superlinear(self) -> bool:
+        """Whether a few more digits cost only a few more iterations."""
+
+    def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        """Return how many rows of a term to list, given a scan's pairs * (16 + size)."""
+
+    def memory(self, size: int, variables: int, rows: int) -> float:
+        """Return the bytes needed for this many variables and rows."""
+
+    def minimise(
+        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+    ) -> Iterate:
+        """Improve `start` until the gap is about `accuracy`, or the ledger allows no more."""

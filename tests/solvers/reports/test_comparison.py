@@ -1,0 +1,90 @@
+"""`compare` and its table."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import marginratio as mr
+from marginratio.solvers import comparison
+from marginratio.solvers.monitor.monitor import Ledger
+
+
+@pytest.fixture(scope="module")
+def problem():
+    # rho is m, 4m and 9m, so f = 9m + max(2 - 4m, 0) + max(2 - 9m, 0).
+    # Its least value, at m = 2/9, is 28/9.
+    return mr.problems.margin_ratio([[0.0], [1.0], [3.0]], [0, 0, 1], c=1)
+
+
+@pytest.fixture(scope="module")
+def result(problem):
+    return mr.solve(problem)
+
+
+def timed(result, seconds, status="optimal"):
+    return dataclasses.replace(result, timings={"total": seconds}, status=mr.Status(status))
+
+
+def test_solvers_reach_the_optimum_and_a_refusal_is_a_row(problem):
+    table = mr.compare(problem, ["admm", "osqp", "ipm", "clarabel"])
+    assert list(table) == ["admm", "ipm", "clarabel"]
+    assert [r.objective for r in table.values()] == pytest.approx([28 / 9] * 3, rel=1e-4)
+    assert "diagonal" in table.refusals["osqp"]
+    assert table.to_frame()["status"].to_dict() == {
+        "admm": "optimal",
+        "osqp": "refused",
+        "ipm": "optimal",
+        "clarabel": "optimal",
+    }
+    assert str(table).splitlines()[2].split() == ["osqp", "refused"]
+    assert "osqp" not in table
+    with pytest.raises(KeyError, match="refused"):
+        table["osqp"]
+
+
+def test_labels_are_the_callers_or_numbered(problem):
+    assert list(mr.compare(problem, {"mine": mr.solvers.ADMM(), 2: "ipm"})) == ["mine", "2"]
+    assert list(mr.compare(problem, ["ipm", "IPM", "ipm"])) == ["ipm", "ipm (2)", "ipm (3)"]
+
+
+@pytest.mark.parametrize(
+    ("solvers", "options", "cause"),
+    [
+        ([], {}, "empty"),
+        (["admm", "simplex"], {}, "Unknown solver"),
+        (["admm"], {"tol": -1}, "tol"),
+        (["admm"], {"repeats": 0}, "repeats"),
+    ],
+)
+def test_the_callers_errors_are_not_refusals(problem, solvers, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        mr.compare(problem, solvers, **options)
+
+
+def test_falling_short_is_a_status_and_no_warning(problem, recwarn):
+    assert mr.compare(problem, ["admm"], tol=0, max_iter=0)["admm"].status == "iteration_limit"
+    assert not recwarn.list
+
+
+def test_only_optimal_solvers_have_a_slowdown(result):
+    runs = {"a": timed(result, 6.0), "b": timed(result, 2.0), "c": timed(result, 1.0, "inaccurate")}
+    slowdown = comparison.Comparison(runs).to_frame()["slowdown"]
+    np.testing.assert_array_equal(slowdown, [3.0, 1.0, np.nan])
+
+
+def test_repeats_keep_the_fastest_optimal_run(problem, result, monkeypatch):
+    warm_up = timed(result, 0.1)
+    runs = [warm_up, timed(result, 3.0), timed(result, 1.0, "time_limit"), timed(result, 2.0)]
+    monkeypatch.setattr(comparison, "solve_quietly", lambda *_, **__: runs.pop(0))
+    assert mr.compare(problem, ["admm"], repeats=3)["admm"].timings["total"] == 2.0
+
+
+def test_ctrl_c_while_warming_up_does_not_pass_off_the_toy_result(problem, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Ledger, "end_round", interrupt)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        mr.compare(problem, ["admm"])
+    assert not isinstance(raised.value, mr.Interrupted)
