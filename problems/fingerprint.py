@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from .problem import Problem
-from .rows import AllPairs, ExplicitRows, Impostors
+from .rows import AllPairs, ExplicitSet, Impostors
 from .terms import Loss
 
 
 def fingerprint(problem: Problem) -> str:
-    """Hash X and the row sets, which give a dual's row numbers their meaning.
+    """Hash X and the constraint sets, which give a dual's constraint numbers their meaning.
 
     Weights and margins are left out: rounding makes computed ones differ between machines,
     and multipliers give a valid bound under any of them.
@@ -31,7 +31,7 @@ def _parts(problem: Problem) -> Iterator[str | np.ndarray]:
     for term in problem.terms:
         yield type(term).__name__
         rows = term.rows if isinstance(term, Loss) else None
-        if isinstance(rows, ExplicitRows):
+        if isinstance(rows, ExplicitSet):
             yield from rows._listed[:3]
         elif isinstance(rows, AllPairs):
             yield from (rows.relation, rows.labels)

@@ -56,7 +56,7 @@ def diagnostics(
     metric : array_like of shape (p, p), optional
         The default is the identity.
     subset : array_like, optional
-        Row numbers or a boolean mask. On a subset, the ratios are the local ones.
+        Point numbers or a boolean mask. On a subset, the ratios are the local ones.
     squared : bool, default False
         Measure in rho, as the problems do, and not in its root, which obeys the triangle
         inequality that Dong's propositions need.
@@ -99,7 +99,7 @@ class TransferBounds:
     distance, norm : float
         Bounds on |M* - beta * prior|_F and on |M*|_F. They need no assumption.
     stability : float
-        Replacing one row changes the loss of M* on any pair by at most this.
+        Replacing one point changes the loss of M* on any pair by at most this.
     expected_excess : float
         On average, the loss of M* on a fresh pair exceeds the source's by at most this.
     generalization : float
@@ -160,7 +160,7 @@ def transfer_bounds(
 
 
 def _extremes(Z: Floats, labels: Ints, relation: Relation) -> Floats:
-    """Return each row's least squared distance to other classes, or else its greatest."""
+    """Return each point's least squared distance to other classes, or else its greatest."""
     search = PartnerSearch(Z, labels, relation, farthest=relation != "between")
     return search.find(np.arange(len(Z)), 1, Workers())[1][:, 0]
 

@@ -1,13 +1,13 @@
-"""Evaluate a loss term at one metric, and pick the rows that describe it there."""
+"""Evaluate a loss term at one metric, and pick the constraints that describe it there."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .rows import AllPairs, ExplicitRows, Impostors
-from .rows.listed import RowSum
+from .rows import AllPairs, ExplicitSet, Impostors
+from .rows.listed import ConstraintSum
 from .scan.embedding import Embedding
-from .scan.hinge import Scan, scan
+from .scan.hinge import HingeScan, scan
 from .scan.maxima import largest, largest_per_anchor
 from .scan.quantile import tail_level
 from .scan.sampling import NO_CUTOFF, Sampling
@@ -17,51 +17,51 @@ from .terms import Hinge, Largest, Loss, PointSlack
 from .terms.slack_programme import optimal_slacks
 
 
-class Survey(NamedTuple):
-    """A term's exact loss and its chosen rows; if it folds, the rows above `level` as well."""
+class ScanResult(NamedTuple):
+    """A term's exact loss and its chosen constraints; if it folds, the constraints above `level` as well."""
 
     loss: float
     indices: Ints
-    violated: RowSum | None = None
+    violated: ConstraintSum | None = None
     level: float = 0.0
     cutoff: float = NO_CUTOFF
     sampling: Sampling = Sampling()
 
 
-def survey(term: Loss, at: Embedding, sampling: Sampling, workers: Workers) -> Survey:
+def survey(term: Loss, at: Embedding, sampling: Sampling, workers: Workers) -> ScanResult:
     """Survey a term that is not void."""
     if isinstance(term, PointSlack):
         slacks = optimal_slacks(term, at.Z, workers)
         indices = np.sort(term.rows._index_of(slacks.tightest[:, 0], slacks.tightest[:, 1]))
-        return Survey(float(term._budgets @ slacks.values), indices)
+        return ScanResult(float(term._budgets @ slacks.values), indices)
     if isinstance(term, Hinge):
         found = fold(term, at, 0.0, sampling, workers)
-        return Survey(found.loss, found.indices, found.violated, 0.0, found.cutoff, sampling)
+        return ScanResult(found.loss, found.indices, found.violated, 0.0, found.cutoff, sampling)
     if term.per_anchor:
         values, indices = largest_per_anchor(term.rows, at, workers)
-        return Survey(term.weight * float(values.sum()), indices)
+        return ScanResult(term.weight * float(values.sum()), indices)
     if term.k == 1:
         value, indices = largest(term.rows, at, sampling, workers)
-        return Survey(term.weight * value, indices)
+        return ScanResult(term.weight * value, indices)
     level = tail_level(term.rows, term.k, at, workers, sampling.stride)
     found = fold(term, at, level, sampling, workers)
     loss = term.weight * level + found.loss
-    return Survey(loss, found.indices, found.violated, level, found.cutoff, sampling)
+    return ScanResult(loss, found.indices, found.violated, level, found.cutoff, sampling)
 
 
 def fold(
     term: Hinge | Largest, at: Embedding, level: float, sampling: Sampling, workers: Workers
-) -> Scan:
-    """Scan a term's rows, with each one above `level` at its cap."""
+) -> HingeScan:
+    """Scan a term's constraints, with each one above `level` at its cap."""
     cap = term.weights if isinstance(term, Hinge) else term.weight / term.k
     return scan(term.rows, cap, at, level, sampling, workers)
 
 
-def loss_at_zero(term: Loss, n_rows: int) -> float:
-    """Return a term's loss at M = 0, without a pass over an implicit row set."""
+def loss_at_zero(term: Loss, n_points: int) -> float:
+    """Return a term's loss at M = 0, without a pass over an implicit constraint set."""
     rows = term.rows
-    if isinstance(rows, ExplicitRows):
-        origin = Embedding(np.zeros((n_rows, 1)), np.zeros((1, 1)))
+    if isinstance(rows, ExplicitSet):
+        origin = Embedding(np.zeros((n_points, 1)), np.zeros((1, 1)))
         return survey(term, origin, Sampling(), Workers()).loss
     assert isinstance(rows, AllPairs | Impostors)
     residual = 0.0 if isinstance(rows, AllPairs) and rows.similar else rows.margin

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..problems.support import checks
 from .monitor.candidates import Solver, judge
-from .monitor.monitor import Ledger
+from .monitor.monitor import Monitor
 
 
 class Backend(ABC):
@@ -22,8 +22,8 @@ class Backend(ABC):
         """The name that results carry."""
 
     @abstractmethod
-    def _drive(self, ledger: Ledger) -> None:
-        """Offer metrics and bounds to the ledger until it is solved, or no more can be done."""
+    def _drive(self, monitor: Monitor) -> None:
+        """Offer metrics and bounds to the monitor until it is solved, or no more can be done."""
 
 
 class Auto(Backend):
@@ -31,11 +31,11 @@ class Auto(Backend):
 
     name = "auto"
 
-    def _drive(self, ledger: Ledger) -> None:
+    def _drive(self, monitor: Monitor) -> None:
         from .routing import fastest_method
         from .working_set.loop import run_loop
 
-        run_loop(fastest_method, ledger)
+        run_loop(fastest_method, monitor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class ADMM(Backend):
     acceleration : int, default 10
         The memory of Anderson acceleration; 0 or False turns it off, and True is the default.
     working_set : bool, default True
-        If false, every row is written out and iterated on.
+        If false, every constraint is written out and iterated on.
     """
 
     penalty: float | None = None
@@ -72,14 +72,14 @@ class ADMM(Backend):
         checks.as_flag(self.adaptive, "adaptive")
         checks.as_flag(self.working_set, "working_set")
 
-    def _drive(self, ledger: Ledger) -> None:
+    def _drive(self, monitor: Monitor) -> None:
         from .admm.method import AlternatingDirections
         from .working_set.loop import run_loop
 
         depth = ADMM.acceleration if self.acceleration is True else int(self.acceleration)
         penalty, relaxation = float(self.penalty or 1.0), float(self.relaxation)
         method = AlternatingDirections(penalty, self.adaptive, relaxation, depth)
-        run_loop(lambda *_: method, ledger, working_set=self.working_set)
+        run_loop(lambda *_: method, monitor, working_set=self.working_set)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ class InteriorPoint(Backend):
     Parameters
     ----------
     working_set : bool, default True
-        If false, every row is written out and iterated on.
+        If false, every constraint is written out and iterated on.
     """
 
     working_set: bool = True
@@ -99,11 +99,11 @@ class InteriorPoint(Backend):
     def __post_init__(self) -> None:
         checks.as_flag(self.working_set, "working_set")
 
-    def _drive(self, ledger: Ledger) -> None:
+    def _drive(self, monitor: Monitor) -> None:
         from .ipm.method import InteriorPointMethod
         from .working_set.loop import run_loop
 
-        run_loop(lambda *_: InteriorPointMethod(), ledger, working_set=self.working_set)
+        run_loop(lambda *_: InteriorPointMethod(), monitor, working_set=self.working_set)
 
 
 @dataclass(frozen=True, init=False)
@@ -138,8 +138,8 @@ class Cvxpy(Backend):
     def name(self) -> str:
         return self.solver.lower() + "+working-set" * self.working_set
 
-    def _drive(self, ledger: Ledger) -> None:
-        if self.solver == "OSQP" and not ledger.problem.diagonal:
+    def _drive(self, monitor: Monitor) -> None:
+        if self.solver == "OSQP" and not monitor.problem.diagonal:
             raise ValueError(
                 "OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use "
                 '"auto", "admm", "ipm", "clarabel" or "scs".'
@@ -151,9 +151,9 @@ class Cvxpy(Backend):
 
         engine = Engine(self.solver, self.options)
         if self.working_set:
-            run_loop(lambda *_: GeneralMethod(engine), ledger)
+            run_loop(lambda *_: GeneralMethod(engine), monitor)
         else:
-            judge(reference_candidates(ledger, engine), ledger)
+            judge(reference_candidates(monitor, engine), monitor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,10 +174,10 @@ class PublishedADMM(Backend):
     def __post_init__(self) -> None:
         checks.as_number(self.penalty, "penalty", positive=True)
 
-    def _drive(self, ledger: Ledger) -> None:
+    def _drive(self, monitor: Monitor) -> None:
         from .admm.published import published_candidates
 
-        judge(published_candidates(ledger, float(self.penalty)), ledger)
+        judge(published_candidates(monitor, float(self.penalty)), monitor)
 
 
 AnySolver = str | Backend | Solver

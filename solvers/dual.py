@@ -1,4 +1,4 @@
-"""Multipliers for a whole problem, in space that does not grow with the number of rows."""
+"""Multipliers for a whole problem, in space that does not grow with the number of constraints."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ class Multipliers:
     Attributes
     ----------
     indices : ndarray of int, shape (m,)
-        Row numbers, as the term's `rows.take` reads them.
+        Constraint numbers, as the term's `rows.take` reads them.
     values : ndarray, shape (m,)
     level : float or None
-        Of the rows that are not listed, those whose residual at the dual's reference metric
-        exceeds this are at their caps, and the others are 0. With None, they are all 0.
+        Of the constraints that are not listed, those whose residual at the dual's reference metric
+        exceeds this are at their bounds, and the others are 0. With None, they are all 0.
     """
 
     indices: Ints

@@ -8,7 +8,7 @@ from .backends import AnySolver
 from .certificate.certify import check_problem
 from .result import Result
 from .solve import solve
-from .working_set.predictor import Solved, forecast
+from .working_set.predictor import Solved, predict_start
 
 
 def solve_path(
@@ -35,7 +35,7 @@ def solve_path(
     for problem in problems:
         check_problem(problem)
         if recent:
-            options["warm_start"] = forecast(problem, recent[0], recent[-1])
+            options["warm_start"] = predict_start(problem, recent[0], recent[-1])
         results.append(solve(problem, solver, **options))
         recent = [*recent[-1:], Solved(problem, results[-1])]
     return results

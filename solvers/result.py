@@ -56,7 +56,7 @@ class Result:
         L. Its rows are ordered by the variance of X @ L.T, and are 0 past `rank`.
     rank : int
     objective : float
-        The objective over all rows.
+        The objective over all constraints.
     lower_bound : float
         A valid bound on the optimum, whatever the status.
     gap : float
@@ -66,7 +66,7 @@ class Result:
     dual : Dual
         The multipliers behind `lower_bound`, for `certify`.
     history : structured ndarray
-        For each round: time, round, iteration, rows, objective, lower_bound and gap.
+        For each round: time, round, iteration, constraints, objective, lower_bound and gap.
     trace : structured ndarray
         With `trace=True`, for each inner iteration: time, round, iteration, primal_residual,
         dual_residual and parameter, which is the penalty or the barrier value.
@@ -76,7 +76,7 @@ class Result:
         Seconds for compile, setup, scan, solve, certify and total, which leaves out compile.
     solver : str
     fingerprint : str
-        A hash of the problem's data and row sets.
+        A hash of the problem's data and constraint sets.
     feature_names : tuple of str, or None
     mean, scale : ndarray of shape (p,), or None
         If set, the builder saw (X - mean) / scale. `dataclasses.replace` sets these three.

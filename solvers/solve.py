@@ -14,7 +14,7 @@ from ..problems.support.workers import OutOfTime
 from .backends import AnySolver, Backend, resolve
 from .certificate.certify import check_problem
 from .monitor.candidates import counted, judge
-from .monitor.monitor import Ledger, Stop
+from .monitor.monitor import Monitor, Stop
 from .options import DEFAULT_TOLERANCE, checked_options
 from .result import Interrupted, Result, Status
 
@@ -103,13 +103,13 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
     check_problem(problem)
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
     with one_blas_thread():
-        ledger = Ledger(problem, str(backend.name), options)
+        monitor = Monitor(problem, str(backend.name), options)
         try:
-            ledger.log.open(problem, backend.name, options.tol)
+            monitor.log.open(problem, backend.name, options.tol)
             if isinstance(backend, Backend):
-                backend._drive(ledger)
+                backend._drive(monitor)
             else:
-                judge(counted(backend.run(problem, options), ledger), ledger)
+                judge(counted(backend.run(problem, options), monitor), monitor)
             ending = Status.INACCURATE, "the solver can do no better"
         except Stop as stop:
             ending = stop.status, str(stop)
@@ -121,12 +121,12 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
             # numba wraps a Ctrl-C that arrives while a kernel boxes its results.
             if not _was_interrupted(error):
                 raise
-            raise Interrupted(ledger.result(Status.STOPPED, "it was interrupted")) from None
+            raise Interrupted(monitor.result(Status.STOPPED, "it was interrupted")) from None
         finally:
-            ledger.workers.close()
-            ledger.log.close()
-        result = ledger.result(*ending)
-    ledger.log.close(result.message)
+            monitor.workers.close()
+            monitor.log.close()
+        result = monitor.result(*ending)
+    monitor.log.close(result.message)
     return result
 
 
@@ -137,7 +137,7 @@ def warn_if_zero(problem: Problem, result: Result) -> None:
         move = next((advice[name] for name in advice if name in problem.parameters), None)
         warn(
             "M = 0 is optimal, which puts all rows at distance 0. "
-            f"{move or 'Give the rows that push apart more weight'} to learn a metric.",
+            f"{move or 'Give the constraints that push apart more weight'} to learn a metric.",
             DataWarning,
         )
 

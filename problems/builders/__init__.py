@@ -40,7 +40,7 @@ def margin_ratio(
     tail : float in [0, 1], default 0
         Replace the largest rho by the mean of this share of the largest.
     slack : {"pair", "point"}, default "pair"
-        One slack per pair, or one per point (at most 3,000 rows).
+        One slack per pair, or one per point (at most 3,000 points).
     diagonal : bool, default False
         Learn one weight per feature.
 
@@ -79,7 +79,7 @@ def lmnn(
     y : array_like, shape (n,)
         Class labels.
     n_neighbors : int, default 3
-        Each row's targets are this many nearest rows of its class, ties to the lower index.
+        Each point's targets are this many nearest points of its class, ties to the lower index.
     targets : array_like of int with shape (n, k), optional
         The caller's own targets, in place of the nearest; -1 marks a missing one.
     loss_weight : float, default 1

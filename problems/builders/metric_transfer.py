@@ -100,7 +100,7 @@ def _percentile(pairs: AllPairs, source: Embedding, share: float, power: float) 
     """Return a linearly interpolated quantile of rho ** power."""
     rank, fraction = divmod(share * (len(pairs) - 1), 1)
     above = len(pairs) - 1 - rank
-    # Half a row more makes the level one order statistic, and not the span between two.
+    # Half a point more makes the level one order statistic, and not the span between two.
     if not fraction:
         return tail_level(pairs, above + 0.5, source, Workers()) ** power
     lower, upper = adjacent_levels(pairs, above + 0.5, source, Workers())

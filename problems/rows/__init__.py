@@ -1,4 +1,4 @@
-"""Row sets: the pairs or triplets that a loss runs over, numbered from 0."""
+"""Constraint sets: the pairs or triplets that a loss runs over, numbered from 0."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,16 +15,16 @@ from .listed import Listed
 Relation = Literal["between", "within", "all"]
 
 
-class RowSet(Immutable, ABC):
-    """Rows with residual r_k(M) = offset_k + rho(anchor_k, near_k) - rho(anchor_k, far_k)."""
+class ConstraintSet(Immutable, ABC):
+    """Constraints with residual r_k(M) = offset_k + rho(anchor_k, near_k) - rho(anchor_k, far_k)."""
 
     @abstractmethod
     def __len__(self) -> int:
-        """Return the number of rows."""
+        """Return the number of constraints."""
 
     @abstractmethod
     def take(self, indices: Ints) -> Listed:
-        """Write out the rows with these numbers.
+        """Write out the constraints with these numbers.
 
         Parameters
         ----------
@@ -38,12 +38,12 @@ class RowSet(Immutable, ABC):
         """
 
     @abstractmethod
-    def _check_size(self, n_rows: int) -> None:
-        """Raise unless the set fits data with this many rows."""
+    def _check_size(self, n_points: int) -> None:
+        """Raise unless the set fits data with this many constraints."""
 
 
-class ExplicitRows(RowSet):
-    """A row set that holds its rows."""
+class ExplicitSet(ConstraintSet):
+    """A constraint set that holds its constraints."""
 
     _listed: Listed
 
@@ -53,11 +53,11 @@ class ExplicitRows(RowSet):
     def take(self, indices: Ints) -> Listed:
         return self._listed.select(indices)
 
-    def _check_size(self, n_rows: int) -> None:
-        checks.check_range(np.array(self._listed[:3]), type(self).__name__.lower(), n_rows)
+    def _check_size(self, n_points: int) -> None:
+        checks.check_range(np.array(self._listed[:3]), type(self).__name__.lower(), n_points)
 
 
-class Pairs(ExplicitRows):
+class Pairs(ExplicitSet):
     """Listed pairs: rho - margin for a similar pair, margin - rho for a dissimilar one.
 
     Parameters
@@ -76,7 +76,7 @@ class Pairs(ExplicitRows):
         self._set(_listed=Listed.of_pairs(first, second, margins, as_similar(similar, len(first))))
 
 
-class Triplets(ExplicitRows):
+class Triplets(ExplicitSet):
     """Listed triplets: margin + rho(anchor, near) - rho(anchor, far).
 
     Parameters
@@ -105,7 +105,7 @@ def as_similar(similar: ArrayLike, count: int) -> Bools:
 
 @dataclass(frozen=True)
 class ClassOrder:
-    """The points sorted by class. Implicit rows are numbered by these positions."""
+    """The points sorted by class. Implicit constraints are numbered by these positions."""
 
     order: Ints  # position -> row of X
     position: Ints  # row of X -> position
@@ -120,8 +120,8 @@ class ClassOrder:
         return cls(order, np.argsort(order), np.repeat(stops - sizes, sizes), stops.repeat(sizes))
 
 
-class ImplicitRows(RowSet):
-    """A row set that labels define. Each point owns a run of consecutive row numbers."""
+class ImplicitSet(ConstraintSet):
+    """A constraint set that labels define. Each point owns a run of consecutive constraint numbers."""
 
     labels: Ints
     margin: float
@@ -144,18 +144,18 @@ class ImplicitRows(RowSet):
         self._set(_starts=np.concatenate([[0], np.cumsum(counts)]))
 
     def _locate(self, indices: Ints) -> tuple[Ints, Ints]:
-        """Return the position that owns each row, and the row's place in that run."""
+        """Return the position that owns each constraint, and the constraint's place in that run."""
         owner = self._starts.searchsorted(indices, side="right") - 1
         return owner, indices - self._starts[owner]
 
-    def _check_size(self, n_rows: int) -> None:
-        if len(self.labels) != n_rows:
+    def _check_size(self, n_points: int) -> None:
+        if len(self.labels) != n_points:
             raise ValueError(
-                f"X and y differ in length: {n_rows} rows and {len(self.labels)} labels."
+                f"X and y differ in length: {n_points} rows and {len(self.labels)} labels."
             )
 
 
-class AllPairs(ImplicitRows):
+class AllPairs(ImplicitSet):
     """Every unordered pair between classes, within classes, or of any kind, never written out.
 
     Parameters
@@ -217,7 +217,7 @@ def _partner_range(classes: ClassOrder, relation: Relation) -> tuple[Ints, Ints]
     return first, classes.class_stop if relation == "within" else np.full(n, n)
 
 
-class Impostors(ImplicitRows):
+class Impostors(ImplicitSet):
     """Every triplet of a point, one of its targets and a point of another class.
 
     The residual is margin + rho(point, target) - rho(point, impostor).
@@ -227,7 +227,7 @@ class Impostors(ImplicitRows):
     y : array_like, shape (n,)
         Class labels.
     targets : array_like of int, shape (n, k)
-        Other rows of each point's class; -1 fills the places of missing targets.
+        Other constraints of each point's class; -1 fills the places of missing targets.
     margin : float, default 1
     """
 

@@ -18,16 +18,16 @@ def distances(Z: Floats, first: Ints, second: Ints) -> Floats:
 
 
 @kernel
-def add_pairs(forces: Floats, X: Floats, first: Ints, second: Ints, weights: Floats) -> None:
+def add_pairs(laplacian: Floats, X: Floats, first: Ints, second: Ints, weights: Floats) -> None:
     """Apply `add_pair` to each listed pair."""
     for k in range(len(first)):
         if weights[k] != 0.0 and first[k] != second[k]:
-            add_pair(forces, X, first[k], second[k], weights[k])
+            add_pair(laplacian, X, first[k], second[k], weights[k])
 
 
-def outer_sum(X: Floats, forces: Floats) -> Floats:
-    """Return the sum of outer products that `forces` has gathered."""
-    total = X.T @ forces
+def outer_sum(X: Floats, laplacian: Floats) -> Floats:
+    """Return the sum of outer products that `laplacian` has gathered."""
+    total = X.T @ laplacian
     return (total + total.T) / 2
 
 

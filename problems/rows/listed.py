@@ -1,4 +1,4 @@
-"""Rows written out one by one, and their weighted sums."""
+"""Constraints written out one by one, and their weighted sums."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from .pair_ops import add_pair
 
 
 @dataclass(frozen=True)
-class RowSum:
+class ConstraintSum:
     """The affine function sum_k y_k r_k(M) = offsets + <pull - push, M>.
 
-    Pull holds the rows that only draw two points together, so it is PSD. Push holds all other
-    rows whole: a certificate may shrink it, and half a triplet cannot be shrunk.
+    Pull holds the constraints that only draw two points together, so it is PSD. Push holds all other
+    constraints whole: a certificate may shrink it, and half a triplet cannot be shrunk.
     """
 
     pull: Floats
@@ -27,11 +27,11 @@ class RowSum:
     mass: float = 0.0  # sum_k y_k
 
     @classmethod
-    def zero(cls, size: int) -> "RowSum":
+    def zero(cls, size: int) -> "ConstraintSum":
         return cls(np.zeros((size, size)), np.zeros((size, size)))
 
-    def __add__(self, other: "RowSum") -> "RowSum":
-        return RowSum(
+    def __add__(self, other: "ConstraintSum") -> "ConstraintSum":
+        return ConstraintSum(
             self.pull + other.pull,
             self.push + other.push,
             self.pull_offset + other.pull_offset,
@@ -39,8 +39,8 @@ class RowSum:
             self.mass + other.mass,
         )
 
-    def __mul__(self, scale: float) -> "RowSum":
-        return RowSum(
+    def __mul__(self, scale: float) -> "ConstraintSum":
+        return ConstraintSum(
             scale * self.pull,
             scale * self.push,
             scale * self.pull_offset,
@@ -50,7 +50,7 @@ class RowSum:
 
 
 class Listed(NamedTuple):
-    """Rows with residual offset + rho(anchor, near) - rho(anchor, far), as (m,) arrays.
+    """Constraints with residual offset + rho(anchor, near) - rho(anchor, far), as (m,) arrays.
 
     A pair is a triplet whose unused partner is the anchor itself, at distance 0.
     """
@@ -75,7 +75,7 @@ class Listed(NamedTuple):
 
     @property
     def pulls(self) -> Bools:
-        """Whether each row only draws two points together."""
+        """Whether each constraint only draws two points together."""
         return self.far == self.anchor
 
     def select(self, which: Ints | Bools) -> "Listed":
@@ -89,12 +89,12 @@ class Listed(NamedTuple):
         """Return each residual's excess over `level`, rounded exactly as the scan rounds it."""
         return self.kinks(Z, level) - distances(Z, self.anchor, self.far)
 
-    def weighted_sum(self, X: Floats, weights: Floats) -> RowSum:
-        """Return the sum of the rows on the (n, p) points X, times their (m,) weights."""
+    def weighted_sum(self, X: Floats, weights: Floats) -> ConstraintSum:
+        """Return the sum of the constraints on the (n, p) points X, times their (m,) weights."""
         pull, push = np.zeros(X.shape), np.zeros(X.shape)
         pulled, pushed, *totals = _gather(self, X, weights, pull, push)
         nothing = np.zeros((X.shape[1],) * 2)
-        return RowSum(
+        return ConstraintSum(
             outer_sum(X, pull) if pulled else nothing,
             outer_sum(X, push) if pushed else nothing,
             *totals,
@@ -105,7 +105,7 @@ class Listed(NamedTuple):
 def _gather(
     rows: Listed, X: Floats, weights: Floats, pull: Floats, push: Floats
 ) -> tuple[int, int, float, float, float]:
-    """Add each row to one kind of forces; return the kinds' counts and offsets, and the mass."""
+    """Add each constraint to one kind of laplacian; return the kinds' counts and offsets, and the mass."""
     anchor, near, far, offset = rows
     pulled, pushed, pull_offset, push_offset, mass = 0, 0, 0.0, 0.0, 0.0
     for k in range(len(anchor)):

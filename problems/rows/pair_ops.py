@@ -101,8 +101,8 @@ def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
 
 
 @emitted
-def add_pair(_: Any, forces: Any, X: Any, i: Any, j: Any, weight: Any) -> Any:
-    """Change `forces` so that X' forces gains weight * (x_i - x_j)(x_i - x_j)'."""
+def add_pair(_: Any, laplacian: Any, X: Any, i: Any, j: Any, weight: Any) -> Any:
+    """Change `laplacian` so that X' laplacian gains weight * (x_i - x_j)(x_i - x_j)'."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         on_i, on_j, x_i, x_j = (
@@ -119,6 +119,6 @@ def add_pair(_: Any, forces: Any, X: Any, i: Any, j: Any, weight: Any) -> Any:
 
         x_i.for_each_piece(push)
 
-    if forces.layout == X.layout == "C":
-        return types.void(forces, X, types.intp, types.intp, X.dtype), generate
+    if laplacian.layout == X.layout == "C":
+        return types.void(laplacian, X, types.intp, types.intp, X.dtype), generate
     return None

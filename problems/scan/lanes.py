@@ -23,7 +23,7 @@ def _load(builder: Any, array: Any, line: Any) -> Any:
 
 
 def _products(builder: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
-    """Emit panels[panel, 0] + anchors[row, 0] + anchors[row, 1:] @ panels[panel, 1:]."""
+    """Emit panels[panel, 0] + anchors[point, 0] + anchors[point, 1:] @ panels[panel, 1:]."""
     width = builder.extract_value(anchors.shape, 1)
 
     def operands(feature: Any) -> tuple[Any, Any]:
@@ -53,7 +53,7 @@ def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any
 
 @emitted
 def lanes_below(_: Any, panels: Any, panel: Any, anchors: Any, row: Any, limit: Any) -> Any:
-    """Return a word whose bit k says whether a row's product with lane k is at most `limit`."""
+    """Return a word whose bit k says whether a point's product with lane k is at most `limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         *pairs, limit = _operands(context, builder, signature, args)

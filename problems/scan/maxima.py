@@ -1,10 +1,10 @@
-"""The largest residual of a row set, overall or per anchor, and the rows that come closest."""
+"""The largest residual of a constraint set, overall or per anchor, and the constraints that come closest."""
 
 import math
 
 import numpy as np
 
-from ..rows import AllPairs, Impostors, RowSet
+from ..rows import AllPairs, ConstraintSet, Impostors
 from ..support.arrays import Bools, Floats, Ints, sorted_set
 from ..support.jit import kernel
 from ..support.workers import Workers
@@ -12,28 +12,28 @@ from .embedding import Embedding
 from .partners import PartnerSearch
 from .sampling import Sampling
 
-_ROWS_PER_ANCHOR = 3
-_ROWS_PER_OUTLIER = 40
+_PER_ANCHOR = 3
+_CAPACITY_PER_OUTLIER = 40
 _LEAST_REMOTENESS = 0.3
 
 
 def largest(
-    rows: RowSet, at: Embedding, sampling: Sampling, workers: Workers
+    constraints: ConstraintSet, at: Embedding, sampling: Sampling, workers: Workers
 ) -> tuple[float, Ints]:
-    """Return the largest max(r, 0), and large rows from many different points.
+    """Return the largest max(r, 0), and large constraints from many different points.
 
     The few outermost points are in all the largest pairs, and a long step would only bring out
-    others. So the wider the sample, the more a row is held back by its points' larger rows.
+    others. So the wider the sample, the more a constraint is held back by its points' larger constraints.
     """
     remote = _remotest(at, sampling.capacity)
-    indices = _candidates(rows, at, sampling.capacity, remote, workers)
-    anchor, near, far, _ = listed = rows.take(indices)
+    indices = _candidates(constraints, at, sampling.capacity, remote, workers)
+    anchor, near, far, _ = listed = constraints.take(indices)
     residuals = listed.residuals(at.Z)
     falling = (-residuals).argsort(kind="stable")
     top = float(residuals[falling[0]])
     if len(indices) > sampling.capacity > 0:
         partner = np.where(far == anchor, near, far)
-        crowding = _earlier_rows(anchor[falling], partner[falling], len(at.Z))
+        crowding = _earlier_pairs(anchor[falling], partner[falling], len(at.Z))
         shortfall = (top - residuals) / (abs(top) + at.floor)
         shortfall[remote[anchor] | remote[partner]] *= 1e-3
         keys = shortfall[falling] + 40 * sampling.half_life * np.log1p(crowding)
@@ -43,12 +43,12 @@ def largest(
 
 def _remotest(at: Embedding, capacity: int) -> Bools:
     """Mark a few outliers, which a short step can bring out from anywhere in the crowd."""
-    last = max(len(at.Z) - 1 - capacity // _ROWS_PER_OUTLIER, 0)
+    last = max(len(at.Z) - 1 - capacity // _CAPACITY_PER_OUTLIER, 0)
     return at.remoteness > max(np.partition(at.remoteness, last)[last], _LEAST_REMOTENESS)
 
 
 @kernel
-def _earlier_rows(first: Ints, second: Ints, n: int) -> Floats:
+def _earlier_pairs(first: Ints, second: Ints, n: int) -> Floats:
     """Return, for each pair in turn, how many before it hold the busier of its two points."""
     seen, counts = np.zeros(n), np.empty(len(first))
     for k in range(len(first)):
@@ -58,10 +58,12 @@ def _earlier_rows(first: Ints, second: Ints, n: int) -> Floats:
     return counts
 
 
-def largest_per_anchor(rows: RowSet, at: Embedding, workers: Workers) -> tuple[Floats, Ints]:
-    """Return each point's largest max(r, 0), and its few largest rows if they are near 0."""
-    indices = _candidates(rows, at, 0, _remotest(at, 0), workers)
-    listed = rows.take(indices)
+def largest_per_anchor(
+    constraints: ConstraintSet, at: Embedding, workers: Workers
+) -> tuple[Floats, Ints]:
+    """Return each point's largest max(r, 0), and its few largest constraints if they are near 0."""
+    indices = _candidates(constraints, at, 0, _remotest(at, 0), workers)
+    listed = constraints.take(indices)
     residuals = listed.residuals(at.Z)
     slacks = np.zeros(len(at.Z))
     np.maximum.at(slacks, listed.anchor, residuals)
@@ -69,40 +71,42 @@ def largest_per_anchor(rows: RowSet, at: Embedding, workers: Workers) -> tuple[F
     anchors = listed.anchor[order]
     rank = np.arange(len(order)) - np.searchsorted(anchors, anchors)
     near = residuals > -0.5 * np.abs(listed.kinks(at.Z))
-    return slacks, np.sort(indices[order[(rank < _ROWS_PER_ANCHOR) & near[order]]])
+    return slacks, np.sort(indices[order[(rank < _PER_ANCHOR) & near[order]]])
 
 
 def _candidates(
-    rows: RowSet, at: Embedding, capacity: int, remote: Bools, workers: Workers
+    constraints: ConstraintSet, at: Embedding, capacity: int, remote: Bools, workers: Workers
 ) -> Ints:
-    if isinstance(rows, AllPairs):
-        return _extreme_pairs(rows, at, capacity, remote, workers)
-    if isinstance(rows, Impostors):
-        search = PartnerSearch(at.Z, rows.labels, "between")
-        rivals = search.find(np.arange(len(at.Z)), _ROWS_PER_ANCHOR, workers)[0]
-        anchor, slot, _ = rows._target_pairs()
+    if isinstance(constraints, AllPairs):
+        return _extreme_pairs(constraints, at, capacity, remote, workers)
+    if isinstance(constraints, Impostors):
+        search = PartnerSearch(at.Z, constraints.labels, "between")
+        rivals = search.find(np.arange(len(at.Z)), _PER_ANCHOR, workers)[0]
+        anchor, slot, _ = constraints._target_pairs()
         pair, which = np.nonzero(rivals[anchor] >= 0)
-        return rows._index_of(anchor[pair], slot[pair], rivals[anchor[pair], which])
-    return np.arange(len(rows))
+        return constraints._index_of(anchor[pair], slot[pair], rivals[anchor[pair], which])
+    return np.arange(len(constraints))
 
 
 def _extreme_pairs(
-    rows: AllPairs, at: Embedding, capacity: int, remote: Bools, workers: Workers
+    constraints: AllPairs, at: Embedding, capacity: int, remote: Bools, workers: Workers
 ) -> Ints:
     """Take several partners of each outermost point; of the rest, only those that beat them."""
-    search = PartnerSearch(at.Z, rows.labels, rows.relation, farthest=rows.similar)
+    search = PartnerSearch(
+        at.Z, constraints.labels, constraints.relation, farthest=constraints.similar
+    )
     outermost = np.lexsort((-search.radius, ~remote))
     partners = max(1, round(0.5 * math.sqrt(capacity)), math.ceil(2 * capacity / len(at.Z)))
     count = max(8, 4 * capacity // partners)
     leaders, rest = outermost[:count], outermost[count:]
     found, rho = search.find(leaders, partners, workers)
-    beyond: float | None = float(rho.max() if rows.similar else rho.min())
+    beyond: float | None = float(rho.max() if constraints.similar else rho.min())
     anchors, partner = leaders.repeat(partners), found.ravel()
     if len(rest) < capacity:
-        beyond = None  # There is room for a row of every point.
-    elif rows.similar:
+        beyond = None  # There is room for a constraint of every point.
+    elif constraints.similar:
         rest = rest[(search.radius[rest] + search.radius.max()) ** 2 * (1 + 1e-9) >= beyond]
     if len(rest):
         anchors = np.concatenate([anchors, rest])
         partner = np.concatenate([partner, search.find(rest, 1, workers, beyond)[0].ravel()])
-    return sorted_set(rows._index_of(anchors[partner >= 0], partner[partner >= 0]))
+    return sorted_set(constraints._index_of(anchors[partner >= 0], partner[partner >= 0]))

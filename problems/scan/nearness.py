@@ -1,4 +1,4 @@
-"""How near rows are to their kinks, by the same rule whether they are listed or in tiles."""
+"""How near constraints are to their kinks, by the same rule whether they are listed or in tiles."""
 
 from typing import NamedTuple
 
@@ -14,27 +14,37 @@ from .sampling import Sampling, boost
 
 
 class Measures(NamedTuple):
-    """Listed rows at one metric and level, as (m,) arrays."""
+    """Listed constraints at one metric and level, as (m,) arrays."""
 
     residuals: Floats  # The excess over the level
-    sizes: Floats  # Of the row's distances, at its kink
-    reaches: Floats  # The size, or more if the row has an outlier
+    sizes: Floats  # Of the constraint's distances, at its kink
+    reaches: Floats  # The size, or more if the constraint has an outlier
     nearness: Floats  # The distance from the kink, over the reach
     standing: Floats  # The key, before the random draw
 
 
-def measure(rows: Listed, at: Embedding, level: float, sampling: Sampling) -> Measures:
-    """Place listed rows relative to their kinks at `level`."""
-    return Measures(*_measure(rows, at.Z, at.remoteness, at.floor, level, sampling))
+def measure(constraints: Listed, at: Embedding, level: float, sampling: Sampling) -> Measures:
+    """Place listed constraints relative to their kinks at `level`."""
+    return Measures(*_measure(constraints, at.Z, at.remoteness, at.floor, level, sampling))
 
 
 @kernel
 def _measure(
-    rows: Listed, Z: Floats, remoteness: Floats, floor: float, level: float, sampling: Sampling
+    constraints: Listed,
+    Z: Floats,
+    remoteness: Floats,
+    floor: float,
+    level: float,
+    sampling: Sampling,
 ) -> Floats:
-    out = np.empty((5, len(rows.anchor)))
-    for k in range(len(rows.anchor)):
-        i, near, far, margin = rows.anchor[k], rows.near[k], rows.far[k], rows.offset[k] - level
+    out = np.empty((5, len(constraints.anchor)))
+    for k in range(len(constraints.anchor)):
+        i, near, far, margin = (
+            constraints.anchor[k],
+            constraints.near[k],
+            constraints.far[k],
+            constraints.offset[k] - level,
+        )
         kink = margin + (0.0 if near == i else cross_distance(Z, Z, i, near))
         residual = kink - (0.0 if far == i else cross_distance(Z, Z, i, far))
         size = max(-margin if far == i else kink, 0.0) + floor
@@ -49,10 +59,10 @@ def _measure(
 def point_reaches(
     kinks: Floats, remoteness: Floats, floor: float, margin: float, sampling: Sampling, unit: float
 ) -> tuple[Floats, Floats, Singles]:
-    """Return what each point gives the rows that it is in, from its (n, k) kinks.
+    """Return what each point gives the constraints that it is in, from its (n, k) kinks.
 
-    A row takes the larger of its anchor's entry for its slot and its partner's last entry, among
-    the (n, k + 1) reaches and likewise the boosts. No row is wanted beyond the larger of its
+    A constraint takes the larger of its anchor's entry for its slot and its partner's last entry, among
+    the (n, k + 1) reaches and likewise the boosts. No constraint is wanted beyond the larger of its
     points' radii times one plus the cutoff. Radii are in `unit`s, padded to whole panels.
     """
     n, slots = kinks.shape

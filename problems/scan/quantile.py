@@ -1,52 +1,60 @@
-"""The level that the k largest residuals of a row set exceed."""
+"""The level that the k largest residuals of a constraint set exceed."""
 
 import math
 
 import numpy as np
 
-from ..rows import AllPairs, ExplicitRows, RowSet
+from ..rows import AllPairs, ConstraintSet, ExplicitSet
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .embedding import Embedding
 from .hinge import scan
 from .sampling import Sampling
 
-_PILOT_ROWS = 200_000
-_BAND_ROWS = 1_000_000
+_PILOT_SIZE = 200_000
+_BAND_SIZE = 1_000_000
 
 
-def tail_level(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: int = 1) -> float:
-    """Return a t >= 0 that minimises k t + sum max(r - t, 0), exceeded by at most k rows."""
-    return _levels(rows, k, at, workers, stride)[0]
+def tail_level(
+    constraints: ConstraintSet, k: float, at: Embedding, workers: Workers, stride: int = 1
+) -> float:
+    """Return a t >= 0 that minimises k t + sum max(r - t, 0), exceeded by at most k constraints."""
+    return _levels(constraints, k, at, workers, stride)[0]
 
 
-def adjacent_levels(rows: RowSet, k: float, at: Embedding, workers: Workers) -> tuple[float, float]:
+def adjacent_levels(
+    constraints: ConstraintSet, k: float, at: Embedding, workers: Workers
+) -> tuple[float, float]:
     """Return `tail_level` for k and for k - 1, which one scan usually settles."""
-    level, *higher = _levels(rows, k, at, workers, 1)
-    return level, higher[0] if higher else tail_level(rows, k - 1, at, workers)
+    level, *higher = _levels(constraints, k, at, workers, 1)
+    return level, higher[0] if higher else tail_level(constraints, k - 1, at, workers)
 
 
-def _levels(rows: RowSet, k: float, at: Embedding, workers: Workers, stride: int) -> list[float]:
+def _levels(
+    constraints: ConstraintSet, k: float, at: Embedding, workers: Workers, stride: int
+) -> list[float]:
     """Return the level for k, and then that for k - 1 if it comes to light."""
-    if k >= len(rows):
+    if k >= len(constraints):
         return [0.0]
-    if (len(rows) <= _PILOT_ROWS and stride == 1) or isinstance(rows, ExplicitRows):
-        return _order_statistics(rows.take(np.arange(len(rows))).residuals(at.Z), math.floor(k))
+    if (len(constraints) <= _PILOT_SIZE and stride == 1) or isinstance(constraints, ExplicitSet):
+        return _order_statistics(
+            constraints.take(np.arange(len(constraints))).residuals(at.Z), math.floor(k)
+        )
 
-    draws = np.sort(np.random.default_rng(0).integers(len(rows), size=_PILOT_ROWS))
-    pilot = rows.take(draws).residuals(at.Z)
-    level = _order_statistics(pilot, math.floor(k / len(rows) * _PILOT_ROWS))[0]
+    draws = np.sort(np.random.default_rng(0).integers(len(constraints), size=_PILOT_SIZE))
+    pilot = constraints.take(draws).residuals(at.Z)
+    level = _order_statistics(pilot, math.floor(k / len(constraints) * _PILOT_SIZE))[0]
     # Three standard errors of the pilot's rank, on either side.
-    band = 6 * math.sqrt(k * len(rows) / _PILOT_ROWS) + 10 * len(rows) / _PILOT_ROWS
-    sampling = Sampling(min(int(band / stride), _BAND_ROWS), stride=stride)
+    band = 6 * math.sqrt(k * len(constraints) / _PILOT_SIZE) + 10 * len(constraints) / _PILOT_SIZE
+    sampling = Sampling(min(int(band / stride), _BAND_SIZE), stride=stride)
     low: tuple[float, float, float] | None = None  # A probe's level, value and slope
     high: tuple[float, float, float] | None = None
     while True:
-        found = scan(rows, 1.0, at, level, sampling, workers)
+        found = scan(constraints, 1.0, at, level, sampling, workers)
         slope = k - found.violated.mass
-        residuals = rows.take(found.indices).residuals(at.Z)
+        residuals = constraints.take(found.indices).residuals(at.Z)
         rank = math.floor(slope / stride) + int((residuals > level).sum())
-        if isinstance(rows, AllPairs) and 0 <= rank < len(residuals):
+        if isinstance(constraints, AllPairs) and 0 <= rank < len(residuals):
             # All pairs share one kink, so the band holds every residual in its range.
             return _order_statistics(residuals, rank)
         if slope == 0 or (slope > 0 and level == 0):

@@ -1,8 +1,8 @@
-"""Keep a bounded sample of the rows near their kink, whatever order they arrive in.
+"""Keep a bounded sample of the constraints near their kink, whatever order they arrive in.
 
-A row's key is its distance from its kink over its reach, which is how far a step of length 1
-may move it, less `half_life` times a geometric draw. The rows whose keys lie under a cutoff are
-kept, and the cutoff falls until they fit. So rows nearer than the cutoff are all kept, and
+A constraint's key is its distance from its kink over its reach, which is how far a step of length 1
+may move it, less `half_life` times a geometric draw. The constraints whose keys lie under a cutoff are
+kept, and the cutoff falls until they fit. So constraints nearer than the cutoff are all kept, and
 beyond it the chance halves with each half-life.
 """
 
@@ -19,9 +19,9 @@ _MOST_DOUBLINGS = 20
 
 
 class Sampling(NamedTuple):
-    """How many rows to keep, and how widely to spread them; half-life 0 keeps the nearest.
+    """How many constraints to keep, and how widely to spread them; half-life 0 keeps the nearest.
 
-    With a stride above 1, a scan sees one in so many implicit rows, and its sums are estimates.
+    With a stride above 1, a scan sees one in so many implicit constraints, and its sums are estimates.
     """
 
     capacity: int = 0
@@ -29,7 +29,7 @@ class Sampling(NamedTuple):
     seed: int = 0
     stride: int = 1
     reach: float = NO_CUTOFF  # The highest cutoff that is wanted
-    favour: float = 0.0  # Taken off the keys of violated rows, which may be far the fewer
+    favour: float = 0.0  # Taken off the keys of violated constraints, which may be far the fewer
 
 
 @inlined
@@ -42,15 +42,15 @@ def scramble(value: int) -> int:
 
 @inlined
 def head_start(sampling: Sampling, place: int) -> float:
-    """Return the seeded amount by which the rows at `place` count as nearer their kink."""
+    """Return the seeded amount by which the constraints at `place` count as nearer their kink."""
     return sampling.half_life * lowest_bit(scramble(place + (sampling.seed << 48)) | (1 << 31))
 
 
 @inlined
 def boost(sampling: Sampling, reach: float, margin: float) -> float:
-    """Return the amount that doubles a row's chance for each doubling of its reach over its margin.
+    """Return the amount that doubles a constraint's chance for each doubling of its reach over its margin.
 
-    A step changes such a row's residual, and so its loss, that much more than a usual row's.
+    A step changes such a constraint's residual, and so its loss, that much more than a usual constraint's.
     """
     doublings = 0
     while 0.0 < 2.0 * margin <= reach and doublings < _MOST_DOUBLINGS:
@@ -66,7 +66,7 @@ def jitter(index: int) -> float:
 
 @kernel
 def keys_of(nearness: Floats, indices: Ints, sampling: Sampling) -> Floats:
-    """Return the keys of listed rows."""
+    """Return the keys of listed constraints."""
     keys = np.empty(len(indices))
     for k in range(len(indices)):
         keys[k] = nearness[k] - head_start(sampling, indices[k] + 1) + jitter(indices[k])
@@ -75,7 +75,7 @@ def keys_of(nearness: Floats, indices: Ints, sampling: Sampling) -> Floats:
 
 @kernel
 def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, float]:
-    """Move the rows that fit, of the first `count`, to the front; return how many, and the cutoff.
+    """Move the constraints that fit, of the first `count`, to the front; return how many, and the cutoff.
 
     The cutoff is the key of rank `capacity`, found by quickselect.
     """
@@ -107,7 +107,7 @@ def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, f
 
 
 class Reservoir:
-    """Merges the rows that a scan's tasks keep."""
+    """Merges the constraints that a scan's tasks keep."""
 
     def __init__(self, sampling: Sampling):
         self.capacity = sampling.capacity
@@ -125,7 +125,7 @@ class Reservoir:
             self._merge()
 
     def indices(self) -> Ints:
-        """Return the numbers of the kept rows, in order, and settle the cutoff."""
+        """Return the numbers of the kept constraints, in order, and settle the cutoff."""
         self._merge()
         return np.sort(self._indices[0])
 
@@ -141,7 +141,7 @@ class Reservoir:
 
 @kernel
 def inverse_chances(nearness: Floats, cutoff: float, half_life: float) -> Floats:
-    """Return how many rows each kept row stands for."""
+    """Return how many constraints each kept constraint stands for."""
     counts = np.ones(len(nearness))
     for k in range(len(nearness) if half_life else 0):
         if nearness[k] >= cutoff:

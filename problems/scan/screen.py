@@ -17,8 +17,8 @@ class Screen(NamedTuple):
 
     anchors: Singles  # (n, 1 + r)
     panels: Singles  # (panels, 1 + r, LANES)
-    doubt: Floats  # (n,)
-    panel_doubt: Floats  # (panels,), the largest in each
+    rounding_bound: Floats  # (n,)
+    panel_rounding: Floats  # (panels,), the largest in each
     unit: float
     sign: float
 
@@ -46,7 +46,7 @@ def _operands(
     anchors = np.empty((n, 1 + width), np.float32)
     # numba aligns its arrays, so that no vector load straddles two cache lines.
     panels = np.zeros((count, 1 + width, LANES), np.float32)
-    doubt, panel_doubt = np.empty(n), np.zeros(count)
+    rounding_bound, panel_rounding = np.empty(n), np.zeros(count)
     for i in range(n):
         panel, lane, norm = i // LANES, i % LANES, 0.0
         for f in range(width):
@@ -56,6 +56,6 @@ def _operands(
             panels[panel, 1 + f, lane] = value
         error = rounding * norm + 1e-30
         anchors[i, 0] = panels[panel, 0, lane] = sign * norm - error
-        doubt[i] = 2.0 * error
-        panel_doubt[panel] = max(panel_doubt[panel], doubt[i])
-    return anchors, panels, doubt, panel_doubt, scale * scale
+        rounding_bound[i] = 2.0 * error
+        panel_rounding[panel] = max(panel_rounding[panel], rounding_bound[i])
+    return anchors, panels, rounding_bound, panel_rounding, scale * scale

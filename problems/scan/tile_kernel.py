@@ -16,14 +16,14 @@ _CROWDED = 6
 
 
 class Layout(NamedTuple):
-    """An implicit row set at one metric. All arrays are by position in class order."""
+    """An implicit constraint set at one metric. All arrays are by position in class order."""
 
     Z: Floats  # (n, r)
     first: Ints  # Position i pairs with first[i] <= j < stop[i]
     stop: Ints
     class_start: Ints
-    starts: Ints  # The number of each position's first row
-    kinks: Floats  # (n, k): the distance at which each of its rows turns; -inf if absent
+    starts: Ints  # The number of each position's first constraint
+    kinks: Floats  # (n, k): the distance at which each of its constraints turns; -inf if absent
     reaches: Floats  # These three are as `point_reaches` describes them
     boosts: Floats
     radii: Singles
@@ -32,15 +32,15 @@ class Layout(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """One task's points and sums. Local numbers count its rows first, then its columns."""
+    """One task's points and sums. Local numbers count its constraints first, then its columns."""
 
     row_start: int
     row_stop: int
     column_start: int
     column_stop: int
     X: Floats  # (points, p)
-    forces: Floats  # (points, p), from the pairs added one by one
-    crowd_forces: Floats  # (points, p), from the panels added whole
+    laplacian: Floats  # (points, p), from the pairs added one by one
+    crowd_laplacian: Floats  # (points, p), from the panels added whole
     target_counts: Floats  # (points, k): the violated triplets of each target
     keys: Floats
     indices: Ints
@@ -52,8 +52,8 @@ def _lanes_from(lane: int) -> int:
 
 
 @inlined
-def _lead(sampling: Sampling, row: int, panel: int) -> float:
-    return head_start(sampling, (row << 20) + panel + 1)
+def _lead(sampling: Sampling, point: int, panel: int) -> float:
+    return head_start(sampling, (point << 20) + panel + 1)
 
 
 @kernel
@@ -61,25 +61,25 @@ def _screen_panel(
     screen: Screen,
     radii: Singles,
     panel: int,
-    rows: range,
+    points: range,
     sampling: Sampling,
     cutoff: float,
     edge: float,
-    found_rows: Ints,
+    found_points: Ints,
     found_lanes: Ints,
 ) -> int:
-    """List the rows that may need a look in this panel, with their lanes; return how many.
+    """List the constraints that may need a look in this panel, with their lanes; return how many.
 
     Nearly all of a scan's pairs end here, so the loop has no branch that depends on them.
     """
     anchors, panels, count = screen.anchors, screen.panels, np.uint64(0)
-    for i in rows:
+    for i in points:
         width = max(cutoff + _lead(sampling, i, panel), 0.0)
         if screen.sign > 0:
             hits = lanes_within(panels, panel, anchors, i, radii, 1.0 + width)
         else:
             hits = lanes_below(panels, panel, anchors, i, edge + width * max(radii[0], -edge))
-        found_rows[count], found_lanes[count] = i, hits
+        found_points[count], found_lanes[count] = i, hits
         count += np.uint64(hits != 0)
     return int(count)
 
@@ -90,17 +90,17 @@ def scan_tile(
 ) -> tuple[float, int, int, int, float]:
     """Fill the tile's sums and sample.
 
-    Returns the loss and number of the violated rows added one by one, the number added
-    in whole panels, the number of rows kept, and the cutoff.
+    Returns the loss and number of the violated constraints added one by one, the number added
+    in whole panels, the number of constraints kept, and the cutoff.
     """
     Z, first, stop, class_start, starts, kinks, reaches, boosts, radii, triplets, wholesale = layout
-    anchors, panels, doubt, panel_doubt, unit, sign = screen
+    anchors, panels, rounding_bound, panel_rounding, unit, sign = screen
     row_start, row_stop, column_start, column_stop = tile[:4]
-    X, forces, crowd_forces, target_counts, keys, indices = tile[4:]
+    X, laplacian, crowd_laplacian, target_counts, keys, indices = tile[4:]
     to_local = row_stop - row_start - column_start
     n, features, stride = len(Z), X.shape[1], sampling.stride
     edge, slots = unit * sign * kinks[0, 0], kinks.shape[1]
-    found_rows, found_lanes = np.empty((2, row_stop - row_start), np.int64)
+    found_points, found_lanes = np.empty((2, row_stop - row_start), np.int64)
     present, degrees = np.empty(LANES), np.zeros(LANES)
     partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(row_stop - row_start)
     loss, singly, crowded, kept = 0.0, 0, 0, 0
@@ -115,18 +115,18 @@ def scan_tile(
         widest = 0.0
         for lane in range(base, base + LANES):
             widest = max(widest, radii[lane])
-        rows = range(top + (panel - top) % stride, bottom, stride)
+        points = range(top + (panel - top) % stride, bottom, stride)
         found = _screen_panel(
-            screen, radii, panel, rows, sampling, cutoff, edge, found_rows, found_lanes
+            screen, radii, panel, points, sampling, cutoff, edge, found_points, found_lanes
         )
         for entry in range(found):
-            i = found_rows[entry]
+            i = found_points[entry]
             hits = found_lanes[entry] & _lanes_from(first[i] - base) & ~_lanes_from(stop[i] - base)
             lead = _lead(sampling, i, panel)
 
             added = 0
             if wholesale and bit_count(hits) >= _CROWDED:
-                surely = edge - doubt[i] - panel_doubt[panel]
+                surely = edge - rounding_bound[i] - panel_rounding[panel]
                 # Lanes this deep are counted with the crowd, and cannot be wanted for the sample.
                 depth = max(cutoff + lead + sampling.favour, 0.0)
                 radius = max(radii[i], widest, abs(edge))
@@ -174,18 +174,18 @@ def scan_tile(
                                 kept, cutoff = thin(keys, indices, kept, sampling.capacity)
                 if violations:
                     singly += violations
-                    add_pair(forces, X, i - row_start, j + to_local, violations)
+                    add_pair(laplacian, X, i - row_start, j + to_local, violations)
 
         if crowded > crowded_before:
             for lane in range(min(LANES, column_stop - base)):
                 j = base + lane + to_local
                 for f in range(features):
-                    crowd_forces[j, f] = degrees[lane] * X[j, f] - 2.0 * partner_sums[f, lane]
+                    crowd_laplacian[j, f] = degrees[lane] * X[j, f] - 2.0 * partner_sums[f, lane]
                     partner_sums[f, lane] = 0.0
                 degrees[lane] = 0.0
 
     if crowded:
         for i in range(row_stop - row_start):
             for f in range(features):
-                crowd_forces[i, f] = row_degrees[i] * X[i, f]
+                crowd_laplacian[i, f] = row_degrees[i] * X[i, f]
     return loss, singly, crowded, kept, cutoff

@@ -1,10 +1,10 @@
-"""Cut an implicit row set into tiles, and scan one."""
+"""Cut an implicit constraint set into tiles, and scan one."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import AllPairs, ImplicitRows, Impostors
+from ..rows import AllPairs, ImplicitSet, Impostors
 from ..rows.distances import distances, outer_sum
 from ..support.arrays import Floats, Ints
 from .embedding import Embedding
@@ -26,16 +26,16 @@ class TileSums(NamedTuple):
     span: Span
     loss: float
     violated: int
-    scatter: Floats  # (p, p): the sum of (x_i - x_j)(x_i - x_j)' over the violated rows
+    scatter: Floats  # (p, p): the sum of (x_i - x_j)(x_i - x_j)' over the violated constraints
     target_counts: Floats
     keys: Floats
     indices: Ints
     cutoff: float
 
 
-def spans(rows: ImplicitRows, features: int) -> list[Span]:
+def spans(constraints: ImplicitSet, features: int) -> list[Span]:
     """Return the tiles, each a small fraction of a second's work. Threads do not change them."""
-    first, stop = rows._first, rows._stop
+    first, stop = constraints._first, constraints._stop
     height = 1024 if features <= 32 else 512
     width = LANES * min(max(2**13 // max(features, 1), 8), 128)
     tiles = []
@@ -47,33 +47,33 @@ def spans(rows: ImplicitRows, features: int) -> list[Span]:
 
 
 class TileScanner:
-    """Scans tiles of the rows whose residuals exceed `level` at one metric."""
+    """Scans tiles of the constraints whose residuals exceed `level` at one metric."""
 
-    def __init__(self, rows: ImplicitRows, at: Embedding, level: float, sampling: Sampling):
-        order, floor = rows._classes.order, at.floor
-        similar = isinstance(rows, AllPairs) and rows.similar
-        if isinstance(rows, Impostors):
-            anchor, slot, target = rows._target_pairs()
-            kinks = np.full(rows.targets.shape, -np.inf)
-            kinks[anchor, slot] = (rows.margin - level) + distances(at.Z, anchor, target)
+    def __init__(self, constraints: ImplicitSet, at: Embedding, level: float, sampling: Sampling):
+        order, floor = constraints._classes.order, at.floor
+        similar = isinstance(constraints, AllPairs) and constraints.similar
+        if isinstance(constraints, Impostors):
+            anchor, slot, target = constraints._target_pairs()
+            kinks = np.full(constraints.targets.shape, -np.inf)
+            kinks[anchor, slot] = (constraints.margin - level) + distances(at.Z, anchor, target)
             kinks = kinks[order]
         else:
-            kinks = np.full((len(order), 1), rows.margin + (level if similar else -level))
+            kinks = np.full((len(order), 1), constraints.margin + (level if similar else -level))
         self.X, self.factor, self.sampling = at.X.take(order, axis=0), at.factor, sampling
         Z = at.Z.take(order, axis=0)
         self.screen = make_screen(Z, -1.0 if similar else 1.0)
-        triplets = isinstance(rows, Impostors)
-        margin = (-rows.margin if similar else rows.margin) - level
+        triplets = isinstance(constraints, Impostors)
+        margin = (-constraints.margin if similar else constraints.margin) - level
         reaches, boosts, radii = point_reaches(
             kinks, at.remoteness[order], floor, margin, sampling, self.screen.unit
         )
         wholesale = not triplets and bool(np.abs(self.X).max(initial=0.0) <= _WHOLESALE_RANGE)
         self.layout = Layout(
             Z,
-            rows._first,
-            rows._stop,
-            rows._classes.class_start,
-            rows._starts,
+            constraints._first,
+            constraints._stop,
+            constraints._classes.class_start,
+            constraints._starts,
             kinks,
             reaches,
             boosts,
@@ -83,7 +83,7 @@ class TileScanner:
         )
 
     def scan(self, span: Span, cutoff: float) -> TileSums:
-        """Scan one tile, keeping only rows whose keys are under `cutoff`."""
+        """Scan one tile, keeping only constraints whose keys are under `cutoff`."""
         top, bottom, left, right = span
         X = np.concatenate([self.X[top:bottom], self.X[left:right]])
         room = self.sampling.capacity + max(self.sampling.capacity, 16)
@@ -99,9 +99,9 @@ class TileScanner:
         loss, singly, crowded, kept, cutoff = scan_tile(
             self.layout, self.screen, tile, self.sampling, cutoff
         )
-        scatter = outer_sum(X, tile.forces) if singly else np.zeros((X.shape[1],) * 2)
+        scatter = outer_sum(X, tile.laplacian) if singly else np.zeros((X.shape[1],) * 2)
         if crowded:
-            crowd = outer_sum(X, tile.crowd_forces)
+            crowd = outer_sum(X, tile.crowd_laplacian)
             total_distance = np.vdot(crowd @ self.factor, self.factor)
             loss += self.screen.sign * float(crowded * self.layout.kinks[0, 0] - total_distance)
             scatter += crowd

@@ -64,7 +64,7 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
-def as_labels(y: Any, n_rows: int | None = None, *, min_classes: int = 2) -> tuple[NDArray, Ints]:
+def as_labels(y: Any, n_points: int | None = None, *, min_classes: int = 2) -> tuple[NDArray, Ints]:
     """Return the sorted class names, and each row's position among them."""
     if y is None:
         raise ValueError("The labels y are missing.")
@@ -74,8 +74,8 @@ def as_labels(y: Any, n_rows: int | None = None, *, min_classes: int = 2) -> tup
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(f"y must hold one label per row, not have shape {labels.shape}.")
-    if n_rows is not None and len(labels) != n_rows:
-        raise ValueError(f"X and y differ in length: {n_rows} rows and {len(labels)} labels.")
+    if n_points is not None and len(labels) != n_points:
+        raise ValueError(f"X and y differ in length: {n_points} rows and {len(labels)} labels.")
     if labels.dtype.kind in "OfcMm":
         for row, label in enumerate(labels):
             if _is_missing(label):
@@ -109,11 +109,11 @@ def as_indices(values: ArrayLike, name: str, width: int | None, *, lowest: int =
     return table.astype(np.int64)
 
 
-def check_range(indices: Ints, name: str, n_rows: int) -> None:
+def check_range(indices: Ints, name: str, n_points: int) -> None:
     """Raise unless every index names one of `n_rows` rows."""
-    if indices.max() >= n_rows:
+    if indices.max() >= n_points:
         raise ValueError(
-            f"{name} has the index {indices.max()}, which is out of range for {n_rows} rows."
+            f"{name} has the index {indices.max()}, which is out of range for {n_points} rows."
         )
 
 

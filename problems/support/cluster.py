@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
-from ..rows import ImplicitRows
+from ..rows import ImplicitSet
 from ..scan.embedding import Embedding
 from ..scan.sampling import Reservoir, Sampling
 from ..scan.tiles import Span, TileScanner, TileSums
@@ -21,19 +21,19 @@ class _Data:
     """What the workers keep for a whole solve; Dask would split a tuple into its parts."""
 
     X: Floats
-    rows: tuple[ImplicitRows, ...]
+    rows: tuple[ImplicitSet, ...]
 
 
 class Cluster:
     """Sends the points and row sets to the workers once, and then only a factor per scan."""
 
-    def __init__(self, client: Any, X: Floats, rows: list[ImplicitRows]):
+    def __init__(self, client: Any, X: Floats, rows: list[ImplicitSet]):
         self._client, self._data = client, _Data(X, tuple(rows))
         self._remote: Any = None
 
     def scan(
         self,
-        rows: ImplicitRows,
+        rows: ImplicitSet,
         at: Embedding,
         level: float,
         sampling: Sampling,

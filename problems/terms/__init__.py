@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..rows import AllPairs, ImplicitRows, RowSet
+from ..rows import AllPairs, ConstraintSet, ImplicitSet
 from ..support import checks
 from ..support.arrays import Floats
 from ..support.errors import TooLargeError
@@ -59,27 +59,27 @@ class Frobenius(Immutable):
 
 
 class Hinge(Immutable):
-    """The loss sum_k weights_k * max(r_k, 0) over the residuals r of a row set.
+    """The loss sum_k weights_k * max(r_k, 0) over the residuals r of a constraint set.
 
     Parameters
     ----------
     rows : Pairs, Triplets, AllPairs or Impostors
     weights : float or array_like of shape (m,), default 1
-        `AllPairs` and `Impostors` take one weight for all rows.
+        `AllPairs` and `Impostors` take one weight for all constraints.
     """
 
-    rows: RowSet
+    rows: ConstraintSet
     weights: Floats
 
-    def __init__(self, rows: RowSet, weights: ArrayLike = 1.0):
+    def __init__(self, rows: ConstraintSet, weights: ArrayLike = 1.0):
         _check_rows(rows)
-        if isinstance(rows, ImplicitRows) and np.ndim(weights) > 0:
+        if isinstance(rows, ImplicitSet) and np.ndim(weights) > 0:
             raise ValueError(f"{type(rows).__name__} takes one weight for all its rows.")
         self._set(rows=rows, weights=checks.as_weights(weights, "weights", len(rows)))
 
 
 class Largest(Immutable):
-    """The loss weight * (the mean of the k largest max(r, 0)), with k = max(1, tail * rows).
+    """The loss weight * (the mean of the k largest max(r, 0)), with k = max(1, tail * constraints).
 
     Parameters
     ----------
@@ -88,16 +88,18 @@ class Largest(Immutable):
     tail : float in [0, 1], default 0
         0 gives the maximum and 1 the mean; k may be fractional.
     per_anchor : bool, default False
-        Take the maximum over each anchor's rows, and add these up: one slack per point.
-        It needs `tail=0`, and rows other than `AllPairs`.
+        Take the maximum over each anchor's constraints, and add these up: one slack per point.
+        It needs `tail=0`, and constraints other than `AllPairs`.
     """
 
-    rows: RowSet
+    rows: ConstraintSet
     weight: float
     tail: float
     per_anchor: bool
 
-    def __init__(self, rows: RowSet, weight: float, tail: float = 0.0, *, per_anchor: bool = False):
+    def __init__(
+        self, rows: ConstraintSet, weight: float, tail: float = 0.0, *, per_anchor: bool = False
+    ):
         _check_rows(rows)
         self._set(
             rows=rows,
@@ -110,7 +112,7 @@ class Largest(Immutable):
 
     @property
     def k(self) -> float:
-        """The number of rows that the mean is over."""
+        """The number of constraints that the mean is over."""
         return max(1.0, self.tail * len(self.rows))
 
 
@@ -122,7 +124,7 @@ class PointSlack(Immutable):
     Parameters
     ----------
     y : array_like, shape (n,)
-        Class labels, for at most 3,000 rows.
+        Class labels, for at most 3,000 constraints.
     margin : float, default 2
     """
 
@@ -145,12 +147,12 @@ Term = Linear | Frobenius | Loss
 
 
 def _check_rows(rows: object) -> None:
-    if not isinstance(rows, RowSet):
+    if not isinstance(rows, ConstraintSet):
         raise TypeError(f"rows must be Pairs, Triplets, AllPairs or Impostors, not {rows!r}.")
 
 
-def caps(term: Loss, indices: np.ndarray) -> Floats:
-    """Return the most that the multiplier of each of these rows may be."""
+def bounds(term: Loss, indices: np.ndarray) -> Floats:
+    """Return the most that the multiplier of each of these constraints may be."""
     if isinstance(term, Hinge):
         return term.weights[indices] if term.weights.ndim else np.full(len(indices), term.weights)
     if isinstance(term, Largest):
@@ -159,12 +161,12 @@ def caps(term: Loss, indices: np.ndarray) -> Floats:
 
 
 def folds(term: Loss) -> bool:
-    """Whether many of the term's rows can sit at their caps, to be summed into one."""
+    """Whether many of the term's constraints can sit at their caps, to be summed into one."""
     return isinstance(term, Hinge) or (isinstance(term, Largest) and term.k > 1)
 
 
 def is_void(term: Loss) -> bool:
-    """Whether the term is 0 at every metric, for want of rows or of weight."""
+    """Whether the term is 0 at every metric, for want of constraints or of weight."""
     weight = 1.0
     if not isinstance(term, PointSlack):
         weight = term.weights.max() if isinstance(term, Hinge) else term.weight

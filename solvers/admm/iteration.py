@@ -1,6 +1,6 @@
 """The ADMM iteration, as a Douglas-Rachford map on one state vector, with Anderson acceleration.
 
-The splitting copies the rows' residuals, M and the point slacks, and gives each copy its own
+The splitting copies the constraints' residuals, M and the point slacks, and gives each copy its own
 prox. The state stacks each copy plus its scaled multiplier, in units that make every penalty 1.
 """
 
@@ -11,21 +11,21 @@ import numpy as np
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel, summing_kernel
 from ..linalg.dense import eigen, multiply, substitute
-from ..linalg.normal_matrix import Packing
-from ..linalg.operator import Geometry, add_rows, project_multipliers, row_values
+from ..linalg.normal_matrix import Svec
+from ..linalg.operator import ConstraintOperator, adjoint, constraint_values, project_multipliers
 
 
-class Operator(NamedTuple):
+class Splitting(NamedTuple):
     """The small problem at one choice of penalties."""
 
-    geometry: Geometry
-    packing: Packing
+    operator: ConstraintOperator
+    svec: Svec
     offset: Floats
-    caps: Floats
+    bounds: Floats
     starts: Ints
     budgets: Floats
     ends: Ints
-    rates: Floats  # Each row's penalty
+    penalties: Floats  # Each constraint's penalty
     roots: Floats  # Its square root
     point_roots: Floats
     cost: Floats  # Over the variables: M's entries, then the point slacks
@@ -36,21 +36,21 @@ class State(NamedTuple):
     """What lasts from one batch of iterations to the next."""
 
     point: Floats
-    levels: Floats
+    epigraph: Floats
     multipliers: Floats  # The proxes' outputs at the last point
     metric: Floats
     plain: Floats  # Where the unaccelerated step led, to fall back on
-    motion: Floats  # The map's displacement at the last accepted point
+    fp_residual: Floats  # The map's displacement at the last accepted point
     plain_changes: Floats  # (memory, state)
-    motion_changes: Floats
+    residual_changes: Floats
     gram: Floats  # Of the motion changes
     notes: Floats  # The number of steps remembered, or -1; the last motion's squared norm
 
 
 @kernel
-def project_cone(packed: Floats, packing: Packing, diagonal: bool, out: Floats) -> None:
+def project_cone(packed: Floats, svec: Svec, diagonal: bool, out: Floats) -> None:
     """Write the nearest PSD matrix to a packed one, built from the positive eigenpairs only."""
-    row, column, scale, size = packing
+    row, column, scale, size = svec
     if diagonal:
         for f in range(size):
             out[f, f] = max(packed[f], 0.0)
@@ -71,48 +71,48 @@ def project_cone(packed: Floats, packing: Packing, diagonal: bool, out: Floats) 
 
 
 @kernel
-def _displace(operator: Operator, state: State, motion: Floats) -> None:
+def _displace(splitting: Splitting, state: State, fp_residual: Floats) -> None:
     """Take the proxes, solve the linear system, and write how far the two disagree."""
-    geometry, packing, offset, caps, starts, budgets, ends, rates, roots, point_roots = operator[
-        :10
-    ]
-    row, column, scale, _ = packing
+    operator, svec, offset, bounds, starts, budgets, ends, penalties, roots, point_roots = (
+        splitting[:10]
+    )
+    row, column, scale, _ = svec
     point, multipliers, metric = state.point, state.multipliers, state.metric
     m, entries = len(offset), len(row)
 
     work = np.empty(m)
     for k in range(m):
         work[k] = roots[k] * point[k]
-    projected = project_multipliers(work, rates, caps, starts, budgets, state.levels)
-    project_cone(point[m : m + entries], packing, geometry.diagonal, metric)
+    projected = project_multipliers(work, penalties, bounds, starts, budgets, state.epigraph)
+    project_cone(point[m : m + entries], svec, operator.diagonal, metric)
 
     for k in range(m):
         multipliers[k] = projected[k]
-        work[k] = rates[k] * offset[k] - work[k] + 2.0 * projected[k]
-    total = add_rows(geometry, work)
-    right = np.empty(len(operator.cost))
+        work[k] = penalties[k] * offset[k] - work[k] + 2.0 * projected[k]
+    total = adjoint(operator, work)
+    right = np.empty(len(splitting.cost))
     for k in range(entries):
         i, j = row[k], column[k]
-        right[k] = scale[k] * (total[i, j] + 2.0 * metric[i, j]) - point[m + k] - operator.cost[k]
+        right[k] = scale[k] * (total[i, j] + 2.0 * metric[i, j]) - point[m + k] - splitting.cost[k]
     for k in range(entries, len(right)):
-        right[k] = point_roots[k - entries] * abs(point[m + k]) - operator.cost[k]
+        right[k] = point_roots[k - entries] * abs(point[m + k]) - splitting.cost[k]
     for k in range(len(ends)):
         right[entries + ends[k, 0]] += work[m - len(ends) + k]
         right[entries + ends[k, 1]] += work[m - len(ends) + k]
-    substitute(operator.factor, right)
+    substitute(splitting.factor, right)
     solution = right
 
     for k in range(entries):
         i, j = row[k], column[k]
         total[i, j] = total[j, i] = solution[k] / scale[k]
-        motion[m + k] = solution[k] - scale[k] * metric[i, j]
+        fp_residual[m + k] = solution[k] - scale[k] * metric[i, j]
     for k in range(entries, len(right)):
-        motion[m + k] = point_roots[k - entries] * solution[k] - max(point[m + k], 0.0)
-    values = row_values(geometry, total)
+        fp_residual[m + k] = point_roots[k - entries] * solution[k] - max(point[m + k], 0.0)
+    values = constraint_values(operator, total)
     for k in range(len(ends)):
         values[m - len(ends) + k] += solution[entries + ends[k, 0]] + solution[entries + ends[k, 1]]
     for k in range(m):
-        motion[k] = roots[k] * (offset[k] - values[k]) - point[k] + projected[k] / roots[k]
+        fp_residual[k] = roots[k] * (offset[k] - values[k]) - point[k] + projected[k] / roots[k]
 
 
 @kernel
@@ -134,23 +134,23 @@ def _solve_small(gram: Floats, right: Floats, depth: int) -> None:
 
 
 @summing_kernel
-def iterate(operator: Operator, state: State, relaxation: float, residuals: Floats) -> None:
-    """Run one iteration per line of `residuals`, and write the rows' and the cone's there."""
-    point, plain, last = state.point, state.plain, state.motion
-    plain_changes, motion_changes, gram, notes = state[6:]
-    m, memory = len(operator.offset), len(gram)
-    motion, weights = np.empty(len(point)), np.empty(memory)
+def iterate(splitting: Splitting, state: State, relaxation: float, residuals: Floats) -> None:
+    """Run one iteration per line of `residuals`, and write the constraints' and the cone's there."""
+    point, plain, last = state.point, state.plain, state.fp_residual
+    plain_changes, residual_changes, gram, notes = state[6:]
+    m, memory = len(splitting.offset), len(gram)
+    fp_residual, weights = np.empty(len(point)), np.empty(memory)
     for step in range(len(residuals)):
-        _displace(operator, state, motion)
-        on_rows = on_cone = 0.0
+        _displace(splitting, state, fp_residual)
+        on_constraints = on_cone = 0.0
         for k in range(m):
-            on_rows += motion[k] ** 2
+            on_constraints += fp_residual[k] ** 2
         for k in range(m, len(point)):
-            on_cone += motion[k] ** 2
-        residuals[step, 0], residuals[step, 1] = np.sqrt(on_rows), np.sqrt(on_cone)
+            on_cone += fp_residual[k] ** 2
+        residuals[step, 0], residuals[step, 1] = np.sqrt(on_constraints), np.sqrt(on_cone)
 
         count = int(notes[0])
-        if count > 0 and not on_rows + on_cone <= notes[1]:
+        if count > 0 and not on_constraints + on_cone <= notes[1]:
             # The safeguard: an extrapolation that raised the residual is undone and forgotten.
             for k in range(len(point)):
                 point[k] = plain[k]
@@ -159,18 +159,18 @@ def iterate(operator: Operator, state: State, relaxation: float, residuals: Floa
         slot, depth = max(count, 0) % max(memory, 1), min(count + 1, memory)
         if depth:
             for k in range(len(point)):
-                plain_changes[slot, k] = point[k] + relaxation * motion[k] - plain[k]
-                motion_changes[slot, k] = motion[k] - last[k]
+                plain_changes[slot, k] = point[k] + relaxation * fp_residual[k] - plain[k]
+                residual_changes[slot, k] = fp_residual[k] - last[k]
         for k in range(len(point)):
-            point[k] += relaxation * motion[k]
-            plain[k], last[k] = point[k], motion[k]
-        notes[0], notes[1] = count + 1 if memory else -1, on_rows + on_cone
+            point[k] += relaxation * fp_residual[k]
+            plain[k], last[k] = point[k], fp_residual[k]
+        notes[0], notes[1] = count + 1 if memory else -1, on_constraints + on_cone
 
         for other in range(depth):
             product = fit = 0.0
             for k in range(len(point)):
-                product += motion_changes[other, k] * motion_changes[slot, k]
-                fit += motion_changes[other, k] * motion[k]
+                product += residual_changes[other, k] * residual_changes[slot, k]
+                fit += residual_changes[other, k] * fp_residual[k]
             gram[other, slot] = gram[slot, other] = product
             weights[other] = fit
         _solve_small(gram, weights, depth)

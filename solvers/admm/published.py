@@ -1,4 +1,4 @@
-"""The ADMM of Dong (2018), Algorithm 1, equations (2.18) to (2.23), on all rows."""
+"""The ADMM of Dong (2018), Algorithm 1, equations (2.18) to (2.23), on all constraints."""
 
 from collections.abc import Iterator
 
@@ -13,27 +13,27 @@ from ...problems.support.psd import project_psd
 from ...problems.terms import Hinge, Largest
 from ..linalg.operator import budget_level
 from ..monitor.candidates import Candidate
-from ..monitor.monitor import Ledger, Stop
+from ..monitor.monitor import Monitor, Stop
 from ..result import Result, Status
 
 _DEFAULT_ITERATIONS = 10_000
 _CHECK_EVERY = 100
 
 
-def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
+def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
     """Iterate in the source's own symbols, and yield every hundredth iterate."""
-    problem, limit = ledger.problem, ledger.options.max_iter
+    problem, limit = monitor.problem, monitor.options.max_iter
     spread, loss = margin_ratio_terms(problem)
-    A1, A2 = _Rows(problem, loss), _Rows(problem, spread)
+    A1, A2 = _Constraints(problem, loss), _Constraints(problem, spread)
     size, ones = problem.X.shape[1], np.ones(len(A2))
     inverse1, inverse2 = A1.inverse(), A2.inverse()
 
-    warm = ledger.options.warm_start
+    warm = monitor.options.warm_start
     start = warm.metric if isinstance(warm, Result) else warm
     m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
     a1, a2, a3, a4 = np.zeros(size**2), np.zeros(size**2), np.zeros(len(A1)), np.zeros(len(A2))
     t, c = 0.0, spread.weight
-    while ledger.allowance(1):
+    while monitor.allowance(1):
         began, previous = clock(), m
         w = 2 - A1.times(m1) - a3 / mu
         p = np.where(w > 1 / mu, w - 1 / mu, np.minimum(w, 0))
@@ -47,12 +47,12 @@ def published_candidates(ledger: Ledger, mu: float) -> Iterator[Candidate]:
         a1, a2, a3, a4 = (a + mu * r for a, r in zip((a1, a2, a3, a4), residuals, strict=True))
 
         primal = np.linalg.norm(np.concatenate(residuals))
-        ledger.count(began, [float(primal)], [mu * float(np.linalg.norm(m - previous))], mu)
-        if ledger.iterations % _CHECK_EVERY == 0 or not ledger.allowance(1):
+        monitor.count(began, [float(primal)], [mu * float(np.linalg.norm(m - previous))], mu)
+        if monitor.iterations % _CHECK_EVERY == 0 or not monitor.allowance(1):
             yield m.reshape(size, size), (-a4, -a3)
-        if limit is None and ledger.iterations == _DEFAULT_ITERATIONS:
+        if limit is None and monitor.iterations == _DEFAULT_ITERATIONS:
             raise Stop(Status.ITERATION_LIMIT, f"it reached {_DEFAULT_ITERATIONS:,} iterations")
-    ledger.check_limits()
+    monitor.check_limits()
 
 
 def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
@@ -62,10 +62,10 @@ def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
             Largest(rows=AllPairs(similar=True, margin=0), tail=0) as spread,
             Hinge(rows=AllPairs(similar=False, margin=2)) as loss,
         ) if loss.weights == 1 and not problem.diagonal:
-            rows, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
+            constraints, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
             require_memory(
-                8.0 * (rows * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
-                f'"admm-published" writes out all {rows:,} rows, which',
+                8.0 * (constraints * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
+                f'"admm-published" writes out all {constraints:,} rows, which',
                 'Use "admm" or "auto".',
             )
             return spread, loss
@@ -75,8 +75,8 @@ def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
     )
 
 
-class _Rows:
-    """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as those d."""
+class _Constraints:
+    """The matrix A whose constraints are vec(d d') for the pairs' differences d, kept as those d."""
 
     def __init__(self, problem: Problem, term: Largest | Hinge):
         _, near, far, _ = term.rows.take(np.arange(len(term.rows)))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...problems.problem import Problem
-from ...problems.rows.listed import Listed, RowSum
+from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.sampling import Sampling
 from ...problems.support import checks
@@ -14,9 +14,9 @@ from ...problems.support.arrays import Floats, Ints
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
 from ...problems.survey import fold
-from ...problems.terms import Largest, Loss, PointSlack, caps, folds
+from ...problems.terms import Largest, Loss, PointSlack, bounds, folds
 from ..dual import Dual, Multipliers
-from ..presolve.presolved import Frame, presolve
+from ..presolve.presolved import Presolved, presolve
 from .bound import lower_bound
 
 
@@ -71,41 +71,45 @@ def gap_scale(problem: Problem, objective: float) -> float:
     return max(objective, 1e-9 * problem._objective_at_zero)
 
 
-def dual_bound(frame: Frame, dual: Dual, workers: Workers) -> float:
-    """Return the bound of anyone's multipliers, regenerating the folded rows by a scan."""
-    problem = frame.problem
+def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
+    """Return the bound of anyone's multipliers, regenerating the folded constraints by a scan."""
+    problem = presolved.problem
     if not isinstance(dual, Dual):
         raise TypeError(f"dual must be a Dual, not {type(dual).__name__}.")
     if len(dual.terms) != len(problem.terms):
         raise ValueError(
             f"The dual has {len(dual.terms)} terms, and the problem has {len(problem.terms)}."
         )
-    reference = None if dual.reference is None else _reference(frame, dual.reference)
+    reference = None if dual.reference is None else _reference(presolved, dual.reference)
     sums = {}
     for place, term in problem._losses.items():
         if (multipliers := dual.terms[place]) is None:
             continue
         indices, values = distinct(multipliers, len(term.rows))
-        rows = term.rows.take(indices)
-        folded, at_cap = RowSum.zero(frame.size), np.zeros(len(indices))
+        constraints = term.rows.take(indices)
+        folded, at_bound = ConstraintSum.zero(presolved.size), np.zeros(len(indices))
         if multipliers.level is not None and reference is not None and folds(term):
             assert not isinstance(term, PointSlack)
             level = checks.as_number(multipliers.level, "level")
-            folded = frame.restrict(fold(term, reference, level, Sampling(), workers).violated)
-            at_cap = caps(term, indices) * (rows.residuals(reference.Z, level) > 0)
-        values = admissible(term, rows, values * frame.inside(rows), caps(term, indices))
-        sums[place] = term_sum(term, folded, rows.weighted_sum(frame.points, values - at_cap))
-    return lower_bound(frame, sums)
+            folded = presolved.restrict(fold(term, reference, level, Sampling(), workers).violated)
+            at_bound = bounds(term, indices) * (constraints.residuals(reference.Z, level) > 0)
+        values = admissible(
+            term, constraints, values * presolved.inside(constraints), bounds(term, indices)
+        )
+        sums[place] = term_sum(
+            term, folded, constraints.weighted_sum(presolved.points, values - at_bound)
+        )
+    return lower_bound(presolved, sums)
 
 
-def admissible(term: Loss, rows: Listed, values: Floats, limits: Floats) -> Floats:
+def admissible(term: Loss, constraints: Listed, values: Floats, limits: Floats) -> Floats:
     """Clip multipliers into their box, and scale them into each point's budget."""
     values = np.minimum(np.maximum(values, 0), limits)
     if isinstance(term, PointSlack):
-        return share_budgets(values, rows.anchor, rows.far, term._budgets)
+        return share_budgets(values, constraints.anchor, constraints.far, term._budgets)
     if isinstance(term, Largest) and term.per_anchor:
-        used = np.bincount(rows.anchor, values)
-        return values * (term.weight / np.maximum(used, term.weight))[rows.anchor]
+        used = np.bincount(constraints.anchor, values)
+        return values * (term.weight / np.maximum(used, term.weight))[constraints.anchor]
     return values
 
 
@@ -116,23 +120,25 @@ def share_budgets(values: Floats, first: Ints, second: Ints, budgets: Floats) ->
     return values * np.minimum(share[first], share[second])
 
 
-def term_sum(term: Loss, folded: RowSum, listed: RowSum) -> RowSum:
-    """Add a term's folded and listed rows, and scale them into the budget that they share."""
+def term_sum(term: Loss, folded: ConstraintSum, listed: ConstraintSum) -> ConstraintSum:
+    """Add a term's folded and listed constraints, and scale them into the budget that they share."""
     total = folded + listed
     if isinstance(term, Largest) and not term.per_anchor and total.mass > term.weight:
         return total * (term.weight / total.mass)
     return total
 
 
-def _reference(frame: Frame, components: ArrayLike) -> Embedding:
-    components, p = np.asarray(components), frame.problem.X.shape[1]
+def _reference(presolved: Presolved, components: ArrayLike) -> Embedding:
+    components, p = np.asarray(components), presolved.problem.X.shape[1]
     if components.ndim != 2 or components.shape[1] != p:
         raise ValueError(f"The dual's reference must have shape (r, {p}), not {components.shape}.")
-    return frame.embed(frame.pull_back(checks.as_floats(components, "The dual's reference").T))
+    return presolved.embed(
+        presolved.pull_back(checks.as_floats(components, "The dual's reference").T)
+    )
 
 
 def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
-    """Return each listed row once, with its values added up."""
+    """Return each listed constraint once, with its values added up."""
     indices = np.asarray(multipliers.indices)
     values = checks.as_floats(multipliers.values, "The dual")
     if indices.ndim != 1 or indices.shape != values.shape:

@@ -1,4 +1,4 @@
-"""The full model, with every row written out. It shares no scan, presolve or working set."""
+"""The full model, with every constraint written out. It shares no scan, presolve or working set."""
 
 from dataclasses import dataclass
 
@@ -18,12 +18,12 @@ class Model:
     variable: cp.Variable
     objective: cp.Minimize
     constraints: list[cp.Constraint]
-    row_constraints: list[cp.Constraint | None]  # By term; their duals are the multipliers
+    inequalities: list[cp.Constraint | None]  # By term; their duals are the multipliers
 
 
-def model_memory(rows: int, entries: int) -> float:
+def model_memory(matrix: int, entries: int) -> float:
     """Return the bytes of a model's copies, in cvxpy and in a solver."""
-    return rows * (1500.0 + 200.0 * entries) + 64.0 * entries**2
+    return matrix * (1500.0 + 200.0 * entries) + 64.0 * entries**2
 
 
 def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> Model:
@@ -48,7 +48,7 @@ def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> Mod
     X = (problem.X - problem.X.mean(axis=0)) @ basis
 
     cost: cp.Expression = cp.Constant(0.0)
-    row_constraints: list[cp.Constraint | None] = [None] * len(problem.terms)
+    inequalities: list[cp.Constraint | None] = [None] * len(problem.terms)
     for place, term in enumerate(problem.terms):
         if isinstance(term, Linear):
             root = term._root @ basis
@@ -64,18 +64,18 @@ def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> Mod
         elif isinstance(term, Loss) and len(term.rows):
             anchor, near, far, offset = term.rows.take(np.arange(len(term.rows)))
             v, u = X[anchor] - X[near], X[anchor] - X[far]
-            rows = repeats * (v[:, row] * v[:, column] - u[:, row] * u[:, column])
+            matrix = repeats * (v[:, row] * v[:, column] - u[:, row] * u[:, column])
             slack, price = _slack(term, anchor, far, len(X))
-            constraints.append(offset + rows @ entries <= slack)
-            row_constraints[place] = constraints[-1]
+            constraints.append(offset + matrix @ entries <= slack)
+            inequalities[place] = constraints[-1]
             cost += price
-    return Model(variable, cp.Minimize(cost + 0 * cp.sum(entries)), constraints, row_constraints)
+    return Model(variable, cp.Minimize(cost + 0 * cp.sum(entries)), constraints, inequalities)
 
 
 def _slack(
     term: Loss, anchor: np.ndarray, far: np.ndarray, n: int
 ) -> tuple[cp.Expression, cp.Expression]:
-    """Return what each row's residual may reach, and what that costs."""
+    """Return what each constraint's residual may reach, and what that costs."""
     if isinstance(term, Hinge):
         excess = cp.Variable(len(anchor), nonneg=True)
         return excess, np.broadcast_to(term.weights, len(anchor)) @ excess

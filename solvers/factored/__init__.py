@@ -1,1 +1,1 @@
-"""A first-order method on a factor of M, for many features or many rows."""
+"""A first-order method on a factor of M, for many features or many constraints."""

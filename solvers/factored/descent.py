@@ -5,7 +5,7 @@ import numpy as np
 from ...problems.support.arrays import Bools, Floats
 from ...problems.support.clock import clock
 from ..linalg.lbfgs import Memory
-from ..monitor.monitor import Ledger
+from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate
 from .lagrangian import Evaluation, Lagrangian
 from .preconditioner import precondition
@@ -14,18 +14,23 @@ _UPDATE_EVERY = 20  # Steps between updates of the multipliers
 
 
 def descend(
-    lagrangian: Lagrangian, factor: Floats, slope: Floats, curved: Bools, steps: int, ledger: Ledger
+    lagrangian: Lagrangian,
+    factor: Floats,
+    dual_slack: Floats,
+    curved: Bools,
+    steps: int,
+    monitor: Monitor,
 ) -> Iterate:
     """Return the last factor, and the mix of the steps' multipliers with the least gradient.
 
     The bound loses what is left of the gradient, and that swings widely from step to step.
     """
-    basis, scale = precondition(lagrangian, factor, slope, curved)
+    basis, scale = precondition(lagrangian, factor, dual_slack, curved)
     at, memory, length = lagrangian.evaluate(factor), Memory(scale), 0.3
     least = gradient = scale * (basis.T @ at.gradient)
     mixed = at.multipliers
     for count in range(steps):
-        if not ledger.allowance(1):
+        if not monitor.allowance(1):
             break
         began = clock()
         if count and count % _UPDATE_EVERY == 0:
@@ -42,8 +47,10 @@ def descend(
         memory.add(length * direction, changed - gradient)
         gradient, length, share = changed, 1.0, _shortest_mix(least, changed)
         least, mixed = least + share * (changed - least), mixed + share * (at.multipliers - mixed)
-        drift = np.abs(at.multipliers - lagrangian.multipliers).sum() if ledger.options.trace else 0
-        ledger.count(began, [drift], [np.sqrt(np.vdot(gradient, gradient))], np.nan)
+        drift = (
+            np.abs(at.multipliers - lagrangian.multipliers).sum() if monitor.options.trace else 0
+        )
+        monitor.count(began, [drift], [np.sqrt(np.vdot(gradient, gradient))], np.nan)
     return Iterate(factor, mixed)
 
 

@@ -17,7 +17,7 @@ class Evaluation(NamedTuple):
 
 
 class Lagrangian:
-    """Each hinge is smoothed around its row's current multiplier, at that row's rate.
+    """Each hinge is smoothed around its constraint's current multiplier, at that constraint's rate.
 
     Products with the points are taken in `precision`, and the multipliers are always float64.
     """
@@ -26,16 +26,21 @@ class Lagrangian:
         self,
         small: Subproblem,
         multipliers: Floats,
-        rates: Floats,
-        levels: Floats,
+        penalties: Floats,
+        epigraph: Floats,
         precision: type[np.floating],
     ):
-        self.small, self.multipliers, self.rates, self.levels = small, multipliers, rates, levels
+        self.small, self.multipliers, self.penalties, self.epigraph = (
+            small,
+            multipliers,
+            penalties,
+            epigraph,
+        )
         self.X: Floats = small.X.astype(precision)
         self._curvature: Floats = small.curvature.astype(precision)
         self._cost: Floats = (small.cost - small.curvature * small.centre).astype(precision)
         # Triplets share most of their pairs, so each distinct pair is measured once.
-        anchor, near, far, _ = small.rows
+        anchor, near, far, _ = small.constraints
         partners, anchors = np.concatenate([near, far]), np.tile(anchor, 2)
         keys = np.minimum(anchors, partners) * len(small.X) + np.maximum(anchors, partners)
         keys, pairs = np.unique(np.where(anchors == partners, 0, keys), return_inverse=True)
@@ -47,28 +52,28 @@ class Lagrangian:
         small, factor = self.small, factor.astype(self.X.dtype)
         Z = self.X @ factor
         rho = distances(Z, self._first, self._second)
-        wishes = _wishes(
-            rho, self._near, self._far, small.rows.offset, self.multipliers, self.rates
+        shifted = _shifted_multipliers(
+            rho, self._near, self._far, small.constraints.offset, self.multipliers, self.penalties
         )
         multipliers = project_multipliers(
-            wishes, self.rates, small.caps, small.starts, small.budgets, self.levels
+            shifted, self.penalties, small.bounds, small.starts, small.budgets, self.epigraph
         )
-        forces = np.zeros_like(Z)
+        laplacian = np.zeros_like(Z)
         weights = _pair_weights(multipliers, self._near, self._far, len(rho))
-        add_pairs(forces, Z, self._first, self._second, weights)
-        slope = self._cost + self._curvature * (factor @ factor.T)
-        return Evaluation(2 * (slope @ factor - self.X.T @ forces), multipliers)
+        add_pairs(laplacian, Z, self._first, self._second, weights)
+        dual_slack = self._cost + self._curvature * (factor @ factor.T)
+        return Evaluation(2 * (dual_slack @ factor - self.X.T @ laplacian), multipliers)
 
 
 @kernel
-def _wishes(
-    rho: Floats, near: Ints, far: Ints, offset: Floats, multipliers: Floats, rates: Floats
+def _shifted_multipliers(
+    rho: Floats, near: Ints, far: Ints, offset: Floats, multipliers: Floats, penalties: Floats
 ) -> Floats:
-    wishes = np.empty(len(near))
+    shifted = np.empty(len(near))
     for k in range(len(near)):
         residual = offset[k] + rho[np.uint64(near[k])] - rho[np.uint64(far[k])]
-        wishes[k] = multipliers[k] + rates[k] * residual
-    return wishes
+        shifted[k] = multipliers[k] + penalties[k] * residual
+    return shifted
 
 
 @kernel

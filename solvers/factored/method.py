@@ -1,6 +1,6 @@
 """The method of multipliers on a low-rank factor of M, minimised by preconditioned L-BFGS.
 
-An iteration costs O(points * d * r + rows * r) and needs no linear system, so this is the
+An iteration costs O(points * d * r + constraints * r) and needs no linear system, so this is the
 route for many features. The factor makes the problem non-convex, but the certificate does not
 rely on it, and any direction in which the gradient is negative is added as a new column.
 """
@@ -8,13 +8,13 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ..linalg.operator import add_rows, project_multipliers
-from ..monitor.monitor import Ledger
-from ..working_set.best_bounds import Bracket
+from ..linalg.operator import adjoint, project_multipliers
+from ..monitor.monitor import Monitor
+from ..working_set.best_bounds import BestBounds
 from ..working_set.subproblem import Iterate, Subproblem
 from .descent import descend
 from .lagrangian import Lagrangian
-from .penalties import Rates
+from .penalties import Penalties
 
 _PATIENCE = 4
 
@@ -27,67 +27,69 @@ class FactoredMethod:
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
         return 5000 + min(150 * size, 50_000) + scan_work / (2e5 + 3000 * size)
 
-    def memory(self, size: int, variables: int, rows: int) -> float:
+    def memory(self, size: int, variables: int, constraints: int) -> float:
         return 1000.0 * size**2
 
     def minimise(
-        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+        self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        """Run cycles of descent, each on only the rows that it might bring to their kinks."""
+        """Run cycles of descent, each on only the constraints that it might bring to their kinks."""
         factor, multipliers = start
-        bracket = Bracket(small, start, accuracy, _PATIENCE)
+        best_bounds = BestBounds(small, start, accuracy, _PATIENCE)
         residuals = small.residuals(factor @ factor.T)
-        levels, margin = small.levels(residuals), 0.02 + 3 * np.sqrt(accuracy)
-        steps, pacing = 80 if accuracy < 2e-3 else 40, Rates(small)
+        epigraph, margin = small.epigraph(residuals), 0.02 + 3 * np.sqrt(accuracy)
+        steps, schedule = 80 if accuracy < 2e-3 else 40, Penalties(small)
         precision = _precision(small, factor, accuracy)
         watched = np.zeros(len(residuals), bool)
         for _ in range(1 + int(1.2 * accuracy**-0.25)):
-            rates = pacing.at(residuals - levels[small.run_of], factor.shape[1], accuracy)
-            wishes = multipliers + rates * residuals
+            penalties = schedule.at(residuals - epigraph[small.group_of], factor.shape[1], accuracy)
+            shifted = multipliers + penalties * residuals
             now = project_multipliers(
-                wishes, rates, small.caps, small.starts, small.budgets, levels
+                shifted, penalties, small.bounds, small.starts, small.budgets, epigraph
             )
-            clipped = np.abs(wishes - rates * levels[small.run_of] - now) / (rates * small.sizes)
+            clipped = np.abs(shifted - penalties * epigraph[small.group_of] - now) / (
+                penalties * small.sizes
+            )
             keep = watched | (clipped <= margin)
-            curved = ((now > 0) & (now < small.caps)) | (watched & small.maximal)
+            curved = ((now > 0) & (now < small.bounds)) | (watched & small.maximal)
 
-            slope = small.gradient(factor @ factor.T) - add_rows(small.geometry, now)
+            dual_slack = small.gradient(factor @ factor.T) - adjoint(small.operator, now)
             part = small.restricted(keep, now)
-            lagrangian = Lagrangian(part, multipliers[keep], rates[keep], levels, precision)
-            moved = _reshape(factor, slope, accuracy)
-            moved, now[keep] = descend(lagrangian, moved, slope, curved[keep], steps, ledger)
+            lagrangian = Lagrangian(part, multipliers[keep], penalties[keep], epigraph, precision)
+            moved = _reshape(factor, dual_slack, accuracy)
+            moved, now[keep] = descend(lagrangian, moved, dual_slack, curved[keep], steps, monitor)
 
             reached = small.residuals(moved @ moved.T)
-            excess = reached - levels[small.run_of]
+            excess = reached - epigraph[small.group_of]
             crossed = ~keep & np.where(now > 0, excess < 0, excess > 0)
             watched |= crossed | (small.maximal & (now > 0))
-            harm = np.abs(excess[crossed]) @ small.caps[crossed]
-            if harm > 3 * max(accuracy, min(bracket.gap, 0.1)) and ledger.allowance(1):
-                margin, levels = 3 * margin, small.levels(residuals)
+            harm = np.abs(excess[crossed]) @ small.bounds[crossed]
+            if harm > 3 * max(accuracy, min(best_bounds.gap, 0.1)) and monitor.allowance(1):
+                margin, epigraph = 3 * margin, small.epigraph(residuals)
                 continue
             margin = 3 * np.quantile(np.abs(reached - residuals) / small.sizes, 0.99)
             factor, multipliers, residuals = moved, now, reached
-            bracket.offer(Iterate(factor, multipliers), residuals, np.empty(0))
-            if bracket.closed or not ledger.allowance(1):
+            best_bounds.offer(Iterate(factor, multipliers), residuals, np.empty(0))
+            if best_bounds.closed or not monitor.allowance(1):
                 break
-            pacing.adapt(excess, multipliers, bracket.shortfall / bracket.gap)
-        return bracket.best
+            schedule.adapt(excess, multipliers, best_bounds.shortfall / best_bounds.gap)
+        return best_bounds.best
 
 
 def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.floating]:
     """Return float32, which is twice as fast, if its rounding is far below the accuracy."""
-    lengths = np.square(small.X @ factor).sum(axis=1)[small.rows.anchor]
+    lengths = np.square(small.X @ factor).sum(axis=1)[small.constraints.anchor]
     rounding = np.finfo(np.float32).eps * np.sqrt(1 + np.mean(lengths / small.sizes))
     in_range = 1e-6 < np.abs(small.X).max() < 1e6
     return np.float32 if in_range and 15 * rounding < accuracy else np.float64
 
 
-def _reshape(factor: Floats, slope: Floats, accuracy: float) -> Floats:
+def _reshape(factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:
     """Make the columns orthogonal, drop the dying, and add ones along which the objective falls."""
     d = len(factor)
     values, axes = np.linalg.eigh(factor @ factor.T)
     alive = values > max(1e-2 * accuracy / d, 1e-15) * values.sum()
     rest = axes[:, ~alive]
-    falls, directions = np.linalg.eigh(rest.T @ slope @ rest)
+    falls, directions = np.linalg.eigh(rest.T @ dual_slack @ rest)
     seeds = rest @ directions[:, falls < 0] * 1e-2 * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
     return np.hstack([axes[:, alive] * np.sqrt(values[alive]), seeds])

@@ -1,4 +1,4 @@
-"""How fast each row's multiplier follows its residual, which is how sharp its smoothed hinge is."""
+"""How fast each constraint's multiplier follows its residual, which is how sharp its smoothed hinge is."""
 
 import numpy as np
 
@@ -11,13 +11,13 @@ _WIDEST_HINGE = 0.8
 _LAGGARDS, _HASTE, _MOST_HASTE, _FADING = 15, 5.0, 1000.0, 1.3
 
 
-class Rates:
-    """Low rates keep the descent well conditioned, so only the few rows that lag get high ones."""
+class Penalties:
+    """Low penalties keep the descent well conditioned, so only the few constraints that lag get high ones."""
 
     def __init__(self, small: Subproblem):
-        self._small, self._haste = small, np.ones(len(small.caps))
-        anchor, near, far, _ = small.rows
-        # A long row bends the objective more at the same rate.
+        self._small, self._haste = small, np.ones(len(small.bounds))
+        anchor, near, far, _ = small.constraints
+        # A long constraint hessian_diagonal the objective more at the same rate.
         lengths = distances(small.X, anchor, near) + distances(small.X, anchor, far)
         for kind in (small.maximal, ~small.maximal):
             if kind.any():
@@ -25,7 +25,7 @@ class Rates:
         self._base = small.typical / small.sizes * np.clip(lengths, 0.05, 1e6) ** -0.75
 
     def at(self, excess: Floats, rank: int, accuracy: float) -> Floats:
-        """Smooth the hinges over about as many rows as the factor has degrees of freedom.
+        """Smooth the hinges over about as many constraints as the factor has degrees of freedom.
 
         Narrower, and the descent meets kinks; wider, and the multipliers are slow to settle.
         """
@@ -39,12 +39,12 @@ class Rates:
     def adapt(self, excess: Floats, multipliers: Floats, gradient_share: float) -> None:
         """Learn from a cycle, given the share of its gap that the gradient causes.
 
-        Higher rates settle the residuals sooner, and lower ones the gradient. The rows that add
+        Higher penalties settle the residuals sooner, and lower ones the gradient. The constraints that add
         most to the gap get a raise of their own, which fades.
         """
         small = self._small
         self._base *= 2.0 if gradient_share < 0.15 else 0.5 if gradient_share > 0.8 else 1.0
-        room = np.minimum(small.caps - multipliers, small.typical)
+        room = np.minimum(small.bounds - multipliers, small.typical)
         costs = np.abs(excess) * np.where(excess > 0, room, multipliers)
         laggards = np.argsort(costs)[-min(_LAGGARDS, 1 + len(costs) // 50) :]
         self._haste = np.maximum(self._haste / _FADING, 1.0)

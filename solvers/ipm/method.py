@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ..linalg.normal_matrix import NormalMatrix
-from ..monitor.monitor import Ledger
+from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
 from .cone import Cone, rescale
 from .slacks import Slacks, central_slacks, update_weights
@@ -16,7 +16,7 @@ from .step import Objective, advance, measure
 _MOST_ITERATIONS = 150
 _PATIENCE = 5
 # Bold steps can cycle. Once the gap has risen, the primal and the dual step have one length;
-# once it has risen this often, they no longer overrun any row.
+# once it has risen this often, they no longer overrun any constraint.
 _SETBACKS = 5
 
 
@@ -28,48 +28,48 @@ class InteriorPointMethod:
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
         return 200 + 6 * variables + scan_work / (35 * variables**2 + 2500 * variables + 1.4e5)
 
-    def memory(self, size: int, variables: int, rows: int) -> float:
-        return NormalMatrix.memory(size, variables, rows)
+    def memory(self, size: int, variables: int, constraints: int) -> float:
+        return NormalMatrix.memory(size, variables, constraints)
 
     def minimise(
-        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+        self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        system = NormalMatrix(small, ledger.workers)
+        system = NormalMatrix(small, monitor.workers)
         objective, cone, slacks = _central_start(small, system, start.factor, accuracy)
-        rows, degree = len(small.caps), slacks.shares.sum() + small.size
+        constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(small.point_budgets), None)
-        curvature = small.curvature[system.packing.row, system.packing.column]
-        bends = np.concatenate([curvature, small.point_budgets])
+        curvature = small.curvature[system.svec.row, system.svec.column]
+        hessian_diagonal = np.concatenate([curvature, small.point_budgets])
         gap, primal, dual = measure(objective, cone, slacks)
         best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
         for _ in range(_MOST_ITERATIONS):
-            if least <= accuracy or stalled >= _PATIENCE or not ledger.allowance(1):
+            if least <= accuracy or stalled >= _PATIENCE or not monitor.allowance(1):
                 break
             began = clock()
             update_weights(slacks)
             if len(small.point_budgets):
-                bends[len(curvature) :] = slacks.dual[shared] / slacks.primal[shared]
+                hessian_diagonal[len(curvature) :] = slacks.dual[shared] / slacks.primal[shared]
             factor = (
-                system.factor(slacks.weights, slacks.shifts, cone.metric, bends)
+                system.factor(slacks.weights, slacks.shifts, cone.metric, hessian_diagonal)
                 if rescale(cone)
                 else None
             )
             if factor is None:
                 break  # Rounding has caught up with the iterates.
-            # Putting overrun rows back adds to the dual residual, which must keep up with the gap.
+            # Putting overrun constraints back adds to the dual residual, which must keep up with the gap.
             overrun = setbacks < _SETBACKS, setbacks < _SETBACKS and dual < 10 * gap
             advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
             before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
             if gap > before:
                 objective = objective._replace(same_lengths=True)
                 setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
-            ledger.count(began, [primal], [dual], gap / degree)
+            monitor.count(began, [primal], [dual], gap / degree)
             error = gap + primal + dual
             stalled += 1
             if error < 0.8 * milestone or gap > max(accuracy, 1e-3 * error):
                 stalled, milestone = 0, error
             if error < least:
-                best, least = (cone.primal.copy(), slacks.dual[:rows].copy()), error
+                best, least = (cone.primal.copy(), slacks.dual[:constraints].copy()), error
         return start if best is None else Iterate(small.factor_of(best[0]), best[1])
 
 
@@ -86,9 +86,9 @@ def _central_start(
     to_primal, to_dual, norm = np.zeros((3, d, d))
     cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
     objective = Objective(
-        small.geometry,
-        system.packing,
-        small.rows.offset,
+        small.operator,
+        system.svec,
+        small.constraints.offset,
         small.cost - small.curvature * small.centre,
         small.curvature,
         np.empty((d, d)),
@@ -100,13 +100,13 @@ def _central_start(
 def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
     """Return how far inside the cone to start.
 
-    Hinge rows that were listed from a narrow band describe the loss only within it. From a start
+    Hinge constraints that were listed from a narrow band describe the loss only within it. From a start
     outside, the way back takes a great many short steps.
     """
     spread = math.sqrt(min(max(0.2 * accuracy, 1e-6), 1))
     if small.maximal.all():
         return spread
     residuals = small.residuals(metric)
-    excess = np.abs(residuals - small.levels(residuals)[small.run_of])
-    band = float(excess @ (small.caps * ~small.maximal))
+    excess = np.abs(residuals - small.epigraph(residuals)[small.group_of])
+    band = float(excess @ (small.bounds * ~small.maximal))
     return min(spread, max(0.04 * band, spread / 100))

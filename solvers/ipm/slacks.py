@@ -1,8 +1,8 @@
-"""The rows' side of the Newton system, where every slack is eliminated in closed form.
+"""The constraints' side of the Newton system, where every slack is eliminated in closed form.
 
-Row k reads <A_k, M> + (its run's level) + (its point slacks) + excess_k - room_k = offset_k.
+Constraint k reads <A_k, M> + (its group's level) + (its point slacks) + excess_k - room_k = offset_k.
 The non-negative variables are stacked as primal = (room, excess, levels, point slacks) and
-dual = (y, caps - y, unspent run budgets, unspent point budgets).
+dual = (y, bounds - y, unspent group budgets, unspent point budgets).
 """
 
 from typing import NamedTuple
@@ -15,59 +15,59 @@ from ..working_set.subproblem import Subproblem
 
 
 class Slacks(NamedTuple):
-    """The stacked variables, and which of them each row uses. A slot is a place in the stack."""
+    """The stacked variables, and which of them each constraint uses. A slot is a place in the stack."""
 
     primal: Floats
     dual: Floats
-    lack: Floats  # What each equation lacks: the rows' at the first m slots, the budgets' after
-    budgets: Floats  # By slot; the caps, at the slots of the excesses
+    lack: Floats  # What each equation lacks: the constraints' at the first m slots, the budgets' after
+    budgets: Floats  # By slot; the bounds, at the slots of the excesses
     starts: Ints
-    slots: Ints  # Of each run's level, or -1
-    ends: Ints  # Of the last rows' point slacks
-    weights: Floats  # (m,): each row's weight in the linear system
-    pivots: Floats  # (runs,)
-    shifts: Floats  # (runs,): the share of its mean row that eliminating its level removes
+    slots: Ints  # Of each group's level, or -1
+    ends: Ints  # Of the last constraints' point slacks
+    weights: Floats  # (m,): each constraint's weight in the linear system
+    pivots: Floats  # (groups,)
+    shifts: Floats  # (groups,): the share of its mean constraint that eliminating its level removes
     shares: Floats  # Each product's share of the barrier, beside 1 for each eigenvalue of M
 
 
 def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slacks:
-    """Return slacks that satisfy the rows, with every product equal to `barrier`."""
-    m, runs, grouped = len(residuals), len(small.budgets), small.grouped
+    """Return slacks that satisfy the constraints, with every product equal to `barrier`."""
+    m, groups, grouped = len(residuals), len(small.budgets), small.grouped
     maximal = small.maximal[small.starts[:-1]]
-    each = _row_shares(small)
+    each = _constraint_shares(small)
     totals = np.add.reduceat(each, small.starts[:-1])
     means = totals / small.lengths
     shares = np.concatenate(
         [each, each, means[grouped], np.full(len(small.point_budgets), means[-1])]
     )
-    # Far enough above a maximum for all its rows' multipliers to fit in its budget.
+    # Far enough above a maximum for all its constraints' multipliers to fit in its budget.
     lead = np.where(maximal, 0.5 * totals, means) * barrier / small.budgets
-    levels = small.levels(residuals) + lead
+    epigraph = small.epigraph(residuals) + lead
     points = small.halved(residuals) + 0.1 * small.sizes[-1]
-    excess, pad = small.excess(residuals, levels, points), barrier * each / small.caps
+    excess, pad = small.excess(residuals, epigraph, points), barrier * each / small.bounds
     # The smaller of room and excess, in a form that does not cancel.
     less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
     primal = np.concatenate(
-        [less + np.maximum(-excess, 0), less + np.maximum(excess, 0), levels[grouped], points]
+        [less + np.maximum(-excess, 0), less + np.maximum(excess, 0), epigraph[grouped], points]
     )
     return Slacks(
         primal,
         barrier * shares / primal,
         np.empty(len(primal)),
-        np.concatenate([np.zeros(m), small.caps, small.budgets[grouped], small.point_budgets]),
+        np.concatenate([np.zeros(m), small.bounds, small.budgets[grouped], small.point_budgets]),
         small.starts,
         np.where(grouped, 2 * m + grouped.cumsum() - 1, -1),
         small.ends + (len(primal) - len(points)),
         np.empty(m),
-        np.full(runs, np.inf),
-        np.zeros(runs),
+        np.full(groups, np.inf),
+        np.zeros(groups),
         shares,
     )
 
 
-def _row_shares(small: Subproblem) -> Floats:
-    """Weight the barrier, so that thousands of rows drown neither the cone nor a short run."""
-    shares = (small.lengths**-0.5)[small.run_of]
+def _constraint_shares(small: Subproblem) -> Floats:
+    """Weight the barrier, so that thousands of constraints drown neither the cone nor a short group."""
+    shares = (small.lengths**-0.5)[small.group_of]
     return shares * min(10 * small.size, len(shares)) / shares.sum()
 
 
@@ -81,33 +81,33 @@ def update_lack(slacks: Slacks, offset: Floats, values: Floats) -> None:
         lack[m + k] = budgets[m + k] - dual[k] - dual[m + k]
     for slot in range(2 * m, len(primal)):
         lack[slot] = budgets[slot] - dual[slot]
-    for run in range(len(slots)):
-        level, spent = (primal[slots[run]] if slots[run] >= 0 else 0.0), 0.0
-        for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+    for group in range(len(slots)):
+        level, spent = (primal[slots[group]] if slots[group] >= 0 else 0.0), 0.0
+        for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
             lack[k] = offset[k] - values[k] - level - excesses[k] + primal[k]
             spent += dual[k]
-        if slots[run] >= 0:
-            lack[slots[run]] -= spent
-    for row in range(len(ends)):
-        k = m - len(ends) + row
-        for slot in (ends[row, 0], ends[row, 1]):
+        if slots[group] >= 0:
+            lack[slots[group]] -= spent
+    for shared in range(len(ends)):
+        k = m - len(ends) + shared
+        for slot in (ends[shared, 0], ends[shared, 1]):
             lack[k] -= primal[slot]
             lack[slot] -= dual[k]
 
 
 @kernel
 def update_weights(slacks: Slacks) -> None:
-    """Recompute the rows' weights, and the runs' pivots and shifts."""
+    """Recompute the constraints' weights, and the groups' pivots and shifts."""
     primal, dual, _, _, starts, slots, _, weights, pivots, shifts, _ = slacks
     m = len(weights)
     for k in range(m):
         weights[k] = 1.0 / (primal[k] / dual[k] + primal[m + k] / dual[m + k])
-    for run in range(len(slots)):
-        if slots[run] >= 0:
-            own = total = dual[slots[run]] / primal[slots[run]]
-            for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+    for group in range(len(slots)):
+        if slots[group] >= 0:
+            own = total = dual[slots[group]] / primal[slots[group]]
+            for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
                 total += weights[k]
-            pivots[run], shifts[run] = total, 1.0 - np.sqrt(own / total)
+            pivots[group], shifts[group] = total, 1.0 - np.sqrt(own / total)
 
 
 @kernel
@@ -123,24 +123,24 @@ def eliminate(
     for k in range(m):
         excess = (products[m + k] - primal[m + k] * lack[m + k]) / dual[m + k]
         dual_step[k] = weights[k] * (lack[k] - excess + products[k] / dual[k] - moves[k])
-    for row in range(len(ends)):
-        k = m - len(ends) + row
-        dual_step[k] -= weights[k] * (primal_step[ends[row, 0]] + primal_step[ends[row, 1]])
+    for shared in range(len(ends)):
+        k = m - len(ends) + shared
+        dual_step[k] -= weights[k] * (primal_step[ends[shared, 0]] + primal_step[ends[shared, 1]])
     for slot in range(2 * m, len(primal)):
         dual_step[slot] = lack[slot]
-    for run in range(len(slots)):
-        slot = slots[run]
+    for group in range(len(slots)):
+        slot = slots[group]
         if slot >= 0:
             total = products[slot] / primal[slot] - lack[slot]
-            for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
                 total += dual_step[k]
-            primal_step[slot] = total / pivots[run]
-            for k in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            primal_step[slot] = total / pivots[group]
+            for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
                 dual_step[k] -= weights[k] * primal_step[slot]
             dual_step[slot] = (products[slot] - dual[slot] * primal_step[slot]) / primal[slot]
-    for row in range(len(ends)):
-        for slot in (ends[row, 0], ends[row, 1]):
-            dual_step[slot] -= dual_step[m - len(ends) + row]
+    for shared in range(len(ends)):
+        for slot in (ends[shared, 0], ends[shared, 1]):
+            dual_step[slot] -= dual_step[m - len(ends) + shared]
     for k in range(m):
         dual_step[m + k] = lack[m + k] - dual_step[k]
     for k in range(2 * m):
@@ -151,12 +151,12 @@ def eliminate(
 def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
     """Return the reciprocal of the longest step that keeps the values non-negative.
 
-    A short step may overrun a few of the m rows: among thousands some always cross their kink
+    A short step may overrun a few of the m constraints: among thousands some always cross their kink
     early, and to wait for each would take an iteration.
     """
-    rows, outliers = 2 * m, min(m // 200, 500) if overrun else 0
+    constraints, outliers = 2 * m, min(m // 200, 500) if overrun else 0
     worst = np.zeros(outliers + 1)  # Rising
-    for k in range(rows):
+    for k in range(constraints):
         if -steps[k] > worst[0] * values[k]:
             ratio, place = -steps[k] / values[k], 0
             while place < outliers and worst[place + 1] < ratio:
@@ -164,7 +164,7 @@ def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
                 place += 1
             worst[place] = ratio
     worst[0] = max(worst[0], min(worst[outliers], 1.4))
-    for k in range(rows, len(values)):
+    for k in range(constraints, len(values)):
         worst[0] = max(worst[0], -steps[k] / values[k])
     return worst[0]
 
@@ -178,7 +178,7 @@ def move(
     dual_step: Floats,
     least: float,
 ) -> None:
-    """Take the step, and put the rows that it overran back inside."""
+    """Take the step, and put the constraints that it overran back inside."""
     primal, dual, m = slacks.primal, slacks.dual, len(slacks.weights)
     for k in range(m):
         room, excess = (
@@ -186,7 +186,7 @@ def move(
             primal[m + k] + forward * primal_step[m + k],
         )
         y, rest = dual[k] + backward * dual_step[k], dual[m + k] + backward * dual_step[m + k]
-        # Raising room and excess together keeps the row's equation.
+        # Raising room and excess together keeps the constraint's equation.
         lift = max(0.0, least * primal[k] - room, least * primal[m + k] - excess)
         shift = max(0.0, least * dual[k] - y) - max(0.0, least * dual[m + k] - rest)
         primal[k], primal[m + k] = (

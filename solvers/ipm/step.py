@@ -7,17 +7,17 @@ import numpy as np
 from ...problems.support.arrays import Floats
 from ...problems.support.jit import summing_kernel
 from ..linalg.dense import substitute
-from ..linalg.normal_matrix import Packing
-from ..linalg.operator import Geometry, add_rows, row_values
+from ..linalg.normal_matrix import Svec
+from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
 from .cone import Cone, cone_blocking, corrected_pull, predicted_dual_step
 from .slacks import Slacks, blocking, eliminate, move, update_lack
 
 
 class Objective(NamedTuple):
-    """The rows, and the gradient cost + curvature * M of the linear and quadratic terms."""
+    """The constraints, and the gradient cost + curvature * M of the linear and quadratic terms."""
 
-    geometry: Geometry
-    packing: Packing
+    operator: ConstraintOperator
+    svec: Svec
     offset: Floats
     cost: Floats
     curvature: Floats
@@ -28,15 +28,15 @@ class Objective(NamedTuple):
 @summing_kernel
 def measure(objective: Objective, cone: Cone, slacks: Slacks) -> tuple[float, float, float]:
     """Update the residuals; return the duality gap, and what they may cost primal and dual."""
-    geometry, _, offset, cost, curvature, misfit, _ = objective
+    operator, _, offset, cost, curvature, misfit, _ = objective
     primal, dual, lack, m = slacks.primal, slacks.dual, slacks.lack, len(offset)
-    update_lack(slacks, offset, row_values(geometry, cone.primal))
-    pushed = add_rows(geometry, dual[:m])
+    update_lack(slacks, offset, constraint_values(operator, cone.primal))
+    pushed = adjoint(operator, dual[:m])
     gap = primal_error = dual_error = squares = 0.0
     for f in range(len(cost)):
         for g in range(len(cost)):
-            slope = cost[f, g] + curvature[f, g] * cone.primal[f, g] - pushed[f, g]
-            misfit[f, g] = slope - cone.dual[f, g]
+            dual_slack = cost[f, g] + curvature[f, g] * cone.primal[f, g] - pushed[f, g]
+            misfit[f, g] = dual_slack - cone.dual[f, g]
             squares += misfit[f, g] ** 2
             gap += cone.primal[f, g] * cone.dual[f, g]
     for k in range(len(primal)):
@@ -58,10 +58,10 @@ def advance(
 ) -> None:
     """Move the point: predict with no centring, then correct.
 
-    `overrun` says whether the primal and the dual step may pass a few rows' bounds.
+    `overrun` says whether the primal and the dual step may pass a few constraints' bounds.
     """
-    geometry, packing, offset, _, curvature, misfit, same_lengths = objective
-    row, column, scale, d = packing
+    operator, svec, offset, _, curvature, misfit, same_lengths = objective
+    row, column, scale, d = svec
     primal, dual, m, entries = slacks.primal, slacks.dual, len(offset), len(row)
     shared = len(primal) - len(factor)  # Added to a point slack's place in the system
     products, primal_step, dual_step = (
@@ -78,7 +78,7 @@ def advance(
         for k in range(entries, len(right)):
             primal_step[shared + k] = 0.0
         eliminate(slacks, products, np.zeros(m), primal_step, dual_step)
-        pushed = add_rows(geometry, dual_step[:m])
+        pushed = adjoint(operator, dual_step[:m])
         for k in range(entries):
             f, g = row[k], column[k]
             right[k] = scale[k] * (pushed[f, g] + pull[f, g] - cone.dual[f, g] - misfit[f, g])
@@ -89,9 +89,9 @@ def advance(
             dM[row[k], column[k]] = dM[column[k], row[k]] = right[k] / scale[k]
         for k in range(entries, len(right)):
             primal_step[shared + k] = right[k]
-        eliminate(slacks, products, row_values(geometry, dM), primal_step, dual_step)
+        eliminate(slacks, products, constraint_values(operator, dM), primal_step, dual_step)
         if correcting:  # From the dual equation, so that the solve's error cannot enter it
-            dS = add_rows(geometry, dual_step[:m])
+            dS = adjoint(operator, dual_step[:m])
             for f in range(d):
                 for g in range(d):
                     dS[f, g] = misfit[f, g] + curvature[f, g] * dM[f, g] - dS[f, g]

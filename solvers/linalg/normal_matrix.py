@@ -21,7 +21,7 @@ _LARGEST_COPIED = 400
 _BLOCK = 1024
 
 
-class Packing(NamedTuple):
+class Svec(NamedTuple):
     """The free entries of a symmetric matrix as a vector, scaled to keep inner products."""
 
     row: Ints
@@ -34,35 +34,37 @@ class Packing(NamedTuple):
 
 
 @cache
-def packing(size: int, diagonal: bool) -> Packing:
+def svec(size: int, diagonal: bool) -> Svec:
     row, column = np.diag_indices(size) if diagonal else np.triu_indices(size)
-    return Packing(row.copy(), column.copy(), np.where(row == column, 1.0, np.sqrt(2)), size)
+    return Svec(row.copy(), column.copy(), np.where(row == column, 1.0, np.sqrt(2)), size)
 
 
 def variable_count(size: int, diagonal: bool) -> int:
     return size if diagonal else size * (size + 1) // 2
 
 
-class _Rows(NamedTuple):
-    """The rows' vectors, feature by feature, so that loops along the rows use vector code."""
+class _Constraints(NamedTuple):
+    """The constraints' vectors, feature by feature, so that loops along the constraints use vector code."""
 
     near: Floats  # (d, m)
     far: Floats
     starts: Ints
-    packing: Packing
+    svec: Svec
 
 
 class NormalMatrix:
     """The system over M's entries and then any point slacks.
 
-    The rows are written out only a chunk at a time, straight into a symmetric rank-k update.
+    The constraints are written out only a chunk at a time, straight into a symmetric rank-k update.
     """
 
     def __init__(self, small: Subproblem, workers: Workers):
-        self._workers, self.packing = workers, packing(small.size, small.diagonal)
-        near, far = (_differences(small.X, small.rows.anchor, k) for k in small.rows[1:3])
-        self._rows, self._ends = _Rows(near, far, small.starts, self.packing), small.ends
-        entries, m = len(self.packing.row), len(small.caps)
+        self._workers, self.svec = workers, svec(small.size, small.diagonal)
+        near, far = (
+            _differences(small.X, small.constraints.anchor, k) for k in small.constraints[1:3]
+        )
+        self._constraints, self._ends = _Constraints(near, far, small.starts, self.svec), small.ends
+        entries, m = len(self.svec.row), len(small.bounds)
         self._size = entries + len(small.point_budgets)
         self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
         # A power of two of equal tasks keeps a few threads evenly busy.
@@ -71,28 +73,30 @@ class NormalMatrix:
         self._spans = [(first, min(first + step, m)) for first in range(0, m, step)]
 
     @staticmethod
-    def memory(size: int, variables: int, rows: int) -> float:
-        return 24.0 * variables**2 + 32.0 * size * rows
+    def memory(size: int, variables: int, constraints: int) -> float:
+        return 24.0 * variables**2 + 32.0 * size * constraints
 
     def factor(
-        self, weights: Floats, shifts: Floats, metric: Floats, bends: Floats
+        self, weights: Floats, shifts: Floats, metric: Floats, hessian_diagonal: Floats
     ) -> Floats | None:
         """Return the lower Cholesky factor of the system, or None if it has none.
 
         The system is sum_k weights_k a_k a_k', plus the operator dM -> metric dM metric, plus
-        diag(bends). Each run's rows first lose `shifts` of their weighted mean, which eliminates
-        the run's slack without the cancellation of subtracting after the update.
+        diag(hessian_diagonal). Each group's constraints first lose `shifts` of their weighted mean, which eliminates
+        the group's slack without the cancellation of subtracting after the update.
         """
         system = np.zeros((self._size, self._size))
-        means = _run_means(self._rows, weights, shifts)
+        means = _group_means(self._constraints, weights, shifts)
         if self._size <= _LARGEST_COPIED and len(self._spans) > 1:
             for part in self._workers.map(partial(self._part, weights, means), self._spans):
                 system += part
         else:
             for span in self._spans:
                 self._workers.check_time()
-                _add_rows(self._rows, self._ends, weights, means, *span, self._width, system)
-        _add_operators(system, self.packing, metric, bends)
+                _add_constraints(
+                    self._constraints, self._ends, weights, means, *span, self._width, system
+                )
+        _add_operators(system, self.svec, metric, hessian_diagonal)
         for lift in (1e-15, 1e-13, 1e-10, 1e-7):
             factor = system.copy()
             factor.ravel()[:: self._size + 1] *= 1 + lift
@@ -102,7 +106,7 @@ class NormalMatrix:
 
     def _part(self, weights: Floats, means: Floats, span: tuple[int, int]) -> Floats:
         part = np.zeros((self._size, self._size))
-        _add_rows(self._rows, self._ends, weights, means, *span, self._width, part)
+        _add_constraints(self._constraints, self._ends, weights, means, *span, self._width, part)
         return part
 
     def _factor_in_place(self, matrix: Floats) -> bool:
@@ -133,27 +137,27 @@ def _differences(X: Floats, first: Ints, second: Ints) -> Floats:
 
 
 @summing_kernel
-def _run_means(rows: _Rows, weights: Floats, shifts: Floats) -> Floats:
-    near, far, starts, packing = rows
-    means = np.zeros((len(shifts), len(packing.row)))
-    for run in range(len(shifts)):
-        if shifts[run] == 0.0:
+def _group_means(constraints: _Constraints, weights: Floats, shifts: Floats) -> Floats:
+    near, far, starts, svec = constraints
+    means = np.zeros((len(shifts), len(svec.row)))
+    for group in range(len(shifts)):
+        if shifts[group] == 0.0:
             continue
-        first, last = np.uint64(starts[run]), np.uint64(starts[run + 1])
+        first, last = np.uint64(starts[group]), np.uint64(starts[group + 1])
         mass = 0.0
         for k in range(first, last):
             mass += weights[k]
-        for entry in range(len(packing.row)):
-            f, g, total = packing.row[entry], packing.column[entry], 0.0
+        for entry in range(len(svec.row)):
+            f, g, total = svec.row[entry], svec.column[entry], 0.0
             for k in range(first, last):
                 total += weights[k] * (far[f, k] * far[g, k] - near[f, k] * near[g, k])
-            means[run, entry] = shifts[run] * total / mass
+            means[group, entry] = shifts[group] * total / mass
     return means
 
 
 @summing_kernel
-def _add_rows(
-    rows: _Rows,
+def _add_constraints(
+    constraints: _Constraints,
     ends: Ints,
     weights: Floats,
     means: Floats,
@@ -162,18 +166,18 @@ def _add_rows(
     width: int,
     system: Floats,
 ) -> None:
-    near, far, starts, packing = rows
-    entries, first_shared = len(packing.row), len(weights) - len(ends)
+    near, far, starts, svec = constraints
+    entries, first_shared = len(svec.row), len(weights) - len(ends)
     chunk, roots = np.empty((entries, width)), np.empty(width)
     for first in range(start, stop, width):
         last, base = min(first + width, stop), np.uint64(first)
         for k in range(first, last):
             roots[k - first] = np.sqrt(weights[k])
-        for run in range(len(means)):
-            low, high = max(starts[run], first), min(starts[run + 1], last)
+        for group in range(len(means)):
+            low, high = max(starts[group], first), min(starts[group + 1], last)
             for entry in range(entries if low < high else 0):
-                f, g = packing.row[entry], packing.column[entry]
-                scale, mean = packing.scale[entry], means[run, entry]
+                f, g = svec.row[entry], svec.column[entry]
+                scale, mean = svec.scale[entry], means[group, entry]
                 for k in range(np.uint64(low), np.uint64(high)):
                     value = far[f, k] * far[g, k] - near[f, k] * near[g, k]
                     chunk[entry, k - base] = scale * roots[k - base] * (value - mean)
@@ -188,12 +192,12 @@ def _add_rows(
 
 
 @summing_kernel
-def _add_operators(system: Floats, packing: Packing, W: Floats, bends: Floats) -> None:
-    row, column, scale, _ = packing
+def _add_operators(system: Floats, svec: Svec, W: Floats, hessian_diagonal: Floats) -> None:
+    row, column, scale, _ = svec
     for a in range(len(row)):
         i, j = row[a], column[a]
         for b in range(a + 1):
             f, g = np.uint64(row[b]), np.uint64(column[b])
             system[a, b] += 0.5 * scale[a] * scale[b] * (W[i, f] * W[j, g] + W[i, g] * W[j, f])
-    for a in range(len(bends)):
-        system[a, a] += bends[a]
+    for a in range(len(hessian_diagonal)):
+        system[a, a] += hessian_diagonal[a]

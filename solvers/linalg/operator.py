@@ -1,6 +1,6 @@
-"""Compiled operations on a small problem's rows, shared by the inner solvers.
+"""Compiled operations on a small problem's constraints, shared by the inner solvers.
 
-Row k is A_k = uu' - vv', with u = x_anchor - x_far and v = x_anchor - x_near.
+Constraint k is A_k = uu' - vv', with u = x_anchor - x_far and v = x_anchor - x_near.
 """
 
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from ...problems.support.jit import kernel
 from .dense import multiply
 
 
-class Geometry(NamedTuple):
-    """The rows as triples of points, which costs O(d) per row where a matrix costs O(d^2)."""
+class ConstraintOperator(NamedTuple):
+    """The constraints as triples of points, which costs O(d) per constraint where a matrix costs O(d^2)."""
 
     X: Floats
     anchor: Ints
@@ -24,9 +24,9 @@ class Geometry(NamedTuple):
 
 
 @kernel
-def row_values(geometry: Geometry, metric: Floats) -> Floats:
-    """Return <A_k, M> for each row."""
-    X, anchor, near, far, diagonal = geometry
+def constraint_values(operator: ConstraintOperator, metric: Floats) -> Floats:
+    """Return <A_k, M> for each constraint."""
+    X, anchor, near, far, diagonal = operator
     if diagonal:
         XM = np.empty(X.shape)
         for i in range(len(X)):
@@ -44,24 +44,24 @@ def row_values(geometry: Geometry, metric: Floats) -> Floats:
 
 
 @kernel
-def add_rows(geometry: Geometry, weights: Floats) -> Floats:
+def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
-    X, anchor, near, far, diagonal = geometry
-    forces = np.zeros(X.shape)
+    X, anchor, near, far, diagonal = operator
+    laplacian = np.zeros(X.shape)
     for k in range(len(anchor)):
         if weights[k] == 0.0:
             continue
         if far[k] != anchor[k]:
-            add_pair(forces, X, anchor[k], far[k], weights[k])
+            add_pair(laplacian, X, anchor[k], far[k], weights[k])
         if near[k] != anchor[k]:
-            add_pair(forces, X, anchor[k], near[k], -weights[k])
+            add_pair(laplacian, X, anchor[k], near[k], -weights[k])
     if diagonal:
         total = np.zeros((X.shape[1], X.shape[1]))
         for i in range(len(X)):
             for f in range(X.shape[1]):
-                total[f, f] += X[i, f] * forces[i, f]
+                total[f, f] += X[i, f] * laplacian[i, f]
         return total
-    total = multiply(X, True, forces, False)
+    total = multiply(X, True, laplacian, False)
     for f in range(len(total)):
         for g in range(f):
             total[f, g] = total[g, f] = (total[f, g] + total[g, f]) / 2
@@ -69,26 +69,28 @@ def add_rows(geometry: Geometry, weights: Floats) -> Floats:
 
 
 @kernel
-def _spent(wishes: Floats, rates: Floats, caps: Floats, level: float) -> tuple[float, float]:
+def _spent(shifted: Floats, penalties: Floats, bounds: Floats, level: float) -> tuple[float, float]:
     """Return the multipliers' total at a level, and the rate at which it falls there."""
     total = rate = 0.0
-    for k in range(len(wishes)):
-        value = wishes[k] - rates[k] * level
-        total += min(max(value, 0.0), caps[k])
-        rate += rates[k] if 0.0 < value < caps[k] else 0.0
+    for k in range(len(shifted)):
+        value = shifted[k] - penalties[k] * level
+        total += min(max(value, 0.0), bounds[k])
+        rate += penalties[k] if 0.0 < value < bounds[k] else 0.0
     return total, rate
 
 
 @kernel
-def budget_level(wishes: Floats, rates: Floats, caps: Floats, budget: float, guess: float) -> float:
-    """Return the least t >= 0 with sum clip(wishes - rates t, 0, caps) <= budget.
+def budget_level(
+    shifted: Floats, penalties: Floats, bounds: Floats, budget: float, guess: float
+) -> float:
+    """Return the least t >= 0 with sum clip(shifted - penalties t, 0, bounds) <= budget.
 
     This is a bisection. The total is piecewise linear, so a Newton step replaces the midpoint
     whenever it stays inside the bracket, and a good guess ends it in a step or two.
     """
     low, high, level = -1.0, np.inf, guess
     for _ in range(200):
-        total, rate = _spent(wishes, rates, caps, level)
+        total, rate = _spent(shifted, penalties, bounds, level)
         if abs(total - budget) <= 1e-13 * budget or (level == 0.0 and total <= budget):
             return level
         if total > budget:
@@ -99,8 +101,8 @@ def budget_level(wishes: Floats, rates: Floats, caps: Floats, budget: float, gue
         if not low < level < high:
             if high == np.inf:
                 high = 0.0
-                for k in range(len(wishes)):
-                    high = max(high, wishes[k] / rates[k])
+                for k in range(len(shifted)):
+                    high = max(high, shifted[k] / penalties[k])
             level = 0.0 if low < 0.0 else (low + high) / 2
             if not low < level < high:
                 break
@@ -109,21 +111,30 @@ def budget_level(wishes: Floats, rates: Floats, caps: Floats, budget: float, gue
 
 @kernel
 def project_multipliers(
-    wishes: Floats, rates: Floats, caps: Floats, starts: Ints, budgets: Floats, levels: Floats
+    shifted: Floats,
+    penalties: Floats,
+    bounds: Floats,
+    starts: Ints,
+    budgets: Floats,
+    epigraph: Floats,
 ) -> Floats:
-    """Return the nearest multipliers in their sets, in the norm weighted by 1 / rates.
+    """Return the nearest multipliers in their sets, in the norm weighted by 1 / penalties.
 
-    By Moreau's identity this is the prox of each loss: a clip for the hinge, and for a run
-    with a budget the bisection prox. `levels` holds each run's threshold, and is updated.
+    By Moreau's identity this is the prox of each loss: a clip for the hinge, and for a group
+    with a budget the bisection prox. `levels` holds each group's threshold, and is updated.
     """
-    multipliers = np.empty(len(wishes))
-    for run in range(len(budgets)):
-        first, last = starts[run], starts[run + 1]
-        if budgets[run] < np.inf:
-            levels[run] = budget_level(
-                wishes[first:last], rates[first:last], caps[first:last], budgets[run], levels[run]
+    multipliers = np.empty(len(shifted))
+    for group in range(len(budgets)):
+        first, last = starts[group], starts[group + 1]
+        if budgets[group] < np.inf:
+            epigraph[group] = budget_level(
+                shifted[first:last],
+                penalties[first:last],
+                bounds[first:last],
+                budgets[group],
+                epigraph[group],
             )
-        level = levels[run]
+        level = epigraph[group]
         for k in range(np.uint64(first), np.uint64(last)):
-            multipliers[k] = min(max(wishes[k] - rates[k] * level, 0.0), caps[k])
+            multipliers[k] = min(max(shifted[k] - penalties[k] * level, 0.0), bounds[k])
     return multipliers

@@ -13,7 +13,7 @@ from ..certificate.certify import dual_bound
 from ..dual import Dual, Multipliers
 from ..options import Options
 from ..presolve.presolved import presolve
-from .monitor import Ledger
+from .monitor import Monitor
 
 AnyMultipliers = Dual | Sequence[ArrayLike | None] | None
 Candidate = tuple[ArrayLike, AnyMultipliers]
@@ -35,45 +35,45 @@ class Solver(Protocol):
         metric : array_like, shape (p, p)
         multipliers : Dual, sequence or None
             A sequence has one entry per term: None, or one multiplier for each of the term's
-            rows, in the order of `term.rows.take`. Without multipliers the bound stays 0.
+            constraints, in the order of `term.rows.take`. Without multipliers the bound stays 0.
         """
 
 
-def counted(candidates: Iterable[Candidate], ledger: Ledger) -> Iterable[Candidate]:
+def counted(candidates: Iterable[Candidate], monitor: Monitor) -> Iterable[Candidate]:
     """Count each of a caller's candidates as one iteration."""
     began, unknown = clock(), np.full(1, np.nan)
     for candidate in candidates:
         if not (isinstance(candidate, tuple | list) and len(candidate) == 2):
             raise TypeError("A solver's run must yield pairs: (metric, multipliers or None).")
-        ledger.count(began, unknown, unknown, np.nan)
+        monitor.count(began, unknown, unknown, np.nan)
         yield candidate
         began = clock()
 
 
-def judge(candidates: Iterable[Candidate], ledger: Ledger) -> None:
+def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
     """Certify candidates until one is optimal, they run out, or a limit is reached."""
-    problem, remaining = ledger.problem, iter(candidates)
-    ledger.check_limits()
-    with ledger.timing("setup"):
-        frame = presolve(problem)
+    problem, remaining = monitor.problem, iter(candidates)
+    monitor.check_limits()
+    with monitor.timing("setup"):
+        presolved = presolve(problem)
     # Only the solver can stop at a time limit. Whatever it returns, however late, is valued.
-    ledger.workers.deadline = np.inf
-    while not ledger.solved:
-        with ledger.timing("solve"):
+    monitor.workers.deadline = np.inf
+    while not monitor.solved:
+        with monitor.timing("solve"):
             candidate = next(remaining, None)
         if candidate is None:
             return
         metric, multipliers = candidate
         if not np.isfinite(metric).all():
             raise np.linalg.LinAlgError("the solver returned a metric that is not finite")
-        with ledger.timing("scan"):
+        with monitor.timing("scan"):
             factor = problem._factor(metric)
-            ledger.offer_metric(problem._objective(factor, ledger.workers), factor)
+            monitor.offer_metric(problem._objective(factor, monitor.workers), factor)
         if multipliers is not None:
-            with ledger.timing("certify"):
+            with monitor.timing("certify"):
                 dual = _as_dual(problem, multipliers)
-                ledger.offer_bound(dual_bound(frame, dual, ledger.workers), dual)
-        ledger.end_round(sum(len(term.rows) for term in problem._losses.values()))
+                monitor.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
+        monitor.end_round(sum(len(term.rows) for term in problem._losses.values()))
 
 
 def _as_dual(problem: Problem, multipliers: Dual | Sequence[ArrayLike | None]) -> Dual:

@@ -9,7 +9,7 @@ import numpy as np
 logger = logging.getLogger("marginratio")
 
 _HEADER = (
-    f"{'round':>5} {'iteration':>9} {'rows':>9} {'objective':>15} {'lower bound':>15} "
+    f"{'round':>5} {'iteration':>9} {'constraints':>9} {'objective':>15} {'lower bound':>15} "
     f"{'gap':>8} {'time':>9}"
 )
 
@@ -40,9 +40,9 @@ class Log:
 
     def record(self, record: np.void) -> None:
         if self._wanted:
-            time, number, iteration, rows, objective, bound, gap = record.item()
+            time, number, iteration, constraints, objective, bound, gap = record.item()
             self._write(
-                f"{number:>5} {iteration:>9,} {rows:>9,} {objective:>15.8e} {bound:>15.8e} "
+                f"{number:>5} {iteration:>9,} {constraints:>9,} {objective:>15.8e} {bound:>15.8e} "
                 f"{gap:>8.1e} {time:>7.3f} s"
             )
             if self._status is not None:

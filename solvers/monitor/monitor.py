@@ -31,7 +31,7 @@ class Stop(Exception):
         self.status = status
 
 
-class Ledger:
+class Monitor:
     """Every solver reports here, so that all are judged and limited alike."""
 
     def __init__(self, problem: Problem, solver: str, options: Options):
@@ -96,9 +96,15 @@ class Ledger:
             self._trace.append(lines)
         self.iterations += len(primal)
 
-    def end_round(self, rows: int) -> None:
+    def end_round(self, constraints: int) -> None:
         """Record a round, and raise `Stop` if it falls short and must be the last."""
-        line = (clock() - self._start, self.rounds + 1, self.iterations, rows, *self.certificate)
+        line = (
+            clock() - self._start,
+            self.rounds + 1,
+            self.iterations,
+            constraints,
+            *self.certificate,
+        )
         record = np.array([line], HISTORY)[0]
         self._history.append(record)
         self.log.record(record)

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from ...problems.problem import Problem
-from ...problems.rows import AllPairs, ExplicitRows, Impostors
-from ...problems.rows.listed import Listed, RowSum
+from ...problems.rows import AllPairs, ExplicitSet, Impostors
+from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import EPSILON, Bools, Floats, Ints
 from ...problems.support.psd import positive_factor, triangular_root
 from ...problems.support.workers import Workers
-from ...problems.terms import Loss, caps
+from ...problems.terms import Loss, bounds
 
 # Past this ratio of largest to typical value, a column's rounding looks like a dependence.
 _WILD_RANGE = 1e11
@@ -21,11 +21,11 @@ _ISLAND_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True)
-class Frame:
+class Presolved:
     """The problem on the points X = (caller's X, centred) @ basis.
 
     Solvers see the first `size` coordinates. The others are free: they cost nothing, so the
-    rows that they separate are satisfied by adding enough of them. Points that they do not
+    constraints that they separate are satisfied by adding enough of them. Points that they do not
     separate form an island.
     """
 
@@ -34,7 +34,7 @@ class Frame:
     basis: Floats  # (p, size + free)
     size: int
     islands: Ints | None = None
-    doubt: float = 0.0  # The relative error that rounding in X may cause
+    rounding_bound: float = 0.0  # The relative error that rounding in X may cause
     unit: float = 1.0  # With a penalty, the basis is orthonormal over this
     rest: Floats | None = None  # With a penalty, the prior's factor outside the basis
 
@@ -56,18 +56,20 @@ class Frame:
         return weight / self.unit**4, prior, constant
 
     @cached_property
-    def even_pulls(self) -> dict[int, RowSum]:
-        """For each term that has pulling rows, their sum under even, valid multipliers."""
+    def even_pulls(self) -> dict[int, ConstraintSum]:
+        """For each term that has pulling constraints, their sum under even, valid multipliers."""
         sums = {}
         for place, term in self.problem._losses.items():
-            rows = term.rows
-            if isinstance(rows, AllPairs) and rows.similar:
-                root, mass = rows._scatter(self.points), _even_mass(term)
+            constraints = term.rows
+            if isinstance(constraints, AllPairs) and constraints.similar:
+                root, mass = constraints._scatter(self.points), _even_mass(term)
                 pull = mass * (root.T @ root)
-                sums[place] = RowSum(pull, np.zeros_like(pull), -mass * rows.margin, 0.0, mass)
-            elif isinstance(rows, ExplicitRows) and rows._listed.pulls.any():
-                weights = _even_weights(term) * rows._listed.pulls
-                sums[place] = rows._listed.weighted_sum(self.points, weights)
+                sums[place] = ConstraintSum(
+                    pull, np.zeros_like(pull), -mass * constraints.margin, 0.0, mass
+                )
+            elif isinstance(constraints, ExplicitSet) and constraints._listed.pulls.any():
+                weights = _even_weights(term) * constraints._listed.pulls
+                sums[place] = constraints._listed.weighted_sum(self.points, weights)
         return sums
 
     def embed(self, factor: Floats) -> Embedding:
@@ -88,17 +90,17 @@ class Frame:
         factor = self.basis @ at.factor
         return factor if self.rest is None else np.hstack([factor, self.rest])
 
-    def inside(self, rows: Listed) -> Bools:
-        """Return which rows no free direction separates."""
+    def inside(self, constraints: Listed) -> Bools:
+        """Return which constraints no free direction separates."""
         if self.islands is None:
-            return np.ones(len(rows.anchor), bool)
-        return self.islands[rows.anchor] == self.islands[rows.far]
+            return np.ones(len(constraints.anchor), bool)
+        return self.islands[constraints.anchor] == self.islands[constraints.far]
 
-    def restrict(self, total: RowSum) -> RowSum:
-        """Drop the free coordinates, on which rows within islands are 0."""
+    def restrict(self, total: ConstraintSum) -> ConstraintSum:
+        """Drop the free coordinates, on which constraints within islands are 0."""
         part = np.s_[: self.size, : self.size]
         offsets = total.pull_offset, total.push_offset
-        return RowSum(total.pull[part], total.push[part], *offsets, total.mass)
+        return ConstraintSum(total.pull[part], total.push[part], *offsets, total.mass)
 
     def pull_back(self, factor: Floats) -> Floats:
         """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
@@ -120,7 +122,7 @@ class Frame:
         return float(search.find(each, 1, Workers())[1].min())
 
 
-def presolve(problem: Problem) -> Frame:
+def presolve(problem: Problem) -> Presolved:
     """Centre the points, drop the directions that do not matter, and whiten the rest."""
     X = problem._centred
     if problem._penalty[0]:
@@ -140,22 +142,22 @@ def presolve(problem: Problem) -> Frame:
     if costed.size:
         costed = costed / (X @ costed).std(axis=0).min()
 
-    points, doubt = X @ costed, 0.0
+    points, rounding_bound = X @ costed, 0.0
     if not problem.diagonal:
-        doubt = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
+        rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
         if costed.shape[1] < len(varying) and _is_wild(X[:, varying]):
-            doubt = 1.0
+            rounding_bound = 1.0
     if not (free.size and problem._losses):
-        return Frame(problem, points, costed, costed.shape[1], doubt=doubt)
+        return Presolved(problem, points, costed, costed.shape[1], rounding_bound=rounding_bound)
     apart = _snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE)
     size = np.ptp(apart, axis=0)
     apart, free = apart[:, size > 0] / size[size > 0], free[:, size > 0] / size[size > 0]
     islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
     whole = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
-    return Frame(problem, *whole, costed.shape[1], islands, doubt)
+    return Presolved(problem, *whole, costed.shape[1], islands, rounding_bound)
 
 
-def _penalised_frame(problem: Problem) -> Frame:
+def _penalised_frame(problem: Problem) -> Presolved:
     """A penalty is only simple in orthogonal coordinates, so leave the scaling to each round."""
     X, prior = problem._centred, problem._penalty[1]
     (n, p), unit = X.shape, float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
@@ -164,9 +166,11 @@ def _penalised_frame(problem: Problem) -> Frame:
         # Where the prior does not tie the unused directions to the data, M keeps its block.
         if np.linalg.norm(spanned.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
             rest = unused @ positive_factor(unused.T @ prior @ unused)
-            doubt = 8 * EPSILON * _range(X)
-            return Frame(problem, X @ spanned / unit, spanned / unit, n, None, doubt, unit, rest)
-    return Frame(problem, X / unit, np.eye(p) / unit, p, unit=unit)
+            rounding_bound = 8 * EPSILON * _range(X)
+            return Presolved(
+                problem, X @ spanned / unit, spanned / unit, n, None, rounding_bound, unit, rest
+            )
+    return Presolved(problem, X / unit, np.eye(p) / unit, p, unit=unit)
 
 
 def _range(X: Floats) -> float:
@@ -208,44 +212,44 @@ def _costed_differences(problem: Problem) -> tuple[Floats, float]:
     """Return R whose null space is the free directions, and the total weight of its pairs."""
     X, roots, total = problem._centred, [problem._cost_root], 0.0
     for term in problem._losses.values():
-        rows = term.rows
-        if isinstance(rows, AllPairs):
-            if rows.similar:
+        constraints = term.rows
+        if isinstance(constraints, AllPairs):
+            if constraints.similar:
                 total += (mass := _even_mass(term))
-                roots.append(np.sqrt(mass) * rows._scatter(X))
+                roots.append(np.sqrt(mass) * constraints._scatter(X))
             continue
         # A triplet may get worse along any direction that separates its near pair.
-        if isinstance(rows, Impostors):
-            anchor, _, near = rows._target_pairs()
-            weights = np.full(len(anchor), _even_mass(term) / len(rows))
+        if isinstance(constraints, Impostors):
+            anchor, _, near = constraints._target_pairs()
+            weights = np.full(len(anchor), _even_mass(term) / len(constraints))
         else:
-            assert isinstance(rows, ExplicitRows)
-            anchor, near, weights = *rows._listed[:2], _even_weights(term)
+            assert isinstance(constraints, ExplicitSet)
+            anchor, near, weights = *constraints._listed[:2], _even_weights(term)
         total += float(weights.sum())
         roots.append(np.sqrt(weights)[:, None] * (X[anchor] - X[near]))
     return np.vstack(roots), total
 
 
 def _even_mass(term: Loss) -> float:
-    """Return the total of the largest equal multipliers that an implicit set's rows can have."""
-    cap = float(caps(term, np.zeros(1, np.int64))[0])
+    """Return the total of the largest equal multipliers that an implicit set's constraints can have."""
+    cap = float(bounds(term, np.zeros(1, np.int64))[0])
     return min(cap * len(term.rows), getattr(term, "weight", np.inf))
 
 
 def _even_weights(term: Loss) -> Floats:
-    weights = caps(term, np.arange(len(term.rows)))
+    weights = bounds(term, np.arange(len(term.rows)))
     return weights * min(1.0, getattr(term, "weight", np.inf) / weights.sum())
 
 
 def _largest_kink(term: Loss, Z: Floats) -> float:
-    rows = term.rows
-    if isinstance(rows, Impostors):
-        anchor, _, near = rows._target_pairs()
-        return rows.margin + float(np.square(Z[anchor] - Z[near]).sum(axis=1).max())
-    if isinstance(rows, AllPairs):
-        return 0.0 if rows.similar else rows.margin
-    assert isinstance(rows, ExplicitRows)
-    return max(float(rows._listed.kinks(Z).max()), 0.0)
+    constraints = term.rows
+    if isinstance(constraints, Impostors):
+        anchor, _, near = constraints._target_pairs()
+        return constraints.margin + float(np.square(Z[anchor] - Z[near]).sum(axis=1).max())
+    if isinstance(constraints, AllPairs):
+        return 0.0 if constraints.similar else constraints.margin
+    assert isinstance(constraints, ExplicitSet)
+    return max(float(constraints._listed.kinks(Z).max()), 0.0)
 
 
 def _snap(values: Floats, tolerance: float) -> Floats:

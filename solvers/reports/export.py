@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def to_cvxpy(problem: Problem) -> "tuple[cp.Variable, cp.Minimize, list[cp.Constraint]]":
-    """Write out every row of a problem, in the caller's coordinates.
+    """Write out every constraint of a problem, in the caller's coordinates.
 
     Nothing is rescaled, so standardise X first: general solvers are sensitive to its units.
 
@@ -29,7 +29,7 @@ def to_cvxpy(problem: Problem) -> "tuple[cp.Variable, cp.Minimize, list[cp.Const
     Raises
     ------
     TooLargeError
-        If the rows cannot fit in memory.
+        If the constraints cannot fit in memory.
     """
     from ..cvxpy_backend.model import write_model
 

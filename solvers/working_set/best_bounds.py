@@ -6,7 +6,7 @@ from ...problems.support.arrays import Floats
 from .subproblem import Iterate, Subproblem
 
 
-class Bracket:
+class BestBounds:
     """Neither bound improves steadily, so each is kept apart, and multipliers are averaged too."""
 
     def __init__(self, small: Subproblem, start: Iterate, accuracy: float, patience: int):
@@ -33,13 +33,13 @@ class Bracket:
     def offer(self, at: Iterate, residuals: Floats, point_slacks: Floats) -> None:
         """Consider an iterate."""
         small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
-        levels = small.levels(residuals)
+        epigraph = small.epigraph(residuals)
         if len(point_slacks):
             point_slacks = point_slacks + small.halved(
-                small.excess(residuals, levels, point_slacks)
+                small.excess(residuals, epigraph, point_slacks)
             )
             at = Iterate(at.factor, small.within_point_budgets(at.multipliers))
-        loss = small.loss(residuals, levels, point_slacks)
+        loss = small.loss(residuals, epigraph, point_slacks)
         if (upper := small.smooth_part(metric) + loss) < self._upper:
             self._upper, self._factor = upper, at.factor
         if not len(point_slacks):
@@ -58,8 +58,10 @@ class Bracket:
 
     def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
         """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
-        small, offset = self._small, self._small.rows.offset
-        hard = (small.typical < 0.1 * small.caps) & ~small.maximal & (at.multipliers < small.caps)
+        small, offset = self._small, self._small.constraints.offset
+        hard = (
+            (small.typical < 0.1 * small.bounds) & ~small.maximal & (at.multipliers < small.bounds)
+        )
         hard &= (residuals > 0) & (residuals < 0.1 * offset)
         if hard.any():
             stretch = (offset[hard] / (offset[hard] - residuals[hard])).max()

@@ -1,8 +1,8 @@
 """One loss term's part of a working set.
 
-Each row is dropped, folded at its cap into a linear term, or listed. A listed row may stand
+Each constraint is dropped, folded at its bound into a linear term, or listed. A listed constraint may stand
 for several, if it was sampled; the linear term is corrected so that the small problem has the
-true subgradient at the scanned metric. Its solution gives valid multipliers as far as only rows
+true subgradient at the scanned metric. Its solution gives valid multipliers as far as only constraints
 that stand for themselves change state, which is all that do once the steps are short.
 """
 
@@ -10,135 +10,149 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows import ImplicitRows
-from ...problems.rows.listed import RowSum
+from ...problems.rows import ImplicitSet
+from ...problems.rows.listed import ConstraintSum
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import Sampling, inverse_chances
 from ...problems.support.arrays import Floats, Ints, sorted_set
-from ...problems.survey import Survey
-from ...problems.terms import Largest, PointSlack, caps
+from ...problems.survey import ScanResult
+from ...problems.terms import Largest, PointSlack, bounds
 from ..certificate.certify import admissible, term_sum
 from ..dual import Multipliers
-from ..presolve.presolved import Frame
+from ..presolve.presolved import Presolved
 
 
-class Point(NamedTuple):
-    """A metric in the frame's coordinates, with what the scans found there."""
+class Visit(NamedTuple):
+    """A metric in the presolved coordinates, with what the scans found there."""
 
     factor: Floats
     at: Embedding
     objective: float
-    surveys: dict[int, Survey]
+    surveys: dict[int, ScanResult]
     stride: int  # Above 1, the objective and the folded sums are estimates
 
 
 class Kept(NamedTuple):
-    """What one solve of a term's rows hands to the next."""
+    """What one solve of a term's constraints hands to the next."""
 
     indices: Ints  # To be listed again, whatever the scan picks
-    known: Multipliers  # The start of whichever of these rows are listed
+    known: Multipliers  # The start of whichever of these constraints are listed
 
 
 class Block:
-    """A term's surveyed rows, together with those kept from earlier rounds."""
+    """A term's surveyed constraints, together with those kept from earlier rounds."""
 
-    def __init__(self, frame: Frame, point: Point, place: int, kept: Kept | None):
-        self.frame, self.place, self.term = frame, place, frame.problem._losses[place]
+    def __init__(self, presolved: Presolved, point: Visit, place: int, kept: Kept | None):
+        self.presolved, self.place, self.term = presolved, place, presolved.problem._losses[place]
         found = point.surveys[place]
         indices = found.indices if kept is None else sorted_set(found.indices, kept.indices)
-        rows = self.term.rows.take(indices)
-        if frame.islands is not None:
-            indices, rows = indices[frame.inside(rows)], rows.select(frame.inside(rows))
-        self.indices, self.rows, self.level = indices, rows, found.level
-        self.caps = caps(self.term, indices)
-        measures = measure(rows, point.at, found.level, found.sampling)
+        constraints = self.term.rows.take(indices)
+        if presolved.islands is not None:
+            indices, constraints = (
+                indices[presolved.inside(constraints)],
+                constraints.select(presolved.inside(constraints)),
+            )
+        self.indices, self.constraints, self.level = indices, constraints, found.level
+        self.bounds = bounds(self.term, indices)
+        measures = measure(constraints, point.at, found.level, found.sampling)
         residuals, self.sizes, self.reach, nearness, standing = measures
         self._at, self._afar = point.at, nearness > 1
 
         self.folds = found.violated is not None
-        self.folded = RowSum.zero(frame.size)
-        self.at_cap, self.counts = np.zeros(len(indices)), np.ones(len(indices))
+        self.folded = ConstraintSum.zero(presolved.size)
+        self.at_bound, self.counts = np.zeros(len(indices)), np.ones(len(indices))
         if found.violated is not None:
-            self.folded, self.at_cap = frame.restrict(found.violated), self.caps * (residuals > 0)
+            self.folded, self.at_bound = (
+                presolved.restrict(found.violated),
+                self.bounds * (residuals > 0),
+            )
             self.counts = inverse_chances(standing, found.cutoff, found.sampling.half_life)
         elif isinstance(self.term, Largest):
             self.reach = self.sizes = np.maximum(self.sizes, residuals)
 
         # The latest valid multipliers, which are also the next solve's start.
-        self.multipliers = self.at_cap.copy()
+        self.multipliers = self.at_bound.copy()
         self._was_kept = np.zeros(len(indices), bool)
         if kept is not None:
             self._was_kept[_shared(indices, kept.indices)[0]] = True
             self.counts[self._was_kept] = 1.0
             here, there = _shared(indices, kept.known.indices)
-            known = np.minimum(kept.known.values[there], self.caps[here])
-            self.multipliers[here] = np.where(self.counts[here] == 1, known, self.at_cap[here])
-        if self.folds and isinstance(self.term.rows, ImplicitRows):
+            known = np.minimum(kept.known.values[there], self.bounds[here])
+            self.multipliers[here] = np.where(self.counts[here] == 1, known, self.at_bound[here])
+        if self.folds and isinstance(self.term.rows, ImplicitSet):
             self.counts *= point.stride
         self.unlisted = self.folded
         if self.folds:
-            self.unlisted += rows.weighted_sum(frame.points, -self.at_cap * self.counts)
+            self.unlisted += constraints.weighted_sum(
+                presolved.points, -self.at_bound * self.counts
+            )
 
     @property
     def budget(self) -> float:
-        """What the multipliers of each run of listed rows may add up to."""
+        """What the multipliers of each group of listed constraints may add up to."""
         return self.term.weight - self.unlisted.mass if isinstance(self.term, Largest) else np.inf
 
-    def runs(self) -> tuple[Ints, Ints]:
-        """Return the rows to solve for, in order, and the lengths of their runs."""
+    def groups(self) -> tuple[Ints, Ints]:
+        """Return the constraints to solve for, in order, and the lengths of their groups."""
         m = len(self.indices)
-        if m == 0 or self.budget <= 1e-9 * self.caps[0]:
+        if m == 0 or self.budget <= 1e-9 * self.bounds[0]:
             return np.empty(0, np.int64), np.empty(0, np.int64)
         if isinstance(self.term, Largest) and self.term.per_anchor:
-            anchors = self.rows.anchor
+            anchors = self.constraints.anchor
             return np.argsort(anchors, kind="stable"), np.unique(anchors, return_counts=True)[1]
         return np.arange(m), np.array([m])
 
     def typical(self) -> Floats:
-        """Return the size of each multiplier when it is neither 0 nor at its cap."""
+        """Return the size of each multiplier when it is neither 0 nor at its bound."""
         if isinstance(self.term, PointSlack):
             budgets = self.term._budgets
-            return np.minimum(budgets[self.rows.anchor], budgets[self.rows.far]) / 2
+            return np.minimum(budgets[self.constraints.anchor], budgets[self.constraints.far]) / 2
         if isinstance(self.term, Largest) and not self.term.per_anchor:
-            return np.minimum(self.caps * self.counts, self.budget / (1 + self.frame.size))
-        return self.caps * self.counts
+            return np.minimum(self.bounds * self.counts, self.budget / (1 + self.presolved.size))
+        return self.bounds * self.counts
 
-    def expected_sum(self) -> RowSum:
+    def expected_sum(self) -> ConstraintSum:
         """Return a guess at the term's sum under its optimal multipliers."""
         guess = self.multipliers
         if not self.folds and not guess.any() and len(guess):
-            guess = self.typical() * min(1.0, (1 + self.frame.size) / len(guess))
-        return self.folded + self.rows.weighted_sum(self.frame.points, guess - self.at_cap)
+            guess = self.typical() * min(1.0, (1 + self.presolved.size) / len(guess))
+        return self.folded + self.constraints.weighted_sum(
+            self.presolved.points, guess - self.at_bound
+        )
 
-    def accept(self, values: Floats) -> tuple[RowSum, Multipliers]:
+    def accept(self, values: Floats) -> tuple[ConstraintSum, Multipliers]:
         """Make the small problem's multipliers valid; return the term's sum, and its dual."""
-        own = values - (self.counts - 1) * self.at_cap
-        self.multipliers = admissible(self.term, self.rows, own, self.caps)
-        change = self.rows.weighted_sum(self.frame.points, self.multipliers - self.at_cap)
+        own = values - (self.counts - 1) * self.at_bound
+        self.multipliers = admissible(self.term, self.constraints, own, self.bounds)
+        change = self.constraints.weighted_sum(
+            self.presolved.points, self.multipliers - self.at_bound
+        )
         dual = Multipliers(self.indices, self.multipliers, self.level if self.folds else None)
         return term_sum(self.term, self.folded, change), dual
 
-    def missed(self, new: Point) -> float:
-        """Return how much of a maximum's loss at a new point is due to rows that are not listed."""
+    def missed(self, new: Visit) -> float:
+        """Return how much of a maximum's loss at a new point is due to constraints that are not listed."""
         if self.folds or not isinstance(self.term, Largest):
             return 0.0
         slacks = np.zeros(len(new.at.Z))
         np.maximum.at(
-            slacks, self.rows.anchor * self.term.per_anchor, self.rows.residuals(new.at.Z)
+            slacks,
+            self.constraints.anchor * self.term.per_anchor,
+            self.constraints.residuals(new.at.Z),
         )
         return new.surveys[self.place].loss - self.term.weight * float(slacks.sum())
 
-    def worth_keeping(self, rejected: Point | None, *, everything: bool) -> Kept:
-        """Return the rows that have shaped a solution, and those that spoiled a rejected step.
+    def worth_keeping(self, rejected: Visit | None, *, everything: bool) -> Kept:
+        """Return the constraints that have shaped a solution, and those that spoiled a rejected step.
 
-        A scan finds the rows near a hinge's kink again. It does not find a maximum's, or those
+        A scan finds the constraints near a hinge's kink again. It does not find a maximum's, or those
         that one step can bring from afar, and forgetting these would let the loop cycle.
         """
         values = self.multipliers
         if self.folds:
-            least = 0.01 * np.minimum(self.caps, values.max(initial=0.0))
-            keep = (values > least) & (values < self.caps - least) & (self.counts == 1)
+            least = 0.01 * np.minimum(self.bounds, values.max(initial=0.0))
+            keep = (values > least) & (values < self.bounds - least) & (self.counts == 1)
             keep |= self._was_kept & self._afar
         else:
             keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
@@ -147,16 +161,16 @@ class Block:
             indices = sorted_set(indices, self._spoilers(rejected))
         return Kept(indices, Multipliers(self.indices, values))
 
-    def _spoilers(self, rejected: Point) -> Ints:
-        """Return the rows that made a step worse than predicted, and that a scan may not list."""
+    def _spoilers(self, rejected: Visit) -> Ints:
+        """Return the constraints that made a step worse than predicted, and that a scan may not list."""
         found, Z = rejected.surveys[self.place].indices, rejected.at.Z
         if self.folds:
-            rows = self.term.rows.take(found)
-            before = measure(rows, self._at, self.level, Sampling())
-            crossed = (rows.residuals(Z, self.level) > 0) & (before.residuals < 0)
+            constraints = self.term.rows.take(found)
+            before = measure(constraints, self._at, self.level, Sampling())
+            crossed = (constraints.residuals(Z, self.level) > 0) & (before.residuals < 0)
             return found[crossed & (before.nearness > 1)]
         if isinstance(self.term, Largest) and not self.term.per_anchor:
-            listed = self.rows.residuals(Z).max(initial=0.0)
+            listed = self.constraints.residuals(Z).max(initial=0.0)
             return found[self.term.rows.take(found).residuals(Z) > listed]
         return found
 

@@ -1,30 +1,30 @@
-"""How many rows of each term a scan lists, and how widely it spreads them."""
+"""How many constraints of each term a scan lists, and how widely it spreads them."""
 
 import math
 
-from ...problems.rows import Impostors, RowSet
+from ...problems.rows import ConstraintSet, Impostors
 from ...problems.scan.sampling import NO_CUTOFF, Sampling
 from ...problems.terms import Hinge, folds
 from ..linalg.normal_matrix import variable_count
-from ..presolve.presolved import Frame
+from ..presolve.presolved import Presolved
 from .subproblem import InnerSolver
 
 _MOST_ROWS = 400_000
 _GROWTH, _MOST_GROWTH = 1.5, 100.0
 # Past this many, an interior-point solve needs more iterations, and outgrows the cache.
 _COMFORTABLE_ROWS = 10_000
-# Satisfied rows grow in number so fast with distance that a wider sample would hold nothing else.
+# Satisfied constraints grow in number so fast with distance that a wider sample would hold nothing else.
 _WIDEST_HALF_LIFE = 0.07
 _SHORT_STEP = 0.012
 
 
-class Quota:
-    """A solve of the listed rows should cost about as much as a scan, unless they prove too few."""
+class Budget:
+    """A solve of the listed constraints should cost about as much as a scan, unless they prove too few."""
 
-    def __init__(self, frame: Frame, distance: float):
-        self._frame, losses = frame, frame.problem._losses
+    def __init__(self, presolved: Presolved, distance: float):
+        self._presolved, losses = presolved, presolved.problem._losses
         self._pairs = sum(_pairs(term.rows) for term in losses.values() if folds(term))
-        self._pairs = self._pairs or len(frame.X) ** 2 / 2
+        self._pairs = self._pairs or len(presolved.X) ** 2 / 2
         # From near the optimum, one large solve is cheaper than several small ones.
         self._head_start = min(max(0.035 / distance, 1.0), 3.5)
         self._growth = self._maximum_growth = 1.0
@@ -34,19 +34,19 @@ class Quota:
     def sampling(
         self, place: int, inner: InnerSolver, step: float, stride: int, *, seed: int, widely: bool
     ) -> Sampling:
-        """Return which of a term's rows to list, ahead of a step of about this length."""
-        term, size = self._frame.problem._losses[place], self._frame.size
-        variables = variable_count(size, self._frame.problem.diagonal)
+        """Return which of a term's constraints to list, ahead of a step of about this length."""
+        term, size = self._presolved.problem._losses[place], self._presolved.size
+        variables = variable_count(size, self._presolved.problem.diagonal)
         usual = inner.capacity(size, variables, self._pairs * (16 + size) / stride)
         if inner.superlinear:
             usual = min(usual, math.sqrt(usual * _COMFORTABLE_ROWS))
         usual = min(usual, _MOST_ROWS / 4)
         if folds(term):
             capacity = usual * self._head_start * self._growth
-        else:  # About size^2 / 4 rows can tie for a maximum.
+        else:  # About size^2 / 4 constraints can tie for a maximum.
             capacity = min(0.4 * usual, 50 + 4 * size**2 + usual / 20) * self._maximum_growth
         half_life = min(step, _WIDEST_HALF_LIFE) if step > _SHORT_STEP else step / 2
-        # First-order methods pay little for rows that are far from their kinks.
+        # First-order methods pay little for constraints that are far from their kinks.
         reach = (3 * step + (0.07 if inner.superlinear else 0.2)) * self._growth**2
         return Sampling(
             int(min(capacity, _MOST_ROWS, len(term.rows))),
@@ -58,12 +58,12 @@ class Quota:
         )
 
     def rebalance(self, place: int, satisfied: int, violated: int) -> None:
-        """Steer a term's next sample towards one violated row for two satisfied ones."""
+        """Steer a term's next sample towards one violated constraint for two satisfied ones."""
         change = 0.6 * math.log2((1 + satisfied) / (2 + 2 * violated))
         self._favours[place] = min(max(self._favours[place] + change, 0.0), 10.0)
 
     def grow(self) -> None:
-        """List more rows of the terms that fold."""
+        """List more constraints of the terms that fold."""
         self._growth = min(self._growth * _GROWTH, _MOST_GROWTH)
 
     def grow_maxima(self) -> None:
@@ -76,6 +76,8 @@ class Quota:
         self._growth = 1.0
 
 
-def _pairs(rows: RowSet) -> float:
-    """Return how many pairs of points a scan of the rows measures."""
-    return rows._rivals().sum() / 2 if isinstance(rows, Impostors) else len(rows)
+def _pairs(constraints: ConstraintSet) -> float:
+    """Return how many pairs of points a scan of the constraints measures."""
+    return (
+        constraints._rivals().sum() / 2 if isinstance(constraints, Impostors) else len(constraints)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...problems.problem import Problem
 from ...problems.support.arrays import Floats
-from ...problems.terms import caps
+from ...problems.terms import bounds
 from ..dual import Dual
 from ..result import Result
 
@@ -21,13 +21,13 @@ class Solved(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Forecast(Result):
+class PredictedStart(Result):
     """A warm start that knows by about what share the distances will still have to change."""
 
     distance: float
 
 
-def forecast(problem: Problem, earlier: Solved, last: Solved) -> Result:
+def predict_start(problem: Problem, earlier: Solved, last: Solved) -> Result:
     """Return the last result, moved as far towards this problem's as can be foreseen."""
     before, now, then = (_position(each) for each in (earlier.problem, last.problem, problem))
     if then == now or last.problem.X.shape != problem.X.shape:
@@ -39,7 +39,7 @@ def forecast(problem: Problem, earlier: Solved, last: Solved) -> Result:
         components = _extrapolated(earlier.result, last, ratio)
         fields |= {"components": components, "metric": components.T @ components}
         distance *= min(2 * abs(then - now), 1.0)
-    return Forecast(**fields, distance=min(max(distance, 0.005), 0.5))
+    return PredictedStart(**fields, distance=min(max(distance, 0.005), 0.5))
 
 
 def _position(problem: Problem) -> float:
@@ -53,7 +53,7 @@ def _reweighted(last: Solved, problem: Problem) -> Dual:
     for place, term in problem._losses.items():
         old = last.problem._losses.get(place)
         if old is not None and (given := entries[place]) is not None:
-            ratio = caps(term, first)[0] / (caps(old, first)[0] or np.inf)
+            ratio = bounds(term, first)[0] / (bounds(old, first)[0] or np.inf)
             entries[place] = replace(given, values=ratio * given.values)
     return replace(last.result.dual, terms=tuple(entries))
 

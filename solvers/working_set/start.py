@@ -7,21 +7,21 @@ import numpy as np
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
 from ...problems.support.psd import diagonal_factor, feasible_factor, positive_factor
-from ...problems.terms import Hinge, Largest, Loss, caps, folds
+from ...problems.terms import Hinge, Largest, Loss, bounds, folds
 from ..certificate.certify import distinct
 from ..dual import Dual, Multipliers
-from ..monitor.monitor import Ledger
-from ..presolve.presolved import Frame
+from ..monitor.monitor import Monitor
+from ..presolve.presolved import Presolved
 from ..result import Result
 from .block import Kept
-from .predictor import Forecast
+from .predictor import PredictedStart
 
 _LEAST_PILOT, _MOST_PILOT = 600, 60_000
 _WARM_DISTANCE = 0.03
 
 
 class _Line(NamedTuple):
-    """A term's pilot rows along the ray M = t * shape, where their residuals are linear in t."""
+    """A term's pilot constraints along the ray M = t * shape, where their residuals are linear in t."""
 
     term: Loss
     offset: Floats
@@ -38,22 +38,22 @@ class _Line(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A (size, r) factor, rows known to matter, and a guess at the relative distance to go."""
+    """A (size, r) factor, constraints known to matter, and a guess at the relative distance to go."""
 
     factor: Floats
     kept: dict[int, Kept]
     distance: float
 
 
-def starting_point(frame: Frame, ledger: Ledger) -> Start:
+def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
     """Choose the start."""
-    problem, warm = frame.problem, ledger.options.warm_start
-    if frame.size == 0:
+    problem, warm = presolved.problem, monitor.options.warm_start
+    if presolved.size == 0:
         return Start(np.zeros((0, 0)), {}, 1.0)
     if not problem._losses:
-        return Start(_unconstrained(frame), {}, 1.0)
+        return Start(_unconstrained(presolved), {}, 1.0)
     if warm is None:
-        return Start(_cold_start(frame), {}, 1.0)
+        return Start(_cold_start(presolved), {}, 1.0)
 
     metric = warm.metric if isinstance(warm, Result) else warm
     if problem.diagonal:
@@ -62,20 +62,24 @@ def starting_point(frame: Frame, ledger: Ledger) -> Start:
         factor = (
             warm.components[: warm.rank].T if isinstance(warm, Result) else problem._factor(metric)
         )
-    factor = frame.pull_back(factor)
+    factor = presolved.pull_back(factor)
     factor = factor[:, factor.any(axis=0)]
     kept = {}
-    if isinstance(warm, Result) and warm.fingerprint == ledger.fingerprint:
-        kept = _active_rows(frame, warm.dual)
-    if not factor.any():  # At M = 0 no row is near its kink, which says nothing of the way to go.
-        return Start(_cold_start(frame), kept, 1.0)
-    return Start(factor, kept, warm.distance if isinstance(warm, Forecast) else _WARM_DISTANCE)
+    if isinstance(warm, Result) and warm.fingerprint == monitor.fingerprint:
+        kept = _active_constraints(presolved, warm.dual)
+    if (
+        not factor.any()
+    ):  # At M = 0 no constraint is near its kink, which says nothing of the way to go.
+        return Start(_cold_start(presolved), kept, 1.0)
+    return Start(
+        factor, kept, warm.distance if isinstance(warm, PredictedStart) else _WARM_DISTANCE
+    )
 
 
-def _active_rows(frame: Frame, dual: Dual) -> dict[int, Kept]:
-    """Return a dual's multipliers, and the rows that a scan near its kinks would not find again."""
+def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
+    """Return a dual's multipliers, and the constraints that a scan near its kinks would not find again."""
     kept = {}
-    for place, term in frame.problem._losses.items():
+    for place, term in presolved.problem._losses.items():
         if (given := dual.terms[place]) is not None:
             indices, values = distinct(given, len(term.rows))
             active = (values > 1e-4 * values.max(initial=0.0)) & (not folds(term))
@@ -83,51 +87,54 @@ def _active_rows(frame: Frame, dual: Dual) -> dict[int, Kept]:
     return kept
 
 
-def _unconstrained(frame: Frame) -> Floats:
-    """Return the optimum of a problem that has no rows."""
-    weight, prior, _ = frame.penalty
+def _unconstrained(presolved: Presolved) -> Floats:
+    """Return the optimum of a problem that has no constraints."""
+    weight, prior, _ = presolved.penalty
     if not weight:
-        return np.zeros((frame.size, 0))
-    return feasible_factor(prior - frame.cost / (2 * weight), frame.problem.diagonal)
+        return np.zeros((presolved.size, 0))
+    return feasible_factor(prior - presolved.cost / (2 * weight), presolved.problem.diagonal)
 
 
-def _cold_start(frame: Frame) -> Floats:
-    """Compare the shapes, each at its best multiple, on a seeded pilot sample of the rows."""
+def _cold_start(presolved: Presolved) -> Floats:
+    """Compare the shapes, each at its best multiple, on a seeded pilot sample of the constraints."""
     rng = np.random.default_rng(0)
     pilots = []
-    for term in frame.problem._losses.values():
+    for term in presolved.problem._losses.values():
         total = len(term.rows)
         count = min(max(total // 400, _LEAST_PILOT), _MOST_PILOT)
         indices = np.sort(rng.integers(total, size=count)) if count < total else np.arange(total)
-        rows = term.rows.take(indices)
+        constraints = term.rows.take(indices)
         if isinstance(term, Hinge):
-            weights = caps(term, indices) * total / len(indices)
-        else:  # A point's slack stands for its worst row, which is worth a few of its rows.
+            weights = bounds(term, indices) * total / len(indices)
+        else:  # A point's slack stands for its worst constraint, which is worth a few of its constraints.
             weights = np.full(len(indices), getattr(term, "weight", 8.0) * total / len(indices) / 2)
-        pilots.append((term, rows, weights * frame.inside(rows)))
+        pilots.append((term, constraints, weights * presolved.inside(constraints)))
 
     best = []
-    for shape in _shapes(frame):
-        Z = np.ascontiguousarray(frame.points @ shape)
+    for shape in _shapes(presolved):
+        Z = np.ascontiguousarray(presolved.points @ shape)
         lines, turning = [], []
-        for term, rows, weights in pilots:
-            near, far = distances(Z, rows.anchor, rows.near), distances(Z, rows.anchor, rows.far)
-            lines.append(_Line(term, rows.offset, near - far, weights))
-            spans = (near + far)[(rows.offset != 0) & (near + far > 0)]
+        for term, constraints, weights in pilots:
+            near, far = (
+                distances(Z, constraints.anchor, constraints.near),
+                distances(Z, constraints.anchor, constraints.far),
+            )
+            lines.append(_Line(term, constraints.offset, near - far, weights))
+            spans = (near + far)[(constraints.offset != 0) & (near + far > 0)]
             if len(spans):
-                turning.append(np.abs(rows.offset).max() / np.sort(spans)[len(spans) // 2])
-        best.append(_best_multiple(frame, shape, lines, turning or [1.0]))
+                turning.append(np.abs(constraints.offset).max() / np.sort(spans)[len(spans) // 2])
+        best.append(_best_multiple(presolved, shape, lines, turning or [1.0]))
     return min(best, key=lambda found: found[0])[1]
 
 
-def _shapes(frame: Frame) -> list[Floats]:
-    problem, shapes = frame.problem, [np.eye(frame.size)]
-    weight, prior, _ = frame.penalty
+def _shapes(presolved: Presolved) -> list[Floats]:
+    problem, shapes = presolved.problem, [np.eye(presolved.size)]
+    weight, prior, _ = presolved.penalty
     if weight and prior.any():
         shapes.append(feasible_factor(prior, problem.diagonal))
     elif not weight and problem._cost_root.size and not problem.diagonal:
         # Targets are usually near in the caller's own metric, which whitening may spoil.
-        shapes.append(positive_factor(_gram(frame.pull_back(np.eye(problem.X.shape[1])))))
+        shapes.append(positive_factor(_gram(presolved.pull_back(np.eye(problem.X.shape[1])))))
     return shapes
 
 
@@ -136,12 +143,12 @@ def _gram(factor: Floats) -> Floats:
 
 
 def _best_multiple(
-    frame: Frame, shape: Floats, lines: list[_Line], turning: list[float]
+    presolved: Presolved, shape: Floats, lines: list[_Line], turning: list[float]
 ) -> tuple[float, Floats]:
-    """Walk downhill by factors that shrink, from where half the rows are violated."""
+    """Walk downhill by factors that shrink, from where half the constraints are violated."""
     metric = _gram(shape)
-    weight, prior, _ = frame.penalty
-    linear, quadratic = float(np.vdot(frame.cost, metric)), 0.0
+    weight, prior, _ = presolved.penalty
+    linear, quadratic = float(np.vdot(presolved.cost, metric)), 0.0
     if weight:
         linear -= 2 * weight * float(np.vdot(prior, metric))
         quadratic = weight * float(np.vdot(metric, metric))
@@ -152,7 +159,7 @@ def _best_multiple(
     multiple, least = max(turning), value(max(turning))
     for step in (3.0, 1.4):
         for factor in (step, 1 / step):
-            # Too small a start would put no row near its kink.
+            # Too small a start would put no constraint near its kink.
             while (
                 multiple * factor > min(turning) / 10 and (new := value(multiple * factor)) < least
             ):

@@ -11,12 +11,12 @@ from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.psd import feasible_factor
 from ..certificate.bound import least_penalised, push_ratio
 from ..certificate.certify import share_budgets
-from ..linalg.operator import Geometry, add_rows, row_values
-from ..monitor.monitor import Ledger
+from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
+from ..monitor.monitor import Monitor
 
 
 class Iterate(NamedTuple):
-    """A factor of shape (d, r), and one multiplier per row."""
+    """A factor of shape (d, r), and one multiplier per constraint."""
 
     factor: Floats
     multipliers: Floats
@@ -27,27 +27,27 @@ class Subproblem:
     """Minimise, over PSD M of size d and slacks t >= 0,
 
         <cost, M> + sum(curvature * (M - centre)^2) / 2 + budgets . t
-                  + sum_k caps_k * max(r_k(M) - the slacks of row k, 0).
+                  + sum_k caps_k * max(r_k(M) - the slacks of constraint k, 0).
 
-    The rows come in runs. A run with a finite budget shares one slack: it is a maximum or a
-    tail mean. The last `len(ends)` rows instead use the two point slacks that `ends` names.
+    The constraints come in groups. A group with a finite budget shares one slack: it is a maximum or a
+    tail mean. The last `len(ends)` constraints instead use the two point slacks that `ends` names.
     The objective is divided by its size, and the coordinates make the pull close to I / d.
     """
 
     X: Floats  # (points, d)
-    rows: Listed
-    caps: Floats  # (m,)
-    typical: Floats  # (m,): the size of each multiplier when it is neither 0 nor at its cap
-    sizes: Floats  # (m,): the size of the distances in each row
+    constraints: Listed
+    bounds: Floats  # (m,)
+    typical: Floats  # (m,): the size of each multiplier when it is neither 0 nor at its bound
+    sizes: Floats  # (m,): the size of the distances in each constraint
     reach: Floats  # (m,): how far a step of length 1 may move each residual
-    starts: Ints  # (runs + 1,)
-    budgets: Floats  # (runs,)
-    ends: Ints  # (shared rows, 2)
+    starts: Ints  # (groups + 1,)
+    budgets: Floats  # (groups,)
+    ends: Ints  # (shared constraints, 2)
     point_budgets: Floats
     cost: Floats  # (d, d)
     pull: Floats  # The PSD part of the cost, which a certificate may not shrink
     even_pull: Floats  # The pull under even multipliers, which a certificate may mix in
-    stiffness: Floats  # (d,), whose outer product is the curvature
+    hessian_factor: Floats  # (d,), whose outer product is the curvature
     centre: Floats  # (d, d)
     penalised: bool  # Whether the curvature is the problem's own, and not only a damping
     diagonal: bool
@@ -58,39 +58,39 @@ class Subproblem:
 
     @cached_property
     def curvature(self) -> Floats:
-        return np.outer(self.stiffness, self.stiffness)
+        return np.outer(self.hessian_factor, self.hessian_factor)
 
     @cached_property
-    def geometry(self) -> Geometry:
-        return Geometry(self.X, *self.rows[:3], self.diagonal)
+    def operator(self) -> ConstraintOperator:
+        return ConstraintOperator(self.X, *self.constraints[:3], self.diagonal)
 
     @cached_property
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
 
     @cached_property
-    def run_of(self) -> Ints:
+    def group_of(self) -> Ints:
         return np.arange(len(self.budgets)).repeat(self.lengths)
 
     @cached_property
     def maximal(self) -> Bools:
-        """Whether each row belongs to a maximum, whose budget binds before any cap."""
-        return self.caps >= self.budgets[self.run_of]
+        """Whether each constraint belongs to a maximum, whose budget binds before any bound."""
+        return self.bounds >= self.budgets[self.group_of]
 
     @cached_property
     def grouped(self) -> Bools:
-        """Whether each run shares a slack."""
+        """Whether each group shares a slack."""
         return np.isfinite(self.budgets)
 
     @cached_property
     def _tails(self) -> Ints:
-        """The runs that share a slack, and in which some cap binds first."""
-        capped = np.bincount(self.run_of, ~self.maximal, len(self.budgets))
+        """The groups that share a slack, and in which some bound binds first."""
+        capped = np.bincount(self.group_of, ~self.maximal, len(self.budgets))
         return (self.grouped * capped).nonzero()[0]
 
     def residuals(self, metric: Floats) -> Floats:
-        """Return r_k(M) = offset_k - <A_k, M> for each row."""
-        return self.rows.offset - row_values(self.geometry, metric)
+        """Return r_k(M) = offset_k - <A_k, M> for each constraint."""
+        return self.constraints.offset - constraint_values(self.operator, metric)
 
     def gradient(self, metric: Floats) -> Floats:
         """Return the gradient of the linear and quadratic terms."""
@@ -100,17 +100,17 @@ class Subproblem:
         offset = metric - self.centre
         return float(np.vdot(self.cost, metric) + np.vdot(self.curvature * offset, offset) / 2)
 
-    def loss(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> float:
-        """Return the rows' and the slacks' cost, at these slacks."""
-        excess = self.excess(residuals, levels, point_slacks)
+    def loss(self, residuals: Floats, epigraph: Floats, point_slacks: Floats) -> float:
+        """Return the constraints' and the slacks' cost, at these slacks."""
+        excess = self.excess(residuals, epigraph, point_slacks)
         slacks = (
-            self.budgets[self.grouped] @ levels[self.grouped] + self.point_budgets @ point_slacks
+            self.budgets[self.grouped] @ epigraph[self.grouped] + self.point_budgets @ point_slacks
         )
-        return float(self.caps @ np.maximum(excess, 0) + slacks)
+        return float(self.bounds @ np.maximum(excess, 0) + slacks)
 
-    def excess(self, residuals: Floats, levels: Floats, point_slacks: Floats) -> Floats:
-        """Return each residual less its row's slacks."""
-        excess = residuals - levels[self.run_of]
+    def excess(self, residuals: Floats, epigraph: Floats, point_slacks: Floats) -> Floats:
+        """Return each residual less its constraint's slacks."""
+        excess = residuals - epigraph[self.group_of]
         if len(self.ends):
             excess[-len(self.ends) :] -= point_slacks[self.ends].sum(axis=1)
         return excess
@@ -120,16 +120,16 @@ class Subproblem:
     ) -> tuple[Iterate, float, float]:
         """Drop a solution's negligible directions; return it, the decrease, and the step's length.
 
-        The length is the mean change of the residuals, relative to the rows' reach.
+        The length is the mean change of the residuals, relative to the constraints' reach.
         """
         value, residuals = self.value(found)
         factor = found.factor
         if not self.diagonal and factor.size:
             factor = factor @ np.linalg.eigh(factor.T @ factor)[1]
         weights = np.square(factor).sum(axis=0)
-        slope = self.gradient(factor @ factor.T) - add_rows(self.geometry, found.multipliers)
+        dual_slack = self.gradient(factor @ factor.T) - adjoint(self.operator, found.multipliers)
         # At the optimum a direction has weight or resists it, never both.
-        spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, slope @ factor)
+        spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, dual_slack @ factor)
         # With point slacks, `value` cannot see what dropping a direction costs.
         spare &= weights < (accuracy / 10 if len(self.ends) else np.sqrt(accuracy))
         if (spare | (weights == 0)).any():
@@ -147,20 +147,22 @@ class Subproblem:
         own = len(residuals) - len(self.ends)
         loss = at.multipliers[own:] @ residuals[own:]
         masked = np.concatenate([residuals[:own], np.zeros(len(self.ends))])
-        loss += self.loss(masked, self.levels(residuals), np.zeros(len(self.point_budgets)))
+        loss += self.loss(masked, self.epigraph(residuals), np.zeros(len(self.point_budgets)))
         return self.smooth_part(metric) + float(loss), residuals
 
-    def levels(self, residuals: Floats) -> Floats:
-        """Return the best slack of each run: the residual at which its budget runs out."""
-        levels = np.zeros(len(self.budgets))
-        if len(levels):
-            levels = np.where(self.grouped, np.maximum.reduceat(residuals, self.starts[:-1]), 0.0)
-        for run in self._tails:
-            rows = slice(self.starts[run], self.starts[run + 1])
-            falling = np.argsort(-residuals[rows])
-            last = np.searchsorted(np.cumsum(self.caps[rows][falling]), self.budgets[run])
-            levels[run] = residuals[rows][falling[last]] if last < len(falling) else 0.0
-        return np.maximum(levels, 0)
+    def epigraph(self, residuals: Floats) -> Floats:
+        """Return the best slack of each group: the residual at which its budget groups out."""
+        epigraph = np.zeros(len(self.budgets))
+        if len(epigraph):
+            epigraph = np.where(self.grouped, np.maximum.reduceat(residuals, self.starts[:-1]), 0.0)
+        for group in self._tails:
+            constraints = slice(self.starts[group], self.starts[group + 1])
+            falling = np.argsort(-residuals[constraints])
+            last = np.searchsorted(
+                np.cumsum(self.bounds[constraints][falling]), self.budgets[group]
+            )
+            epigraph[group] = residuals[constraints][falling[last]] if last < len(falling) else 0.0
+        return np.maximum(epigraph, 0)
 
     def halved(self, residuals: Floats) -> Floats:
         """Return feasible point slacks: half of each point's largest residual."""
@@ -170,38 +172,38 @@ class Subproblem:
         return slacks
 
     def within_point_budgets(self, multipliers: Floats) -> Floats:
-        """Scale the multipliers of rows with point slacks so that no point overspends."""
+        """Scale the multipliers of constraints with point slacks so that no point overspends."""
         own, shared = np.split(multipliers, [len(multipliers) - len(self.ends)])
         return np.concatenate(
             [own, share_budgets(shared, self.ends[:, 0], self.ends[:, 1], self.point_budgets)]
         )
 
     def restricted(self, keep: Bools, multipliers: Floats) -> "Subproblem":
-        """Return the problem on some rows, with the others' multipliers fixed as given."""
+        """Return the problem on some constraints, with the others' multipliers fixed as given."""
         fixed = np.where(keep, 0.0, multipliers)
-        lengths = np.bincount(self.run_of[keep], minlength=len(self.budgets))
-        budgets = self.budgets - np.bincount(self.run_of, fixed, len(self.budgets))
-        X, rows = used_points(self.X, self.rows.select(keep))
+        lengths = np.bincount(self.group_of[keep], minlength=len(self.budgets))
+        budgets = self.budgets - np.bincount(self.group_of, fixed, len(self.budgets))
+        X, constraints = used_points(self.X, self.constraints.select(keep))
         return replace(
             self,
             X=X,
-            rows=rows,
-            caps=self.caps[keep],
+            constraints=constraints,
+            bounds=self.bounds[keep],
             typical=self.typical[keep],
             sizes=self.sizes[keep],
             reach=self.reach[keep],
             starts=np.cumsum(np.append(0, lengths)),
             budgets=np.maximum(budgets, 0),
-            cost=self.cost - add_rows(self.geometry, fixed),
+            cost=self.cost - adjoint(self.operator, fixed),
         )
 
-    def without_rows(self) -> Iterate:
+    def unconstrained(self) -> Iterate:
         """Return the minimiser of the linear and quadratic terms alone."""
-        if not self.stiffness.all():
+        if not self.hessian_factor.all():
             return Iterate(np.zeros((self.size, 0)), np.empty(0))
         scale = np.sqrt(self.curvature)
         factor = self.factor_of(self.centre * scale - self.cost / scale)
-        return Iterate(factor / np.sqrt(self.stiffness)[:, None], np.empty(0))
+        return Iterate(factor / np.sqrt(self.hessian_factor)[:, None], np.empty(0))
 
     def factor_of(self, metric: Floats) -> Floats:
         """Factor the nearest feasible matrix."""
@@ -215,26 +217,31 @@ class Subproblem:
         The estimate is the Lagrangian at a nearly optimal metric, less what a certificate would
         lose in making the gradient PSD.
         """
-        slope = self.gradient(metric) - add_rows(self.geometry, multipliers)
-        shortfall = float(np.vdot(slope, metric))
+        dual_slack = self.gradient(metric) - adjoint(self.operator, multipliers)
+        shortfall = float(np.vdot(dual_slack, metric))
         if self.penalised:
             scale = np.sqrt(self.curvature)
-            shortfall -= least_penalised(slope / scale, 0.5, metric * scale, self.diagonal)[0]
+            shortfall -= least_penalised(dual_slack / scale, 0.5, metric * scale, self.diagonal)[0]
         else:
             mixed = self.even_pull * (accuracy / 3)
-            pull = self.pull - add_rows(self.geometry, multipliers * self.rows.pulls)
+            pull = self.pull - adjoint(self.operator, multipliers * self.constraints.pulls)
             pull += mixed + np.eye(self.size) * (1e-3 * accuracy / self.size)
-            shortfall += max(push_ratio(-slope - mixed, pull, self.diagonal), 0.0)
+            shortfall += max(push_ratio(-dual_slack - mixed, pull, self.diagonal), 0.0)
         lagrangian = self.smooth_part(metric) + float(multipliers @ residuals)
         return lagrangian - abs(shortfall), abs(shortfall)
 
 
-def used_points(X: Floats, rows: Listed) -> tuple[Floats, Listed]:
-    """Return the points that the rows use, and the rows numbered by them."""
+def used_points(X: Floats, constraints: Listed) -> tuple[Floats, Listed]:
+    """Return the points that the constraints use, and the constraints numbered by them."""
     used = np.zeros(len(X), bool)
-    used[0] = used[rows.anchor] = used[rows.near] = used[rows.far] = True
+    used[0] = used[constraints.anchor] = used[constraints.near] = used[constraints.far] = True
     local = used.cumsum() - 1
-    return X[used], Listed(local[rows.anchor], local[rows.near], local[rows.far], rows.offset)
+    return X[used], Listed(
+        local[constraints.anchor],
+        local[constraints.near],
+        local[constraints.far],
+        constraints.offset,
+    )
 
 
 class InnerSolver(Protocol):
@@ -245,12 +252,12 @@ class InnerSolver(Protocol):
         """Whether a few more digits cost only a few more iterations."""
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
-        """Return how many rows of a term to list, given a scan's pairs * (16 + size)."""
+        """Return how many constraints of a term to list, given a scan's pairs * (16 + size)."""
 
-    def memory(self, size: int, variables: int, rows: int) -> float:
-        """Return the bytes needed for this many variables and rows."""
+    def memory(self, size: int, variables: int, constraints: int) -> float:
+        """Return the bytes needed for this many variables and constraints."""
 
     def minimise(
-        self, small: Subproblem, start: Iterate, accuracy: float, ledger: Ledger
+        self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        """Improve `start` until the gap is about `accuracy`, or the ledger allows no more."""
+        """Improve `start` until the gap is about `accuracy`, or the monitor allows no more."""

@@ -2,33 +2,33 @@
 
 import math
 
-from ...problems.rows import ImplicitRows
+from ...problems.rows import ImplicitSet
 from ...problems.scan.sampling import Sampling
 from ...problems.terms import folds
 from ..certificate.certify import Certificate
-from ..presolve.presolved import Frame
-from .budget import Quota
+from ..presolve.presolved import Presolved
+from .budget import Budget
 from .subproblem import InnerSolver
 
 _PAIRS_PER_THINNED_SCAN = 2e7
 _PATIENCE = 16
 
 
-class Pace:
+class TrustRegion:
     """A trust-region rule: the better the small problem predicts a step, the less it is damped.
 
-    Decreases are relative to the objective, and steps to the rows' distances.
+    Decreases are relative to the objective, and steps to the constraints' distances.
     """
 
-    def __init__(self, frame: Frame, tol: float, distance: float, *, may_thin: bool):
-        self._frame, self._tol, self.quota = frame, tol, Quota(frame, distance)
+    def __init__(self, presolved: Presolved, tol: float, distance: float, *, may_thin: bool):
+        self._presolved, self._tol, self.quota = presolved, tol, Budget(presolved, distance)
         self._damping = distance if distance > 0.01 else 0.3 * distance
         self._step, self._progress, self._rigour = distance, distance**2, 1.0
         self._surprised, self._stalled, self._gap, self._rounds = False, 0, math.inf, 0
         # Far from the optimum, a fraction of the pairs shows the way as well as all do.
-        self.stride, losses = 1, frame.problem._losses.values()
-        if may_thin and any(folds(t) and isinstance(t.rows, ImplicitRows) for t in losses):
-            self.stride = max(1, min(int(len(frame.X) ** 2 / 2 / _PAIRS_PER_THINNED_SCAN), 64))
+        self.stride, losses = 1, presolved.problem._losses.values()
+        if may_thin and any(folds(t) and isinstance(t.rows, ImplicitSet) for t in losses):
+            self.stride = max(1, min(int(len(presolved.X) ** 2 / 2 / _PAIRS_PER_THINNED_SCAN), 64))
 
     @property
     def struggling(self) -> bool:
@@ -39,7 +39,7 @@ class Pace:
         return self._stalled >= _PATIENCE
 
     def sampling(self, place: int, inner: InnerSolver) -> Sampling:
-        """Return which of a term's rows the next scan should list."""
+        """Return which of a term's constraints the next scan should list."""
         return self.quota.sampling(
             place, inner, self._step, self.stride, seed=self._rounds, widely=self.struggling
         )
@@ -47,7 +47,7 @@ class Pace:
     def plan(self, gap: float, cutoff: float, inner: InnerSolver) -> tuple[float, float]:
         """Return the next small problem's damping, and the relative gap to solve it to.
 
-        Damping biases the multipliers, so it must vanish with the gap. If every row that the
+        Damping biases the multipliers, so it must vanish with the gap. If every constraint that the
         step can bring to its kink is listed, as `cutoff` tells, this round may be the last.
         """
         exact = self.stride == 1 and not self._surprised and self._step < min(0.1, cutoff / 2)
@@ -65,7 +65,7 @@ class Pace:
         self._step = max(step, self._step / 30, 1e-9)
         self._progress = max(abs(predicted), self._progress / 100)
         if self.stride > 1 and (hurried or predicted < 0.01 or self._rounds > 20):
-            # The rows that were not seen may move the optimum by a percent or so.
+            # The constraints that were not seen may move the optimum by a percent or so.
             self.stride, self._step = 1, max(self._step, 0.01)
             self.quota.reset()
 
@@ -76,7 +76,7 @@ class Pace:
     def review(self, predicted: float, actual: float, missed: float, inner: InnerSolver) -> float:
         """Learn from a step's decrease, and return the share of the step to take.
 
-        `missed` is the part of the prediction's error that is due to a maximum's unlisted rows.
+        `missed` is the part of the prediction's error that is due to a maximum's unlisted constraints.
         """
         error, allowed = predicted - actual, max(0.4 * abs(predicted), 1e-13)
         self._surprised = error > allowed
@@ -93,7 +93,7 @@ class Pace:
             self.quota.grow()
         if actual < 0.1 * predicted:
             self._damping = min(4 * self._damping, 1e3)
-        # The missed rows are about to be listed, so a little of that does no harm.
+        # The missed constraints are about to be listed, so a little of that does no harm.
         if actual + min(missed, 0.1) >= -0.3 * abs(predicted):
             return 1.0
         # Where the parabola with the predicted slope and the actual end is lowest.
@@ -108,6 +108,8 @@ class Pace:
             self._stalled += 4 if reached.gap < 1e-9 else 1
         else:
             # The objective has settled, so what is lacking is in the multipliers, or is rounding.
-            self._stalled += 4 if reached.gap <= max(1e-9, 2 * self._frame.doubt) else 1
+            self._stalled += (
+                4 if reached.gap <= max(1e-9, 2 * self._presolved.rounding_bound) else 1
+            )
             self._rigour /= 3
             self.quota.grow()

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
 from marginratio.cli import main
-from marginratio.solvers.monitor.monitor import Ledger
+from marginratio.solvers.monitor.monitor import Monitor
 
 Y = np.repeat(["elm", "oak"], 12)
 X = (np.random.default_rng(0).normal(size=(24, 3)) + (Y == "oak")[:, None]) * [1, 3, 0.5] + 5
@@ -56,14 +56,14 @@ def replace_solve(monkeypatch, replacement):
 
 def press_ctrl_c(monkeypatch, solver):
     """Interrupt this solver at the end of its first round on the data."""
-    end_round = Ledger.end_round
+    end_round = Monitor.end_round
 
-    def interrupting(ledger, rows):
-        end_round(ledger, rows)
-        if ledger.solver == solver and len(ledger.problem.X) == len(X):
+    def interrupting(monitor, rows):
+        end_round(monitor, rows)
+        if monitor.solver == solver and len(monitor.problem.X) == len(X):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Ledger, "end_round", interrupting)
+    monkeypatch.setattr(Monitor, "end_round", interrupting)
 
 
 def table(outcome):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from marginratio.solvers.admm.iteration import project_cone
-from marginratio.solvers.linalg.normal_matrix import packing
+from marginratio.solvers.linalg.normal_matrix import svec
 from marginratio.solvers.linalg.operator import project_multipliers
 
 
@@ -33,7 +33,7 @@ def test_psd_projection(shift):
     A = np.random.default_rng(0).normal(size=(6, 6))
     A = A + A.T + shift * np.eye(6)
     P = np.empty((6, 6))
-    project_cone(packing(6, False).pack(A), packing(6, False), False, P)
+    project_cone(svec(6, False).pack(A), svec(6, False), False, P)
     # Moreau's conditions define the projection.
     assert np.linalg.eigvalsh(P)[0] > -1e-12
     assert np.linalg.eigvalsh(P - A)[0] > -1e-12

@@ -7,7 +7,7 @@ import pytest
 
 import marginratio as mr
 from marginratio.solvers import comparison
-from marginratio.solvers.monitor.monitor import Ledger
+from marginratio.solvers.monitor.monitor import Monitor
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def test_ctrl_c_while_warming_up_does_not_pass_off_the_toy_result(problem, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Ledger, "end_round", interrupt)
+    monkeypatch.setattr(Monitor, "end_round", interrupt)
     with pytest.raises(KeyboardInterrupt) as raised:
         mr.compare(problem, ["admm"])
     assert not isinstance(raised.value, mr.Interrupted)
