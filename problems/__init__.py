@@ -1,11 +1,13 @@
 """What to solve: builders, the terms that they assemble, and diagnostics."""
 
-from .builders import from_pairs, from_triplets, lmml, lmnn, margin_ratio
+from .builders.comparisons import from_pairs, from_triplets
+from .builders.large_margin import lmml, lmnn
+from .builders.margin_ratio import margin_ratio
 from .builders.metric_transfer import transfer
 from .measures import diagnostics, transfer_bounds
 from .problem import Problem
 from .rows import AllPairs, Impostors, Pairs, Triplets
-from .terms import Frobenius, Hinge, Largest, Linear, PointSlack
+from .terms import Frobenius, Hinge, Largest, Linear, PointSlack, Term
 
 __all__ = [
     "AllPairs",
@@ -17,6 +19,7 @@ __all__ = [
     "Pairs",
     "PointSlack",
     "Problem",
+    "Term",
     "Triplets",
     "diagnostics",
     "from_pairs",

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .problem import Problem, centre
+from .objective import centre
+from .problem import Problem
 from .scan.partners import PartnerSearch, Relation
 from .support import checks
 from .support.arrays import Floats, Ints

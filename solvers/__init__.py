@@ -1,6 +1,6 @@
 """How to solve: the solver objects, and the types that a caller's own solver works with."""
 
-from .backends import ADMM, Cvxpy, InteriorPoint, PublishedADMM
+from .backends import ADMM, Cvxpy, Factored, InteriorPoint, PublishedADMM
 from .dual import Dual, Multipliers
 from .monitor.candidates import Solver
 from .options import Options
@@ -9,6 +9,7 @@ __all__ = [
     "ADMM",
     "Cvxpy",
     "Dual",
+    "Factored",
     "InteriorPoint",
     "Multipliers",
     "Options",

@@ -8,9 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..problems.problem import Problem
 from ..problems.support import checks
+from ..problems.terms.term import Structure
 from .monitor.candidates import Solver, judge
 from .monitor.monitor import Monitor
+
+_CONIC = frozenset({Structure.QUADRATIC, Structure.PIECEWISE_LINEAR, Structure.POINT_SLACKS})
 
 
 class Backend(ABC):
@@ -20,6 +24,21 @@ class Backend(ABC):
     @abstractmethod
     def name(self) -> str:
         """The name that results carry."""
+
+    @property
+    def _takes(self) -> frozenset[Structure]:
+        return frozenset(Structure)
+
+    def _check(self, problem: Problem) -> None:
+        """Refuse, by name, a term that this solver cannot take."""
+        needed = {term.structure for term in problem.terms}
+        for term in problem.terms:
+            if term.structure not in self._takes:
+                others = (name for name in _GENERAL if needed <= NAMED[name]()._takes)
+                raise ValueError(
+                    f'"{self.name}" cannot take a {type(term).__name__} term. '
+                    f"Choose from {', '.join(map(repr, others))}."
+                )
 
     @abstractmethod
     def _drive(self, monitor: Monitor) -> None:
@@ -62,6 +81,7 @@ class ADMM(Backend):
     working_set: bool = True
 
     name = "admm"
+    _takes = _CONIC | {Structure.DIVERGENCE}
 
     def __post_init__(self) -> None:
         if self.penalty is not None:
@@ -95,6 +115,7 @@ class InteriorPoint(Backend):
     working_set: bool = True
 
     name = "ipm"
+    _takes = _CONIC
 
     def __post_init__(self) -> None:
         checks.as_flag(self.working_set, "working_set")
@@ -104,6 +125,20 @@ class InteriorPoint(Backend):
         from .working_set.loop import run_loop
 
         run_loop(lambda *_: InteriorPointMethod(), monitor, working_set=self.working_set)
+
+
+@dataclass(frozen=True)
+class Factored(Backend):
+    """The method of multipliers on a factor of M, "factored", which suits many features."""
+
+    name = "factored"
+    _takes = frozenset(Structure) - {Structure.POINT_SLACKS}
+
+    def _drive(self, monitor: Monitor) -> None:
+        from .factored.method import FactoredMethod
+        from .working_set.loop import run_loop
+
+        run_loop(lambda *_: FactoredMethod(), monitor)
 
 
 @dataclass(frozen=True, init=False)
@@ -137,6 +172,10 @@ class Cvxpy(Backend):
     @property
     def name(self) -> str:
         return self.solver.lower() + "+working-set" * self.working_set
+
+    @property
+    def _takes(self) -> frozenset[Structure]:
+        return _CONIC if self.working_set or self.solver == "OSQP" else frozenset(Structure)
 
     def _drive(self, monitor: Monitor) -> None:
         if self.solver == "OSQP" and not monitor.problem.diagonal:
@@ -182,10 +221,12 @@ class PublishedADMM(Backend):
 
 AnySolver = str | Backend | Solver
 
+_GENERAL = ("auto", "admm", "ipm", "factored", "clarabel", "scs")
 NAMED: dict[str, Callable[[], Backend]] = {
     "auto": Auto,
     "admm": ADMM,
     "ipm": InteriorPoint,
+    "factored": Factored,
     "clarabel": lambda: Cvxpy("CLARABEL"),
     "scs": lambda: Cvxpy("SCS"),
     "osqp": lambda: Cvxpy("OSQP"),

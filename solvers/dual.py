@@ -15,7 +15,7 @@ class Multipliers:
         Constraint numbers, as the term's `rows.take` reads them.
     values : ndarray, shape (m,)
     level : float or None
-        Of the constraints that are not listed, those whose residual at the dual's reference metric
+        Of the unlisted constraints, those whose residual at the dual's reference metric
         exceeds this are at their bounds, and the others are 0. With None, they are all 0.
     """
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..problems.problem import Problem
+from ..problems.problem import Problem, objective_of
 from .backends import AnySolver
-from .certificate.certify import check_problem
 from .result import Result
 from .solve import solve
 from .working_set.predictor import Solved, predict_start
@@ -33,7 +32,7 @@ def solve_path(
     results: list[Result] = []
     recent: list[Solved] = []
     for problem in problems:
-        check_problem(problem)
+        objective_of(problem)
         if recent:
             options["warm_start"] = predict_start(problem, recent[0], recent[-1])
         results.append(solve(problem, solver, **options))

@@ -2,46 +2,15 @@
 
 import os
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..problems.support.arrays import Floats
+from . import storage
 from .dual import Dual
-
-HISTORY = np.dtype(
-    [
-        ("time", "f8"),
-        ("round", "i8"),
-        ("iteration", "i8"),
-        ("rows", "i8"),
-        ("objective", "f8"),
-        ("lower_bound", "f8"),
-        ("gap", "f8"),
-    ]
-)
-TRACE = np.dtype(
-    [
-        ("time", "f8"),
-        ("round", "i8"),
-        ("iteration", "i8"),
-        ("primal_residual", "f8"),
-        ("dual_residual", "f8"),
-        ("parameter", "f8"),
-    ]
-)
-
-
-class Status(StrEnum):
-    """How a solve ended. It is `optimal` exactly when the gap is at most the tolerance."""
-
-    OPTIMAL = "optimal"
-    INACCURATE = "inaccurate"
-    TIME_LIMIT = "time_limit"
-    ITERATION_LIMIT = "iteration_limit"
-    STOPPED = "stopped"
+from .records import Status as Status  # Pickles name it here.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,7 +35,8 @@ class Result:
     dual : Dual
         The multipliers behind `lower_bound`, for `certify`.
     history : structured ndarray
-        For each round: time, round, iteration, constraints, objective, lower_bound and gap.
+        For each round: time, round, iteration, rows (the constraints listed), objective,
+        lower_bound and gap.
     trace : structured ndarray
         With `trace=True`, for each inner iteration: time, round, iteration, primal_residual,
         dual_residual and parameter, which is the penalty or the barrier value.
@@ -75,6 +45,9 @@ class Result:
     timings : dict
         Seconds for compile, setup, scan, solve, certify and total, which leaves out compile.
     solver : str
+        The solver that was asked for.
+    method : str or None
+        The one that finished the solve, such as "ipm" for "auto". Release 0.1.0 did not save it.
     fingerprint : str
         A hash of the problem's data and constraint sets.
     feature_names : tuple of str, or None
@@ -97,6 +70,7 @@ class Result:
     timings: dict[str, float]
     solver: str
     fingerprint: str
+    method: str | None = None
     feature_names: tuple[str, ...] | None = None
     mean: Floats | None = None
     scale: Floats | None = None
@@ -109,9 +83,7 @@ class Result:
         path : str or path
             Used as given, with no suffix added.
         """
-        from .storage import save
-
-        save(self, path)
+        storage.save(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":
@@ -130,9 +102,7 @@ class Result:
         ValueError
             If the file is damaged, is no saved result, or comes from a newer release.
         """
-        from .storage import load
-
-        return load(path)
+        return cls(**storage.load(path))
 
     def __repr__(self) -> str:
         return (

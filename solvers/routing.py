@@ -1,6 +1,6 @@
 """Which inner solver "auto" uses. docs/solvers.md has the measurements behind the thresholds."""
 
-from ..problems.terms import PointSlack
+from .admm.method import AlternatingDirections
 from .factored.method import FactoredMethod
 from .ipm.method import InteriorPointMethod
 from .linalg.normal_matrix import variable_count
@@ -12,13 +12,13 @@ _AFFORDABLE_VARIABLES = variable_count(100, diagonal=False)
 
 
 def fastest_method(presolved: Presolved, tol: float, gap: float, struggling: bool) -> InnerSolver:
-    """Interior point costs p^4 per constraint, so with many features it only supplies the last digits."""
-    problem = presolved.problem
-    variables = variable_count(presolved.size, problem.diagonal)
-    point_slacks = any(isinstance(term, PointSlack) for term in problem.terms)
-    if problem.diagonal or point_slacks or variables <= _FEW_VARIABLES:
-        return InteriorPointMethod()
+    """Interior point costs p^4 a constraint, so with many features it only adds the last digits."""
+    variables = variable_count(presolved.size, presolved.diagonal)
+    point_slacks = any(term.point_budgets is not None for term in presolved.losses.values())
+    direct = (
+        AlternatingDirections() if presolved.regularisation.divergence else InteriorPointMethod()
+    )
+    if presolved.diagonal or point_slacks or variables <= _FEW_VARIABLES:
+        return direct
     finishing = struggling or (tol < 1e-5 and gap < 1e-3)
-    if finishing and variables <= _AFFORDABLE_VARIABLES:
-        return InteriorPointMethod()
-    return FactoredMethod()
+    return direct if finishing and variables <= _AFFORDABLE_VARIABLES else FactoredMethod()

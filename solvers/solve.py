@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..problems.problem import Problem
+from ..problems.problem import Problem, objective_of
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
 from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
 from ..problems.support.workers import OutOfTime
 from .backends import AnySolver, Backend, resolve
-from .certificate.certify import check_problem
 from .monitor.candidates import counted, judge
 from .monitor.monitor import Monitor, Stop
 from .options import DEFAULT_TOLERANCE, checked_options
@@ -39,8 +38,8 @@ def solve(
     ----------
     problem : Problem
     solver : str or solver object, default "auto"
-        "auto", "admm", "ipm", "clarabel", "scs", "osqp" or "admm-published"; an object from
-        `marginratio.solvers`; or the caller's own `Solver`.
+        "auto", "admm", "ipm", "factored", "clarabel", "scs", "osqp" or "admm-published"; an
+        object from `marginratio.solvers`; or the caller's own `Solver`.
     tol : float, default 1e-4
         The relative gap at which the result is `optimal`.
     time_limit : float, optional
@@ -100,13 +99,14 @@ def solve(
 
 def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
     """Do as `solve` does but warn of nothing, for callers that report the status their own way."""
-    check_problem(problem)
+    objective_of(problem)
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
     with one_blas_thread():
         monitor = Monitor(problem, str(backend.name), options)
         try:
             monitor.log.open(problem, backend.name, options.tol)
             if isinstance(backend, Backend):
+                backend._check(problem)
                 backend._drive(monitor)
             else:
                 judge(counted(backend.run(problem, options), monitor), monitor)
@@ -136,8 +136,8 @@ def warn_if_zero(problem: Problem, result: Result) -> None:
         advice = {"c": "Lower c", "loss_weight": "Raise loss_weight", "lam": "Lower lam"}
         move = next((advice[name] for name in advice if name in problem.parameters), None)
         warn(
-            "M = 0 is optimal, which puts all rows at distance 0. "
-            f"{move or 'Give the constraints that push apart more weight'} to learn a metric.",
+            "M = 0 is optimal, which puts all points at distance 0. "
+            f"{move or 'Give more weight to what pushes apart'} to learn a metric.",
             DataWarning,
         )
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..problems.support import checks
 from .dual import Dual, Multipliers
-from .result import HISTORY, TRACE, Result, Status
+from .records import HISTORY, TRACE, Status
 
 FORMAT_VERSION = 1
 
@@ -24,6 +24,7 @@ _SCALARS: dict[str, Any] = {
     "status": Status,
     "message": str,
     "solver": str,
+    "method": lambda name: name and str(name),
     "objective": float,
     "lower_bound": float,
     "gap": float,
@@ -66,12 +67,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             draft.unlink(missing_ok=True)
 
 
-def scalar_fields(result: Result) -> dict[str, Any]:
+def scalar_fields(result: Any) -> dict[str, Any]:
     """Return the fields that are not arrays, in types that JSON takes."""
     return {name: kind(getattr(result, name)) for name, kind in _SCALARS.items()}
 
 
-def save(result: Result, path: str | os.PathLike[str]) -> None:
+def save(result: Any, path: str | os.PathLike[str]) -> None:
     """Write a result."""
     fields = _checked({name: getattr(result, name) for name in (*_ARRAYS, "feature_names")})
     header = scalar_fields(result)
@@ -94,8 +95,8 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         )
 
 
-def load(path: str | os.PathLike[str]) -> Result:
-    """Read a result, or say why the file holds none."""
+def load(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read a result's fields, or say why the file holds none."""
     with open(path, "rb") as file:
         try:
             arrays = read_arrays(file)
@@ -129,8 +130,8 @@ def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
         raise ValueError(str(error) or type(error).__name__) from None
 
 
-def _assemble(archive: Mapping[str, np.ndarray]) -> Result:
-    header = json.loads(str(archive["header"]))
+def _assemble(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    header = {"method": None} | json.loads(str(archive["header"]))
     arrays = {name: archive[name] for name in header["arrays"]}
     terms = tuple(
         None
@@ -141,12 +142,12 @@ def _assemble(archive: Mapping[str, np.ndarray]) -> Result:
         for k, entry in enumerate(header["dual"])
     )
     fields = {name: arrays.get(name) for name in _ARRAYS}
-    result = Result(
+    result = dict(
         **{name: kind(header[name]) for name, kind in _SCALARS.items()},
         **_checked(fields | {"feature_names": header["feature_names"]}),
         dual=Dual(terms, arrays.get("dual_reference")),
     )
-    if not 0 <= result.rank <= len(result.metric) or "total" not in result.timings:
+    if not 0 <= result["rank"] <= len(result["metric"]) or "total" not in result["timings"]:
         raise ValueError("its rank or its timings are wrong")
     return result
 

@@ -28,10 +28,10 @@ def test_the_public_names():
         "marginratio": "ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare plots problems solve solve_path solvers to_cvxpy",
         "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear Pairs "
-        "PointSlack Problem Triplets diagnostics from_pairs from_triplets lmml lmnn margin_ratio "
-        "transfer transfer_bounds",
-        "marginratio.solvers": "ADMM Cvxpy Dual InteriorPoint Multipliers Options PublishedADMM "
-        "Solver",
+        "PointSlack Problem Term Triplets diagnostics from_pairs from_triplets lmml lmnn "
+        "margin_ratio transfer transfer_bounds",
+        "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
+        "PublishedADMM Solver",
         "marginratio.plots": "before_and_after gap spectrum summary",
         "marginratio.estimators": "LMML LMNN LipschitzClassifier LocalMetricClassifier "
         "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer SmoothMLIEClassifier",

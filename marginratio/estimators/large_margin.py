@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from numpy.typing import NDArray
 
-from marginratio.problems.builders import lmml, lmnn
+from marginratio.problems.builders.large_margin import lmml, lmnn
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
 from sklearn.utils import gen_batches
 
-from marginratio.problems.builders import margin_ratio
+from marginratio.problems.builders.margin_ratio import margin_ratio
 from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE

@@ -4,7 +4,7 @@ from typing import Literal
 
 from numpy.typing import NDArray
 
-from marginratio.problems.builders import margin_ratio
+from marginratio.problems.builders.margin_ratio import margin_ratio
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver

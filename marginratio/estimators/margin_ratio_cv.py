@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import check_cv
 from sklearn.neighbors import KNeighborsClassifier
 
-from marginratio.problems.builders import margin_ratio
+from marginratio.problems.builders.margin_ratio import margin_ratio
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.checks import as_count, as_number

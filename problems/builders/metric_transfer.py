@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..problem import Problem, centre
+from ..objective import centre
+from ..problem import Problem
 from ..rows import AllPairs
 from ..scan.embedding import Embedding
 from ..scan.quantile import adjacent_levels, tail_level
@@ -15,7 +16,7 @@ from ..support.arrays import Ints
 from ..support.psd import scaled_factor
 from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Term
-from . import as_margins
+from .comparisons import as_margins
 from .source_weight import exact_beta
 
 _DEFAULT_PENALTY_SHARE = 0.01

@@ -18,11 +18,15 @@ def distances(Z: Floats, first: Ints, second: Ints) -> Floats:
 
 
 @kernel
-def add_pairs(laplacian: Floats, X: Floats, first: Ints, second: Ints, weights: Floats) -> None:
-    """Apply `add_pair` to each listed pair."""
-    for k in range(len(first)):
-        if weights[k] != 0.0 and first[k] != second[k]:
-            add_pair(laplacian, X, first[k], second[k], weights[k])
+def add_constraints(
+    laplacian: Floats, X: Floats, anchor: Ints, near: Ints, far: Ints, weights: Floats
+) -> None:
+    """Apply `add_pair` to each far pair at its weight, and to each near pair at minus that."""
+    for k in range(len(anchor)):
+        if weights[k] != 0.0 and far[k] != anchor[k]:
+            add_pair(laplacian, X, anchor[k], far[k], weights[k])
+        if weights[k] != 0.0 and near[k] != anchor[k]:
+            add_pair(laplacian, X, anchor[k], near[k], -weights[k])
 
 
 def outer_sum(X: Floats, laplacian: Floats) -> Floats:

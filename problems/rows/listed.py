@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from ..support.arrays import Bools, Floats, Ints
-from ..support.jit import kernel
-from .distances import distances, outer_sum
-from .pair_ops import add_pair
+from .distances import add_constraints, distances, outer_sum
 
 
 @dataclass(frozen=True)
 class ConstraintSum:
     """The affine function sum_k y_k r_k(M) = offsets + <pull - push, M>.
 
-    Pull holds the constraints that only draw two points together, so it is PSD. Push holds all other
-    constraints whole: a certificate may shrink it, and half a triplet cannot be shrunk.
+    Pull holds the constraints that only draw two points together, so it is PSD. Push holds all
+    others whole: a certificate may shrink it, and half a triplet cannot be shrunk.
     """
 
     pull: Floats
@@ -31,22 +30,10 @@ class ConstraintSum:
         return cls(np.zeros((size, size)), np.zeros((size, size)))
 
     def __add__(self, other: "ConstraintSum") -> "ConstraintSum":
-        return ConstraintSum(
-            self.pull + other.pull,
-            self.push + other.push,
-            self.pull_offset + other.pull_offset,
-            self.push_offset + other.push_offset,
-            self.mass + other.mass,
-        )
+        return ConstraintSum(*map(add, vars(self).values(), vars(other).values()))
 
     def __mul__(self, scale: float) -> "ConstraintSum":
-        return ConstraintSum(
-            scale * self.pull,
-            scale * self.push,
-            scale * self.pull_offset,
-            scale * self.push_offset,
-            scale * self.mass,
-        )
+        return ConstraintSum(*(scale * part for part in vars(self).values()))
 
 
 class Listed(NamedTuple):
@@ -91,34 +78,15 @@ class Listed(NamedTuple):
 
     def weighted_sum(self, X: Floats, weights: Floats) -> ConstraintSum:
         """Return the sum of the constraints on the (n, p) points X, times their (m,) weights."""
-        pull, push = np.zeros(X.shape), np.zeros(X.shape)
-        pulled, pushed, *totals = _gather(self, X, weights, pull, push)
-        nothing = np.zeros((X.shape[1],) * 2)
-        return ConstraintSum(
-            outer_sum(X, pull) if pulled else nothing,
-            outer_sum(X, push) if pushed else nothing,
-            *totals,
-        )
+        pulled = weights * self.pulls
+        pushed = weights - pulled
+        offsets = float(pulled @ self.offset), float(pushed @ self.offset)
+        pull, push = self._scatter(X, -pulled), self._scatter(X, pushed)
+        return ConstraintSum(pull, push, *offsets, float(weights.sum()))
 
-
-@kernel
-def _gather(
-    rows: Listed, X: Floats, weights: Floats, pull: Floats, push: Floats
-) -> tuple[int, int, float, float, float]:
-    """Add each constraint to one kind of laplacian; return the kinds' counts and offsets, and the mass."""
-    anchor, near, far, offset = rows
-    pulled, pushed, pull_offset, push_offset, mass = 0, 0, 0.0, 0.0, 0.0
-    for k in range(len(anchor)):
-        weight = weights[k]
-        if weight == 0.0:
-            continue
-        mass += weight
-        if far[k] == anchor[k]:
-            add_pair(pull, X, anchor[k], near[k], weight)
-            pulled, pull_offset = pulled + 1, pull_offset + weight * offset[k]
-            continue
-        if near[k] != anchor[k]:
-            add_pair(push, X, anchor[k], near[k], -weight)
-        add_pair(push, X, anchor[k], far[k], weight)
-        pushed, push_offset = pushed + 1, push_offset + weight * offset[k]
-    return pulled, pushed, pull_offset, push_offset, mass
+    def _scatter(self, X: Floats, weights: Floats) -> Floats:
+        if not np.count_nonzero(weights):
+            return np.zeros((X.shape[1],) * 2)
+        laplacian = np.zeros(X.shape)
+        add_constraints(laplacian, X, *self[:3], weights)
+        return outer_sum(X, laplacian)

@@ -1,4 +1,4 @@
-"""The two operations on a pair of rows, as vector code with a fixed order of summation.
+"""The two operations on a pair of points, as vector code with a fixed order of summation.
 
 A row is short, and a compiled loop over it spends most of its time deciding how to vectorise.
 """
@@ -69,7 +69,7 @@ def _halved(builder: Any, vector: Any) -> Any:
 def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
     """Return (A[i] - A[j]) . (B[i] - B[j]), with the same bits wherever it is called.
 
-    That is what lets a certificate tell exactly which rows a scan has folded.
+    That is what lets a certificate tell exactly which constraints a scan has folded.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -1,27 +1,29 @@
-"""The scan: a constraint set's exact hinge loss, its violated constraints' sum, and a sample near the kink."""
+"""The scan: the exact hinge loss, the violated constraints' sum, and a sample near the kink."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..rows import AllPairs, ConstraintSet, ExplicitSet, ImplicitSet, Impostors
-from ..rows.distances import add_pairs, outer_sum
+from ..rows.distances import add_constraints, outer_sum
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
 from .embedding import Embedding
 from .nearness import measure
-from .sampling import Reservoir, Sampling, keys_of
-from .tiles import TileScanner, spans
+from .sampling import NO_CUTOFF, Reservoir, Sampling, keys_of
+from .tiles import TileScanner, scan_batch, spans
 
 
-class HingeScan(NamedTuple):
-    """The constraints whose residuals exceed a level."""
+class ScanResult(NamedTuple):
+    """A loss's exact value and its chosen constraints; if it folds, those above `level` as well."""
 
-    loss: float  # The weighted sum of the excesses
-    violated: ConstraintSum
-    indices: Ints  # The sampled constraints, on both sides of the kink
-    cutoff: float  # Every constraint that is nearer its kink than this is in the sample
+    loss: float
+    indices: Ints
+    violated: ConstraintSum | None = None
+    level: float = 0.0
+    cutoff: float = NO_CUTOFF  # Every constraint that is nearer its kink than this is chosen
+    sampling: Sampling = Sampling()
 
 
 def scan(
@@ -31,16 +33,14 @@ def scan(
     level: float,
     sampling: Sampling,
     workers: Workers,
-) -> HingeScan:
+) -> ScanResult:
     """Pass once over a constraint set, in memory that does not grow with an implicit set's size."""
     reservoir = Reservoir(sampling)
     if isinstance(constraints, ExplicitSet):
         measures = measure(constraints._listed, at, level, sampling)
         active = np.where(measures.residuals > 0, weights, 0.0)
-        loss, violated = (
-            float(active @ measures.residuals),
-            constraints._listed.weighted_sum(at.X, active),
-        )
+        loss = float(active @ measures.residuals)
+        violated = constraints._listed.weighted_sum(at.X, active)
         indices = np.flatnonzero(np.broadcast_to(weights, len(constraints)))
         reservoir.add(keys_of(measures.standing[indices], indices, sampling), indices)
     else:
@@ -48,7 +48,7 @@ def scan(
         loss, violated = _scan_tiles(constraints, at, level, sampling, reservoir, workers)
         weight = float(weights) * sampling.stride
         loss, violated = weight * loss, violated * weight
-    return HingeScan(loss, violated, reservoir.indices(), reservoir.cutoff)
+    return ScanResult(loss, reservoir.indices(), violated, level, reservoir.cutoff, sampling)
 
 
 def _scan_tiles(
@@ -65,7 +65,8 @@ def _scan_tiles(
         scanner = TileScanner(constraints, at, level, sampling)
         outcomes = workers.map(lambda span: scanner.scan(span, reservoir.cutoff), tiles)
     else:
-        outcomes = workers.cluster.scan(constraints, at, level, sampling, tiles, workers.check_time)
+        request = at.factor, level, sampling
+        outcomes = workers.cluster.map(scan_batch, constraints, request, tiles, workers.check_time)
 
     loss, violated, scatter = 0.0, 0, np.zeros((features, features))
     target_counts = np.zeros(
@@ -85,12 +86,7 @@ def _scan_tiles(
     if isinstance(constraints, Impostors):
         anchor, slot, target = constraints._target_pairs()
         laplacian = np.zeros(at.X.shape)
-        add_pairs(
-            laplacian,
-            at.X,
-            anchor,
-            target,
-            target_counts[constraints._classes.position[anchor], slot],
-        )
+        counts = target_counts[constraints._classes.position[anchor], slot]
+        add_constraints(laplacian, at.X, anchor, anchor, target, counts)
         scatter -= outer_sum(at.X, laplacian)
     return loss, ConstraintSum(none, scatter, push_offset=offset, mass=violated)

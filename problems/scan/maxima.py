@@ -1,4 +1,4 @@
-"""The largest residual of a constraint set, overall or per anchor, and the constraints that come closest."""
+"""The largest residual, overall or per anchor, and the constraints that come closest."""
 
 import math
 
@@ -23,7 +23,7 @@ def largest(
     """Return the largest max(r, 0), and large constraints from many different points.
 
     The few outermost points are in all the largest pairs, and a long step would only bring out
-    others. So the wider the sample, the more a constraint is held back by its points' larger constraints.
+    others. So the wider the sample, the more its points' larger pairs hold a pair back.
     """
     remote = _remotest(at, sampling.capacity)
     indices = _candidates(constraints, at, sampling.capacity, remote, workers)

@@ -39,12 +39,8 @@ def _measure(
 ) -> Floats:
     out = np.empty((5, len(constraints.anchor)))
     for k in range(len(constraints.anchor)):
-        i, near, far, margin = (
-            constraints.anchor[k],
-            constraints.near[k],
-            constraints.far[k],
-            constraints.offset[k] - level,
-        )
+        i, near, far = constraints.anchor[k], constraints.near[k], constraints.far[k]
+        margin = constraints.offset[k] - level
         kink = margin + (0.0 if near == i else cross_distance(Z, Z, i, near))
         residual = kink - (0.0 if far == i else cross_distance(Z, Z, i, far))
         size = max(-margin if far == i else kink, 0.0) + floor
@@ -61,8 +57,8 @@ def point_reaches(
 ) -> tuple[Floats, Floats, Singles]:
     """Return what each point gives the constraints that it is in, from its (n, k) kinks.
 
-    A constraint takes the larger of its anchor's entry for its slot and its partner's last entry, among
-    the (n, k + 1) reaches and likewise the boosts. No constraint is wanted beyond the larger of its
+    A constraint takes the larger of its anchor's entry for its slot and its partner's last entry,
+    among the (n, k + 1) reaches and likewise the boosts. None is wanted beyond the larger of its
     points' radii times one plus the cutoff. Radii are in `unit`s, padded to whole panels.
     """
     n, slots = kinks.shape

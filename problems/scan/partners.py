@@ -75,7 +75,7 @@ class PartnerSearch:
 
 
 def nearest(X: Floats, labels: Ints, k: int, relation: Relation) -> Ints:
-    """Return the (n, k) nearest points of each point, itself excluded; -1 where there are too few."""
+    """Return the (n, k) nearest others of each point; -1 where there are too few."""
     return PartnerSearch(X, labels, relation).find(np.arange(len(X)), k, Workers())[0]
 
 

@@ -51,6 +51,7 @@ def _levels(
     high: tuple[float, float, float] | None = None
     while True:
         found = scan(constraints, 1.0, at, level, sampling, workers)
+        assert found.violated is not None
         slope = k - found.violated.mass
         residuals = constraints.take(found.indices).residuals(at.Z)
         rank = math.floor(slope / stride) + int((residuals > level).sum())

@@ -1,7 +1,7 @@
 """Keep a bounded sample of the constraints near their kink, whatever order they arrive in.
 
-A constraint's key is its distance from its kink over its reach, which is how far a step of length 1
-may move it, less `half_life` times a geometric draw. The constraints whose keys lie under a cutoff are
+A constraint's key is its distance from its kink over its reach, which is how far a step of length
+1 may move it, less `half_life` times a geometric draw. Those whose keys lie under a cutoff are
 kept, and the cutoff falls until they fit. So constraints nearer than the cutoff are all kept, and
 beyond it the chance halves with each half-life.
 """
@@ -21,7 +21,7 @@ _MOST_DOUBLINGS = 20
 class Sampling(NamedTuple):
     """How many constraints to keep, and how widely to spread them; half-life 0 keeps the nearest.
 
-    With a stride above 1, a scan sees one in so many implicit constraints, and its sums are estimates.
+    With a stride above 1, a scan sees one in so many implicit constraints, and estimates its sums.
     """
 
     capacity: int = 0
@@ -48,9 +48,9 @@ def head_start(sampling: Sampling, place: int) -> float:
 
 @inlined
 def boost(sampling: Sampling, reach: float, margin: float) -> float:
-    """Return the amount that doubles a constraint's chance for each doubling of its reach over its margin.
+    """Return what doubles a constraint's chance for each doubling of its reach over its margin.
 
-    A step changes such a constraint's residual, and so its loss, that much more than a usual constraint's.
+    A step changes its residual, and so its loss, that much more than a usual one's.
     """
     doublings = 0
     while 0.0 < 2.0 * margin <= reach and doublings < _MOST_DOUBLINGS:
@@ -75,7 +75,7 @@ def keys_of(nearness: Floats, indices: Ints, sampling: Sampling) -> Floats:
 
 @kernel
 def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, float]:
-    """Move the constraints that fit, of the first `count`, to the front; return how many, and the cutoff.
+    """Move those of the first `count` that fit to the front; return how many, and the cutoff.
 
     The cutoff is the key of rank `capacity`, found by quickselect.
     """

@@ -12,7 +12,7 @@ from .lanes import LANES
 class Screen(NamedTuple):
     """Operands whose products in `lanes_below` bound unit * sign * distance from below.
 
-    The bound for points i and j is short by at most doubt[i] + doubt[j].
+    The bound for points i and j is short by at most the sum of their rounding bounds.
     """
 
     anchors: Singles  # (n, 1 + r)

@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """One task's points and sums. Local numbers count its constraints first, then its columns."""
+    """One task's points and sums. Local numbers count its rows first, then its columns."""
 
     row_start: int
     row_stop: int
@@ -68,7 +68,7 @@ def _screen_panel(
     found_points: Ints,
     found_lanes: Ints,
 ) -> int:
-    """List the constraints that may need a look in this panel, with their lanes; return how many.
+    """List the points that may need a look in this panel, with their lanes; return how many.
 
     Nearly all of a scan's pairs end here, so the loop has no branch that depends on them.
     """

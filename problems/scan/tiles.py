@@ -10,7 +10,7 @@ from ..support.arrays import Floats, Ints
 from .embedding import Embedding
 from .lanes import LANES
 from .nearness import point_reaches
-from .sampling import Sampling
+from .sampling import Reservoir, Sampling
 from .screen import make_screen
 from .tile_kernel import Layout, Tile, scan_tile
 
@@ -109,3 +109,25 @@ class TileScanner:
         return TileSums(
             span, loss, singly + crowded, scatter, tile.target_counts, keys, indices, cutoff
         )
+
+
+def scan_batch(
+    X: Floats,
+    pairs: ImplicitSet,
+    factor: Floats,
+    level: float,
+    sampling: Sampling,
+    tiles: list[Span],
+) -> list[TileSums]:
+    """Scan some tiles on a cluster's worker, and send back no more than one sample in all."""
+    scanner = TileScanner(pairs, Embedding(X, factor), level, sampling)
+    reservoir = Reservoir(sampling)
+    batch = []
+    for span in tiles:
+        batch.append(scanner.scan(span, reservoir.cutoff))
+        reservoir.add(batch[-1].keys, batch[-1].indices, batch[-1].cutoff)
+    return [
+        sums._replace(keys=sums.keys[under], indices=sums.indices[under], cutoff=reservoir.cutoff)
+        for sums in batch
+        for under in [sums.keys < reservoir.cutoff]
+    ]

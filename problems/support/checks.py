@@ -110,7 +110,7 @@ def as_indices(values: ArrayLike, name: str, width: int | None, *, lowest: int =
 
 
 def check_range(indices: Ints, name: str, n_points: int) -> None:
-    """Raise unless every index names one of `n_rows` rows."""
+    """Raise unless every index names one of the points."""
     if indices.max() >= n_points:
         raise ValueError(
             f"{name} has the index {indices.max()}, which is out of range for {n_points} rows."

@@ -5,10 +5,9 @@ import numpy as np
 from .arrays import EPSILON, Floats
 
 
-def project_psd(matrices: Floats) -> Floats:
-    """Return the nearest PSD matrix to each symmetric matrix in an array of shape (..., p, p)."""
-    values, vectors = np.linalg.eigh(matrices)
-    return (vectors * np.maximum(values, 0)[..., None, :]) @ np.swapaxes(vectors, -1, -2)
+def eigenpairs(matrix: Floats, diagonal: bool) -> tuple[Floats, Floats]:
+    """Return the eigenvalues and vectors of a symmetric matrix, or of its diagonal."""
+    return (np.diag(matrix), np.eye(len(matrix))) if diagonal else np.linalg.eigh(matrix)
 
 
 def positive_factor(matrix: Floats) -> Floats:

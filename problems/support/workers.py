@@ -5,12 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from .clock import clock
-
-if TYPE_CHECKING:
-    from .cluster import Cluster
+from .cluster import Cluster
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -26,7 +24,7 @@ class Workers:
 
     threads: int = 1
     deadline: float = math.inf
-    cluster: "Cluster | None" = None
+    cluster: Cluster | None = None
     _pool: ThreadPoolExecutor | None = None  # Kept, as starting threads costs a short task's time
 
     def check_time(self) -> None:

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..rows import AllPairs
 from ..support.arrays import Floats, Ints
 from ..support.clock import clock
 from ..support.workers import OutOfTime, Workers
-from . import PointSlack
 
 _PAIRS_PER_POINT = 4
 _ACCURACY = 1e-10
@@ -22,11 +22,11 @@ class Slacks(NamedTuple):
     tightest: Ints  # Each point's few pairs with the least room, and those with multipliers
 
 
-def optimal_slacks(term: PointSlack, Z: Floats, workers: Workers) -> Slacks:
-    """Minimise the term's cost over the slacks, adding pairs until none is violated."""
+def optimal_slacks(between: AllPairs, budgets: Floats, Z: Floats, workers: Workers) -> Slacks:
+    """Minimise budgets . slacks over the slacks, adding pairs until none is violated."""
     from scipy.optimize import linprog
 
-    shortfalls = _shortfalls(term, Z)
+    shortfalls = _shortfalls(between, Z)
     n = len(Z)
     values, pairs, multipliers = np.zeros(n), np.empty((0, 2), np.int64), np.empty(0)
     while True:
@@ -40,7 +40,7 @@ def optimal_slacks(term: PointSlack, Z: Floats, workers: Workers) -> Slacks:
         answer = linprog(
             -shortfalls[pairs[:, 0], pairs[:, 1]],
             A_ub=incidence(pairs, n).T,
-            b_ub=term._budgets,
+            b_ub=budgets,
             options={
                 "dual_feasibility_tolerance": _ACCURACY,
                 "time_limit": float(np.clip(workers.deadline - clock(), 1e-3, 1e9)),
@@ -53,21 +53,21 @@ def optimal_slacks(term: PointSlack, Z: Floats, workers: Workers) -> Slacks:
         values, multipliers = np.maximum(-answer.ineqlin.marginals, 0), answer.x
     # Whatever the programme's tolerance left over, the slacks returned are feasible.
     values = values + np.maximum((shortfalls - values).max(axis=1) - values, 0) / 2
-    tightest = _merge(pairs[multipliers > 0], worst[excess > -term.rows.margin / 2], n)
+    tightest = _merge(pairs[multipliers > 0], worst[excess > -between.margin / 2], n)
     return Slacks(values, pairs, multipliers, tightest)
 
 
-def least_norm_slacks(term: PointSlack, Z: Floats) -> Floats:
+def least_norm_slacks(between: AllPairs, budgets: Floats, Z: Floats) -> Floats:
     """Return the optimal slacks of least Euclidean norm, which are unique."""
     import cvxpy as cp
 
-    values, pairs, multipliers, _ = optimal_slacks(term, Z, Workers())
+    values, pairs, multipliers, _ = optimal_slacks(between, budgets, Z, Workers())
     if len(pairs) == 0:
         return values
-    shortfalls, n = _shortfalls(term, Z), len(Z)
+    shortfalls, n = _shortfalls(between, Z), len(Z)
     # By complementary slackness, the multipliers single out the face of all optimal slacks.
     tight = pairs[multipliers > 1e-9]
-    spare = incidence(pairs, n).T @ multipliers < term._budgets * (1 - 1e-9)
+    spare = incidence(pairs, n).T @ multipliers < budgets * (1 - 1e-9)
     slack = cp.Variable(n, nonneg=True)
     face = [
         incidence(tight, n) @ slack == shortfalls[tight[:, 0], tight[:, 1]],
@@ -93,6 +93,13 @@ def least_norm_slacks(term: PointSlack, Z: Floats) -> Floats:
         pairs = merged
 
 
+def share_budgets(values: Floats, first: Ints, second: Ints, budgets: Floats) -> Floats:
+    """Scale each pair's multiplier by the smaller of what its two points can afford."""
+    used = np.bincount(first, values, len(budgets)) + np.bincount(second, values, len(budgets))
+    share = budgets / np.maximum(used, budgets)
+    return values * np.minimum(share[first], share[second])
+
+
 def incidence(pairs: Ints, n: int) -> Any:
     """Return the sparse (m, n) matrix that adds up each pair's two slacks."""
     from scipy.sparse import csr_array
@@ -101,12 +108,12 @@ def incidence(pairs: Ints, n: int) -> Any:
     return csr_array((np.ones(pairs.size), pairs.ravel(), starts), shape=(len(pairs), n))
 
 
-def _shortfalls(term: PointSlack, Z: Floats) -> Floats:
+def _shortfalls(between: AllPairs, Z: Floats) -> Floats:
     """Return margin - rho for each pair of points, and -inf within a class."""
     from scipy.spatial.distance import cdist
 
-    shortfalls = term.rows.margin - cdist(Z, Z, "sqeuclidean")
-    shortfalls[term.rows.labels[:, None] == term.rows.labels] = -np.inf
+    shortfalls = between.margin - cdist(Z, Z, "sqeuclidean")
+    shortfalls[between.labels[:, None] == between.labels] = -np.inf
     return shortfalls
 
 

@@ -1,7 +1,7 @@
 """The ADMM iteration, as a Douglas-Rachford map on one state vector, with Anderson acceleration.
 
-The splitting copies the constraints' residuals, M and the point slacks, and gives each copy its own
-prox. The state stacks each copy plus its scaled multiplier, in units that make every penalty 1.
+The splitting copies the residuals, M and the point slacks, and gives each copy its own prox.
+The state stacks each copy plus its scaled multiplier, in units that make every penalty 1.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,12 @@ import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel, summing_kernel
-from ..linalg.dense import eigen, multiply, substitute
+from ..linalg.dense import factor_lower, project_psd, substitute
 from ..linalg.normal_matrix import Svec
 from ..linalg.operator import ConstraintOperator, adjoint, constraint_values, project_multipliers
+
+_RIDGE = 1e-8  # Anderson's least squares becomes singular as the steps line up.
+_WILD_WEIGHT = 1e4  # An extrapolation this long follows rounding.
 
 
 class Splitting(NamedTuple):
@@ -30,6 +33,7 @@ class Splitting(NamedTuple):
     point_roots: Floats
     cost: Floats  # Over the variables: M's entries, then the point slacks
     factor: Floats  # The linear system's lower Cholesky factor
+    projects: bool  # If not, the caller writes the prox of M's copy before each iteration
 
 
 class State(NamedTuple):
@@ -43,8 +47,8 @@ class State(NamedTuple):
     fp_residual: Floats  # The map's displacement at the last accepted point
     plain_changes: Floats  # (memory, state)
     residual_changes: Floats
-    gram: Floats  # Of the motion changes
-    notes: Floats  # The number of steps remembered, or -1; the last motion's squared norm
+    gram: Floats  # Of the residual changes
+    notes: Floats  # The number of steps remembered, or -1; the last residual's squared norm
 
 
 @kernel
@@ -57,14 +61,7 @@ def project_cone(packed: Floats, svec: Svec, diagonal: bool, out: Floats) -> Non
         return
     for k in range(len(row)):
         out[row[k], column[k]] = out[column[k], row[k]] = packed[k] / scale[k]
-    values, first = eigen(out, True), 0
-    while first < size and values[first] <= 0.0:
-        first += 1
-    for k in range(first, size):
-        root = np.sqrt(values[k])
-        for f in range(size):
-            out[k, f] *= root
-    projection = multiply(out[first:], True, out[first:], False)
+    projection = project_psd(out)
     for f in range(size):
         for g in range(size):
             out[f, g] = projection[f, g]
@@ -73,9 +70,8 @@ def project_cone(packed: Floats, svec: Svec, diagonal: bool, out: Floats) -> Non
 @kernel
 def _displace(splitting: Splitting, state: State, fp_residual: Floats) -> None:
     """Take the proxes, solve the linear system, and write how far the two disagree."""
-    operator, svec, offset, bounds, starts, budgets, ends, penalties, roots, point_roots = (
-        splitting[:10]
-    )
+    operator, svec, offset, bounds, starts, budgets, ends = splitting[:7]
+    penalties, roots, point_roots = splitting[7:10]
     row, column, scale, _ = svec
     point, multipliers, metric = state.point, state.multipliers, state.metric
     m, entries = len(offset), len(row)
@@ -84,7 +80,8 @@ def _displace(splitting: Splitting, state: State, fp_residual: Floats) -> None:
     for k in range(m):
         work[k] = roots[k] * point[k]
     projected = project_multipliers(work, penalties, bounds, starts, budgets, state.epigraph)
-    project_cone(point[m : m + entries], svec, operator.diagonal, metric)
+    if splitting.projects:
+        project_cone(point[m : m + entries], svec, operator.diagonal, metric)
 
     for k in range(m):
         multipliers[k] = projected[k]
@@ -115,27 +112,9 @@ def _displace(splitting: Splitting, state: State, fp_residual: Floats) -> None:
         fp_residual[k] = roots[k] * (offset[k] - values[k]) - point[k] + projected[k] / roots[k]
 
 
-@kernel
-def _solve_small(gram: Floats, right: Floats, depth: int) -> None:
-    """Solve the lightly regularised normal equations in place, by Gaussian elimination."""
-    system = gram.copy()
-    for k in range(depth):
-        system[k, k] = gram[k, k] * (1.0 + 1e-8) + 1e-300
-    for k in range(depth):
-        for i in range(k + 1, depth):
-            ratio = system[i, k] / system[k, k]
-            right[i] -= ratio * right[k]
-            for j in range(k, depth):
-                system[i, j] -= ratio * system[k, j]
-    for k in range(depth - 1, -1, -1):
-        for j in range(k + 1, depth):
-            right[k] -= system[k, j] * right[j]
-        right[k] /= system[k, k]
-
-
 @summing_kernel
 def iterate(splitting: Splitting, state: State, relaxation: float, residuals: Floats) -> None:
-    """Run one iteration per line of `residuals`, and write the constraints' and the cone's there."""
+    """Run one iteration per line of `residuals`, and write the losses' and the cone's there."""
     point, plain, last = state.point, state.plain, state.fp_residual
     plain_changes, residual_changes, gram, notes = state[6:]
     m, memory = len(splitting.offset), len(gram)
@@ -173,9 +152,14 @@ def iterate(splitting: Splitting, state: State, relaxation: float, residuals: Fl
                 fit += residual_changes[other, k] * fp_residual[k]
             gram[other, slot] = gram[slot, other] = product
             weights[other] = fit
-        _solve_small(gram, weights, depth)
+        system = gram[:depth, :depth].copy()
+        for k in range(depth):
+            system[k, k] = system[k, k] * (1.0 + _RIDGE) + 1e-300
+        if not depth or not factor_lower(system):
+            continue
+        substitute(system, weights[:depth])
         for other in range(depth):
-            if not abs(weights[other]) < 1e4:
+            if not abs(weights[other]) < _WILD_WEIGHT:
                 depth = 0
         for other in range(depth):
             weight = weights[other]

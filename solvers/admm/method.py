@@ -1,6 +1,6 @@
 """ADMM on a small problem: choose penalties, iterate in batches, and choose them again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.psd import eigenpairs
+from ...problems.terms.regulariser import Divergence
 from ..linalg.normal_matrix import NormalMatrix
 from ..linalg.operator import adjoint
 from ..monitor.monitor import Monitor
@@ -34,12 +36,12 @@ class _Unscaled(NamedTuple):
 class AlternatingDirections:
     """The inner solver behind "admm"."""
 
-    penalty: float
-    adaptive: bool
-    relaxation: float
-    acceleration: int
+    penalty: float = 1.0
+    adaptive: bool = True
+    relaxation: float = 1.6
+    acceleration: int = 10
 
-    superlinear = False
+    name, superlinear = "admm", False
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
         return 200 + 6 * variables + scan_work / (25 * variables**2 + 1750 * variables + 3e5)
@@ -54,27 +56,27 @@ class AlternatingDirections:
         best_bounds = BestBounds(small, start, accuracy, _PATIENCE * (1 if self.adaptive else 10))
         metric = start.factor @ start.factor.T
         residuals = small.residuals(metric)
-        point = _Unscaled(
-            metric, start.multipliers, small.epigraph(residuals), small.halved(residuals)
-        )
+        slacks = small.point_slacks.covering(residuals)
+        point = _Unscaled(metric, start.multipliers, small.epigraph(residuals), slacks)
         error, wait = 10 * accuracy, float(_FIRST_RETUNE)
         # Only a stalled loop asks for far more than `tol`. Firm penalties can be the cause, as they
         # slow M's drift along a nearly flat direction, so every other tuning is then softer.
         softenings = cycle([1.0, max(0.3 * monitor.options.tol / accuracy, 1.0) ** 3])
         while True:
             splitting, state, scaling = self._tune(small, point, error * next(softenings), monitor)
+            divergence = small.divergence and small.divergence.in_basis(scaling)
             work = splitting.factor.size + 4 * small.size * len(residuals) + 10 * small.size**3
             batch, batches = int(np.clip(_WORK_PER_BATCH / work, 1, _BATCH)), 0
             while batches < wait * _BATCH / batch or not self.adaptive:
                 if best_bounds.closed or not (count := monitor.allowance(batch)):
                     return best_bounds.best
                 began, sizes = clock(), np.empty((count, 2))
-                iterate(splitting, state, self.relaxation, sizes)
+                self._iterate(splitting, state, divergence, sizes)
                 if not np.isfinite(sizes[-1]).all():
                     return best_bounds.best
                 typical_penalty = splitting.penalties.mean() if monitor.options.trace else 0.0
                 monitor.count(began, sizes[:, 0], sizes[:, 1], typical_penalty)
-                slacks = state.point[len(state.point) - len(small.point_budgets) :]
+                slacks = state.point[len(state.point) - len(slacks) :]
                 point = _Unscaled(
                     scaling @ state.metric @ scaling.T,
                     state.multipliers.copy(),
@@ -86,6 +88,18 @@ class AlternatingDirections:
                 batches += 1
             error, wait = max(best_bounds.gap, accuracy), 1.3 * wait
 
+    def _iterate(
+        self, splitting: Splitting, state: State, divergence: Divergence | None, sizes: Floats
+    ) -> None:
+        """Run a batch. A divergence's prox takes the place of the projection."""
+        if divergence is None:
+            return iterate(splitting, state, self.relaxation, sizes)
+        copy = state.point[len(splitting.offset) :][: len(splitting.svec.row)]
+        for line in sizes:
+            factor = divergence.prox(splitting.svec.unpack(copy), 1.0)
+            np.matmul(factor, factor.T, out=state.metric)
+            iterate(splitting, state, self.relaxation, line[None])
+
     def _tune(
         self, small: Subproblem, point: _Unscaled, error: float, monitor: Monitor
     ) -> tuple[Splitting, State, Floats]:
@@ -94,15 +108,24 @@ class AlternatingDirections:
         penalties = self.penalty * _constraint_penalties(small, point, residuals, error)
         # One penalty cannot suit both the range of M and its null space; a congruence can.
         dual_slack = small.gradient(point.metric) - adjoint(small.operator, point.multipliers)
-        balance = point.metric - d * dual_slack
-        values, axes = (np.diag(balance), np.eye(d)) if small.diagonal else np.linalg.eigh(balance)
+        values, axes = eigenpairs(
+            point.metric - (not small.divergence) * d * dual_slack, small.diagonal
+        )
         primal, dual = np.maximum(values, 0), np.maximum(-values, 0)
         stretch = np.sqrt(d * (primal + 0.3) / (4 * self.penalty * (dual + 0.3)))
+        subgradient = -(axes * dual / d) @ axes.T
+        if small.divergence:
+            hessian_factor = small.divergence.hessian_factor(point.metric)
+            stretch /= 1 + stretch * (axes * (hessian_factor @ axes)).sum(axis=0)
+            subgradient = small.divergence.gradient(point.metric)
         scaling, inverse = axes * np.sqrt(stretch), (axes / np.sqrt(stretch)).T
 
-        scaled = replace(small, X=small.X @ scaling)
-        system = NormalMatrix(scaled, monitor.workers)
-        svec, point_penalties = system.svec, self.penalty * np.minimum(small.point_budgets, 1)
+        operator, (ends, point_budgets) = (
+            small.operator._replace(X=small.X @ scaling),
+            small.point_slacks,
+        )
+        system = NormalMatrix(operator, small.starts, ends, monitor.workers)
+        svec, point_penalties = system.svec, self.penalty * np.minimum(point_budgets, 1)
         factor = system.factor(
             penalties,
             np.zeros(len(small.budgets)),
@@ -114,21 +137,22 @@ class AlternatingDirections:
         cost = svec.pack(scaling.T @ (small.cost - small.curvature * small.centre) @ scaling)
         roots, point_roots = np.sqrt(penalties), np.sqrt(point_penalties)
         splitting = Splitting(
-            scaled.operator,
+            operator,
             svec,
             small.constraints.offset,
             small.bounds,
             small.starts,
             small.budgets,
-            small.ends,
+            ends,
             penalties,
             roots,
             point_roots,
-            np.concatenate([cost, small.point_budgets]),
+            np.concatenate([cost, point_budgets]),
             factor,
+            small.divergence is None,
         )
         copies = small.excess(residuals, np.zeros(len(small.budgets)), point.point_slacks)
-        cone = inverse @ point.metric @ inverse.T - np.diag(dual * stretch / d)
+        cone = inverse @ point.metric @ inverse.T + scaling.T @ subgradient @ scaling
         stacked = roots * copies + point.multipliers / roots, svec.pack(cone)
         state = np.concatenate([*stacked, point_roots * point.point_slacks])
         return splitting, self._fresh_state(state, point.epigraph, len(penalties), d), scaling

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...problems.problem import Problem
-from ...problems.rows import AllPairs
+from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.memory import require_memory
-from ...problems.support.psd import project_psd
-from ...problems.terms import Hinge, Largest
+from ...problems.terms.loss import PiecewiseLinear
+from ..linalg.dense import project_psd
 from ..linalg.operator import budget_level
 from ..monitor.candidates import Candidate
 from ..monitor.monitor import Monitor, Stop
@@ -32,7 +31,7 @@ def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
     start = warm.metric if isinstance(warm, Result) else warm
     m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
     a1, a2, a3, a4 = np.zeros(size**2), np.zeros(size**2), np.zeros(len(A1)), np.zeros(len(A2))
-    t, c = 0.0, spread.weight
+    t, c = 0.0, spread.budget
     while monitor.allowance(1):
         began, previous = clock(), m
         w = 2 - A1.times(m1) - a3 / mu
@@ -55,20 +54,23 @@ def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
     monitor.check_limits()
 
 
-def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
+def margin_ratio_terms(problem: Problem) -> list[PiecewiseLinear]:
     """Return the dispersion and the loss, or refuse a problem that the iteration cannot take."""
-    match problem.terms:
-        case (
-            Largest(rows=AllPairs(similar=True, margin=0), tail=0) as spread,
-            Hinge(rows=AllPairs(similar=False, margin=2)) as loss,
-        ) if loss.weights == 1 and not problem.diagonal:
+    losses, first = list(objective_of(problem).losses.values()), np.zeros(1, np.int64)
+    if len(problem.terms) == len(losses) == 2 and all(t.rows.implicit for t in losses):
+        (spread, loss), (near, far) = losses, (term.rows.take(first) for term in losses)
+        diameter = not spread.folds and spread.budget < np.inf and near.pulls & (near.offset == 0)
+        hinge = (
+            loss.folds and loss.budget == np.inf and (far.near == far.anchor) & (far.offset == 2)
+        )
+        if diameter and hinge and loss.bound == 1 and not problem.diagonal:
             constraints, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
             require_memory(
                 8.0 * (constraints * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
-                f'"admm-published" writes out all {constraints:,} rows, which',
+                f'"admm-published" writes out all {constraints:,} constraints, which',
                 'Use "admm" or "auto".',
             )
-            return spread, loss
+            return losses
     raise ValueError(
         '"admm-published" solves only margin ratio with pair slacks, no tail and a full matrix. '
         'Use "admm" for this problem.'
@@ -76,9 +78,9 @@ def margin_ratio_terms(problem: Problem) -> tuple[Largest, Hinge]:
 
 
 class _Constraints:
-    """The matrix A whose constraints are vec(d d') for the pairs' differences d, kept as those d."""
+    """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as those d."""
 
-    def __init__(self, problem: Problem, term: Largest | Hinge):
+    def __init__(self, problem: Problem, term: PiecewiseLinear):
         _, near, far, _ = term.rows.take(np.arange(len(term.rows)))
         self._differences = problem.X[near] - problem.X[far]
 

@@ -4,30 +4,27 @@ import numpy as np
 
 from ...problems.rows.listed import ConstraintSum
 from ...problems.support.arrays import EPSILON, Floats
+from ...problems.terms.regulariser import Regularisation
 from ..presolve.presolved import Presolved
 
 _SHARES = (1e-10, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+# Poor multipliers give a negative bound, where a fraction of them still gives something.
+_FRACTIONS = (1.0, 0.9, 0.5, 0.25, 1 / 16, 1 / 64, 1 / 256)
 _ROUNDING = 16 * EPSILON
 
 
 def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
-    """Return a bound on the optimum, given each loss term's constraints summed under its multipliers."""
-    zero = ConstraintSum.zero(presolved.size)
-    total = sum(sums.values(), zero)
-    weight, prior, constant = presolved.penalty
+    """Return a bound on the optimum, given an affine minorant of each loss."""
+    zero, regularisation = ConstraintSum.zero(presolved.size), presolved.regularisation
+    total, cost, constant = sum(sums.values(), zero), regularisation.cost, regularisation.constant
     if not (np.isfinite(total.pull).all() and np.isfinite(total.push).all()):
         return constant
-    best = 0.0
-    if weight:
-        best = _penalised(presolved.cost, total, weight, prior, presolved.problem.diagonal)
-    if not weight or presolved.cost.any():
-        best = max(best, _repaired(presolved.cost, total, presolved.problem.diagonal))
-    if not weight and presolved.even_pulls:
-        # Few constraints may pull, and leave some direction without any. Even weights cover them all.
-        even = sum(
-            (presolved.even_pulls.get(k, sums.get(k, zero)) for k in presolved.problem._losses),
-            zero,
-        )
+    best = _penalised(regularisation, total) - constant if regularisation.strict else 0.0
+    if not regularisation.strict or cost.any():
+        best = max(best, _repaired(cost, total, presolved.diagonal))
+    if not regularisation.strict and presolved.even_pulls:
+        # Few may pull, and leave some direction without any. Even weights cover them all.
+        even = sum((presolved.even_pulls.get(k, sums.get(k, zero)) for k in presolved.losses), zero)
         for share in _SHARES:
             lost = 1 - (best - total.pull_offset) / (total.push_offset or np.inf)
             if lost <= 3 * share:
@@ -35,7 +32,7 @@ def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
             if share < 1e-4 * lost and lost < 0.9:
                 continue
             mixed = total * (1 - share) + even * share
-            best = max(best, _repaired(presolved.cost, mixed, presolved.problem.diagonal))
+            best = max(best, _repaired(cost, mixed, presolved.diagonal))
     return constant + max(best * (1 - min(presolved.rounding_bound, 1.0)), 0.0)
 
 
@@ -55,7 +52,7 @@ def push_ratio(push: Floats, pull: Floats, diagonal: bool) -> float:
 
 
 def _repaired(cost: Floats, total: ConstraintSum, diagonal: bool) -> float:
-    """Without a penalty the bound needs pull - push PSD: shrink the pushing constraints until it is."""
+    """Without a penalty the bound needs pull - push PSD: shrink the push until it is."""
     pull = cost + total.pull
     push = total.push.copy()
     push.flat[:: len(push) + 1] += _ROUNDING * len(pull) * (abs(pull) + abs(push)).diagonal()
@@ -65,37 +62,15 @@ def _repaired(cost: Floats, total: ConstraintSum, diagonal: bool) -> float:
     return total.pull_offset + total.push_offset / max(ratio, 1.0)
 
 
-def _penalised(
-    cost: Floats, total: ConstraintSum, weight: float, prior: Floats, diagonal: bool
-) -> float:
-    """Minimise the Lagrangian over the PSD matrices, which takes one projection."""
-    dual_slack = cost + total.pull - total.push
-    error = _ROUNDING * float(np.linalg.norm(cost + total.pull) + np.linalg.norm(total.push))
-    offset = total.pull_offset + total.push_offset
-    best, share = 0.0, 1.0
-    # Poor multipliers give a negative bound, where a fraction of them still gives something.
-    while best <= 0 and share > 1e-3:
-        value, size = least_penalised(share * dual_slack, weight, prior, diagonal)
-        rounding_bound = share * error * (size + len(prior) * error / weight)
-        best, share = share * offset + value - rounding_bound, share / 4
-    return best
-
-
-def least_penalised(
-    dual_slack: Floats, weight: float, prior: Floats, diagonal: bool
-) -> tuple[float, float]:
-    """Return the least <slope, M> + weight |M - prior|^2 over PSD M, and the trace of that M."""
-    target = 2 * weight * prior - dual_slack
-    if diagonal:
-        values, vectors = np.diag(target), np.eye(len(target))
-    else:
-        values, vectors = np.linalg.eigh(target)
-    kept, clipped = np.maximum(values, 0), np.minimum(values, 0)
-    size = float(kept.sum()) / (2 * weight)
-    # Two equal forms; the first cancels if the prior dominates, the second if the slope does.
-    if np.square(values).sum() > 16 * weight**2 * np.square(prior).sum():
-        return weight * float(np.square(prior).sum()) - float(kept @ kept) / (4 * weight), size
-    net = (np.diag(np.diag(dual_slack)) if diagonal else dual_slack) + (
-        vectors * clipped
-    ) @ vectors.T
-    return float(np.vdot(net, prior) - np.vdot(net, net) / (4 * weight)), size
+def _penalised(regularisation: Regularisation, total: ConstraintSum) -> float:
+    """Minimise the Lagrangian over the PSD matrices, which the regulariser can do."""
+    size = np.linalg.norm(regularisation.cost + total.pull) + np.linalg.norm(total.push)
+    error, weight = _ROUNDING * float(size), regularisation.weight or np.inf
+    offset, floor = total.pull_offset + total.push_offset, regularisation.constant
+    for share in _FRACTIONS:
+        value, factor = regularisation.least(share * (total.pull - total.push))
+        if factor is not None:
+            rounding = error * (float(np.vdot(factor, factor)) + len(factor) * error / weight)
+            if (bound := value + share * (offset - rounding)) > floor:
+                return bound
+    return floor

@@ -5,16 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...problems.problem import Problem
-from ...problems.rows.listed import ConstraintSum, Listed
+from ...problems.problem import Problem, objective_of
+from ...problems.rows.listed import ConstraintSum
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.sampling import Sampling
 from ...problems.support import checks
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
-from ...problems.survey import fold
-from ...problems.terms import Largest, Loss, PointSlack, bounds, folds
+from ...problems.terms.loss import PiecewiseLinear
 from ..dual import Dual, Multipliers
 from ..presolve.presolved import Presolved, presolve
 from .bound import lower_bound
@@ -44,23 +43,20 @@ def certify(problem: Problem, metric: ArrayLike, dual: Dual | None) -> Certifica
     Certificate
         The named tuple (objective, lower_bound, gap).
     """
-    check_problem(problem)
+    terms = objective_of(problem)
     with one_blas_thread():
-        objective = problem.objective(metric)
+        objective = terms.value(terms.factor(metric), Workers())
         bound = 0.0 if dual is None else dual_bound(presolve(problem), dual, Workers())
     return certificate(problem, objective, bound)
 
 
-def check_problem(problem: object) -> None:
-    if not isinstance(problem, Problem):
-        raise TypeError(f"problem must be a Problem, not {type(problem).__name__}.")
-
-
 def certificate(problem: Problem, objective: float, bound: float) -> Certificate:
     """Return the two values with their gap."""
+    if not 0 <= objective < np.inf:
+        return Certificate(objective, bound if objective == np.inf else 0.0, np.inf)
     if bound > objective:
         # Rounding can put a tight bound a hair too high. Any more, and neither can be trusted.
-        slack = 1e-9 * objective + 1e-15 * problem._objective_at_zero
+        slack = 1e-9 * objective + 1e-15 * objective_of(problem).magnitude
         bound = objective if bound - objective <= slack else 0.0
     scale = gap_scale(problem, objective)
     return Certificate(objective, bound, (objective - bound) / scale if scale else 0.0)
@@ -68,7 +64,7 @@ def certificate(problem: Problem, objective: float, bound: float) -> Certificate
 
 def gap_scale(problem: Problem, objective: float) -> float:
     """Return what a gap is relative to."""
-    return max(objective, 1e-9 * problem._objective_at_zero)
+    return max(objective, 1e-9 * objective_of(problem).magnitude)
 
 
 def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
@@ -82,50 +78,31 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
         )
     reference = None if dual.reference is None else _reference(presolved, dual.reference)
     sums = {}
-    for place, term in problem._losses.items():
+    for place, term in presolved.losses.items():
         if (multipliers := dual.terms[place]) is None:
             continue
         indices, values = distinct(multipliers, len(term.rows))
         constraints = term.rows.take(indices)
         folded, at_bound = ConstraintSum.zero(presolved.size), np.zeros(len(indices))
-        if multipliers.level is not None and reference is not None and folds(term):
-            assert not isinstance(term, PointSlack)
+        if multipliers.level is not None and reference is not None and term.folds:
             level = checks.as_number(multipliers.level, "level")
-            folded = presolved.restrict(fold(term, reference, level, Sampling(), workers).violated)
-            at_bound = bounds(term, indices) * (constraints.residuals(reference.Z, level) > 0)
-        values = admissible(
-            term, constraints, values * presolved.inside(constraints), bounds(term, indices)
-        )
-        sums[place] = term_sum(
-            term, folded, constraints.weighted_sum(presolved.points, values - at_bound)
+            folded = presolved.restrict(term.fold(reference, level, Sampling(), workers).violated)
+            at_bound = term.bounds(indices) * (constraints.residuals(reference.Z, level) > 0)
+        values = np.clip(values * presolved.inside(constraints), 0, term.bounds(indices))
+        change = term.feasible(constraints, values) - at_bound
+        sums[place] = within_budget(
+            term, folded + constraints.weighted_sum(presolved.points, change)
         )
     return lower_bound(presolved, sums)
 
 
-def admissible(term: Loss, constraints: Listed, values: Floats, limits: Floats) -> Floats:
-    """Clip multipliers into their box, and scale them into each point's budget."""
-    values = np.minimum(np.maximum(values, 0), limits)
-    if isinstance(term, PointSlack):
-        return share_budgets(values, constraints.anchor, constraints.far, term._budgets)
-    if isinstance(term, Largest) and term.per_anchor:
-        used = np.bincount(constraints.anchor, values)
-        return values * (term.weight / np.maximum(used, term.weight))[constraints.anchor]
-    return values
-
-
-def share_budgets(values: Floats, first: Ints, second: Ints, budgets: Floats) -> Floats:
-    """Scale each pair's multiplier by the smaller of what its two points can afford."""
-    used = np.bincount(first, values, len(budgets)) + np.bincount(second, values, len(budgets))
-    share = budgets / np.maximum(used, budgets)
-    return values * np.minimum(share[first], share[second])
-
-
-def term_sum(term: Loss, folded: ConstraintSum, listed: ConstraintSum) -> ConstraintSum:
-    """Add a term's folded and listed constraints, and scale them into the budget that they share."""
-    total = folded + listed
-    if isinstance(term, Largest) and not term.per_anchor and total.mass > term.weight:
-        return total * (term.weight / total.mass)
-    return total
+def within_budget(term: PiecewiseLinear, total: ConstraintSum) -> ConstraintSum:
+    """Scale the sum of a term's folded and listed constraints into the budget that they share."""
+    return (
+        total
+        if term.per_anchor or total.mass <= term.budget
+        else total * (term.budget / total.mass)
+    )
 
 
 def _reference(presolved: Presolved, components: ArrayLike) -> Embedding:
@@ -144,7 +121,7 @@ def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
     if indices.ndim != 1 or indices.shape != values.shape:
         raise ValueError("The dual's indices and values must be vectors of one length.")
     if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0):
-        raise ValueError("The dual's indices must be row numbers, from 0.")
+        raise ValueError("The dual's indices must be constraint numbers, from 0.")
     if indices.size:
         checks.check_range(indices, "The dual", count)
     indices, repeats = np.unique(indices.astype(np.int64), return_inverse=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import cvxpy as cp
-import numpy as np
 
 from ..monitor.candidates import Candidate
 from ..monitor.monitor import Monitor
@@ -20,10 +19,8 @@ def reference_candidates(monitor: Monitor, engine: Engine) -> Iterator[Candidate
     accuracy = min(monitor.options.tol, 1e-2) / 3
     while True:
         engine.solve(programme, accuracy, monitor)
-        value = np.asarray(model.variable.value)
-        value = np.diag(value) if problem.diagonal else value
         multipliers = [None if each is None else each.dual_value for each in model.inequalities]
-        yield basis @ value @ basis.T, multipliers
+        yield basis @ model.symbol.value() @ basis.T, multipliers
         if accuracy <= FINEST_ACCURACY or engine.name not in ("CLARABEL", "SCS", "OSQP"):
             return
         # SCS and OSQP go on from where they stopped; Clarabel starts again.

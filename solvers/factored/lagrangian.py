@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows.distances import add_pairs, distances
+from ...problems.rows.distances import add_constraints, distances
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel
 from ..linalg.operator import project_multipliers
@@ -17,7 +17,7 @@ class Evaluation(NamedTuple):
 
 
 class Lagrangian:
-    """Each hinge is smoothed around its constraint's current multiplier, at that constraint's rate.
+    """Each hinge is smoothed around its current multiplier, as sharply as its penalty says.
 
     Products with the points are taken in `precision`, and the multipliers are always float64.
     """
@@ -30,12 +30,8 @@ class Lagrangian:
         epigraph: Floats,
         precision: type[np.floating],
     ):
-        self.small, self.multipliers, self.penalties, self.epigraph = (
-            small,
-            multipliers,
-            penalties,
-            epigraph,
-        )
+        self.small, self.multipliers = small, multipliers
+        self.penalties, self.epigraph = penalties, epigraph
         self.X: Floats = small.X.astype(precision)
         self._curvature: Floats = small.curvature.astype(precision)
         self._cost: Floats = (small.cost - small.curvature * small.centre).astype(precision)
@@ -49,7 +45,7 @@ class Lagrangian:
 
     def evaluate(self, factor: Floats) -> Evaluation:
         """Return the gradient, with the multipliers that this factor calls for."""
-        small, factor = self.small, factor.astype(self.X.dtype)
+        small, exact, factor = self.small, factor, factor.astype(self.X.dtype)
         Z = self.X @ factor
         rho = distances(Z, self._first, self._second)
         shifted = _shifted_multipliers(
@@ -60,8 +56,10 @@ class Lagrangian:
         )
         laplacian = np.zeros_like(Z)
         weights = _pair_weights(multipliers, self._near, self._far, len(rho))
-        add_pairs(laplacian, Z, self._first, self._second, weights)
+        add_constraints(laplacian, Z, self._first, self._first, self._second, weights)
         dual_slack = self._cost + self._curvature * (factor @ factor.T)
+        if small.divergence:
+            dual_slack += small.divergence.gradient(exact @ exact.T)
         return Evaluation(2 * (dual_slack @ factor - self.X.T @ laplacian), multipliers)
 
 

@@ -8,6 +8,7 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from ...problems.support.psd import eigenpairs
 from ..linalg.operator import adjoint, project_multipliers
 from ..monitor.monitor import Monitor
 from ..working_set.best_bounds import BestBounds
@@ -20,9 +21,9 @@ _PATIENCE = 4
 
 
 class FactoredMethod:
-    """The inner solver that "auto" uses for many features."""
+    """The inner solver behind "factored"."""
 
-    superlinear = False
+    name, superlinear = "factored", False
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
         return 5000 + min(150 * size, 50_000) + scan_work / (2e5 + 3000 * size)
@@ -33,7 +34,7 @@ class FactoredMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        """Run cycles of descent, each on only the constraints that it might bring to their kinks."""
+        """Run cycles of descent, each on only the constraints it might bring to their kinks."""
         factor, multipliers = start
         best_bounds = BestBounds(small, start, accuracy, _PATIENCE)
         residuals = small.residuals(factor @ factor.T)
@@ -47,16 +48,14 @@ class FactoredMethod:
             now = project_multipliers(
                 shifted, penalties, small.bounds, small.starts, small.budgets, epigraph
             )
-            clipped = np.abs(shifted - penalties * epigraph[small.group_of] - now) / (
-                penalties * small.sizes
-            )
-            keep = watched | (clipped <= margin)
+            clipped = np.abs(shifted - penalties * epigraph[small.group_of] - now)
+            keep = watched | (clipped <= margin * penalties * small.sizes)
             curved = ((now > 0) & (now < small.bounds)) | (watched & small.maximal)
 
             dual_slack = small.gradient(factor @ factor.T) - adjoint(small.operator, now)
             part = small.restricted(keep, now)
             lagrangian = Lagrangian(part, multipliers[keep], penalties[keep], epigraph, precision)
-            moved = _reshape(factor, dual_slack, accuracy)
+            moved = _reshape(small, factor, dual_slack, accuracy)
             moved, now[keep] = descend(lagrangian, moved, dual_slack, curved[keep], steps, monitor)
 
             reached = small.residuals(moved @ moved.T)
@@ -72,7 +71,9 @@ class FactoredMethod:
             best_bounds.offer(Iterate(factor, multipliers), residuals, np.empty(0))
             if best_bounds.closed or not monitor.allowance(1):
                 break
-            schedule.adapt(excess, multipliers, best_bounds.shortfall / best_bounds.gap)
+            schedule.adapt(
+                excess, multipliers, min(best_bounds.shortfall, 1e9) / min(best_bounds.gap, 1e9)
+            )
         return best_bounds.best
 
 
@@ -84,12 +85,13 @@ def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.fl
     return np.float32 if in_range and 15 * rounding < accuracy else np.float64
 
 
-def _reshape(factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:
+def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:
     """Make the columns orthogonal, drop the dying, and add ones along which the objective falls."""
     d = len(factor)
-    values, axes = np.linalg.eigh(factor @ factor.T)
+    values, axes = eigenpairs(factor @ factor.T, small.diagonal)
     alive = values > max(1e-2 * accuracy / d, 1e-15) * values.sum()
+    alive |= small.divergence is not None
     rest = axes[:, ~alive]
-    falls, directions = np.linalg.eigh(rest.T @ dual_slack @ rest)
+    falls, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
     seeds = rest @ directions[:, falls < 0] * 1e-2 * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
     return np.hstack([axes[:, alive] * np.sqrt(values[alive]), seeds])

@@ -1,4 +1,4 @@
-"""How fast each constraint's multiplier follows its residual, which is how sharp its smoothed hinge is."""
+"""How fast each multiplier follows its residual, which is how sharp its smoothed hinge is."""
 
 import numpy as np
 
@@ -12,12 +12,12 @@ _LAGGARDS, _HASTE, _MOST_HASTE, _FADING = 15, 5.0, 1000.0, 1.3
 
 
 class Penalties:
-    """Low penalties keep the descent well conditioned, so only the few constraints that lag get high ones."""
+    """Low penalties keep the descent well conditioned, so only the few that lag get high ones."""
 
     def __init__(self, small: Subproblem):
         self._small, self._haste = small, np.ones(len(small.bounds))
         anchor, near, far, _ = small.constraints
-        # A long constraint hessian_diagonal the objective more at the same rate.
+        # A long constraint bends the objective more at the same penalty.
         lengths = distances(small.X, anchor, near) + distances(small.X, anchor, far)
         for kind in (small.maximal, ~small.maximal):
             if kind.any():
@@ -39,8 +39,8 @@ class Penalties:
     def adapt(self, excess: Floats, multipliers: Floats, gradient_share: float) -> None:
         """Learn from a cycle, given the share of its gap that the gradient causes.
 
-        Higher penalties settle the residuals sooner, and lower ones the gradient. The constraints that add
-        most to the gap get a raise of their own, which fades.
+        Higher penalties settle the residuals sooner, and lower ones the gradient. The constraints
+        that add most to the gap get a raise of their own, which fades.
         """
         small = self._small
         self._base *= 2.0 if gradient_share < 0.15 else 0.5 if gradient_share > 0.8 else 1.0

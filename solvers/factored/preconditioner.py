@@ -1,7 +1,7 @@
 """A diagonal approximation of the augmented Lagrangian's Hessian, in a basis that suits it."""
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import eigh
 
 from ...problems.support.arrays import Bools, Floats
 from .lagrangian import Lagrangian
@@ -12,11 +12,14 @@ def precondition(
 ) -> tuple[Floats, Floats]:
     """Return a (d, d) basis and (d, r) scales: steps basis @ (scales * x) have unit curvature.
 
-    The Hessian is 2 * slope, plus a square for each constraint on the curved part of its hinge. The
-    basis makes both diagonal on average over the factor's columns.
+    The Hessian is twice the dual slack matrix, plus a square for each constraint on the curved
+    part of its hinge. The basis makes both diagonal on average over the columns.
     """
     small, X, d = lagrangian.small, lagrangian.X, len(factor)
-    factor = factor.astype(X.dtype)
+    H = np.diag(small.hessian_factor)
+    if small.divergence:
+        H += small.divergence.hessian_factor(factor @ factor.T)
+    HF, factor = H @ factor, factor.astype(X.dtype)
     chosen = np.flatnonzero(curved)
     stride = max(1, len(chosen) // (1000 + 10 * d))
     anchor, near, far, _ = small.constraints.select(chosen[::stride])
@@ -24,22 +27,19 @@ def precondition(
     U, V = X[anchor] - X[far], X[anchor] - X[near]
     UF, VF = U @ factor, V @ factor
 
-    spread = np.zeros((d, d))
+    spread = H * np.vdot(factor, HF) / d if small.divergence else np.zeros((d, d))
     for vectors, images in ((U, UF), (V, VF)):
         weighted = vectors * np.sqrt(penalties * np.square(images).sum(axis=1, keepdims=True))
         spread += weighted.T @ weighted / max(factor.shape[1], 1)
     spread += np.eye(d) * (0.02 * np.trace(spread) + 1) / d
-    basis = scipy.linalg.eigh(dual_slack, spread, check_finite=False)[1]
+    basis = np.eye(d) if small.diagonal else eigh(dual_slack, spread, check_finite=False)[1]
     basis = (basis / np.linalg.norm(basis, axis=0)).astype(X.dtype)
 
-    UB, VB, hessian_factor = U @ basis, V @ basis, small.hessian_factor[:, None]
-    hessian = np.square(UB).T @ (penalties * np.square(UF)) + np.square(VB).T @ (
-        penalties * np.square(VF)
-    )
+    UB, VB = U @ basis, V @ basis
+    hessian = (UB**2).T @ (penalties * UF**2) + (VB**2).T @ (penalties * VF**2)
     hessian = np.maximum(hessian - 2 * (UB * VB).T @ (penalties * UF * VF), 0)
     hessian += 2 * np.abs((basis * (dual_slack @ basis)).sum(axis=0))[:, None] + 0.02 / d
-    hessian += 2 * np.outer(
-        (hessian_factor * basis**2).sum(axis=0), (hessian_factor * factor**2).sum(axis=0)
-    )
-    hessian += 2 * np.square(basis.T @ (hessian_factor * factor))
-    return basis, 1 / np.sqrt(hessian)
+    hessian += 2 * np.outer((basis * (H @ basis)).sum(axis=0), (factor * HF).sum(axis=0))
+    hessian += 2 * np.square(basis.T @ HF)
+    # A diagonal factor stays so.
+    return basis, (factor != 0 if small.diagonal else 1) / np.sqrt(hessian)

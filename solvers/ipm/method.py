@@ -23,7 +23,7 @@ _SETBACKS = 5
 class InteriorPointMethod:
     """The inner solver behind "ipm"."""
 
-    superlinear = True
+    name, superlinear = "ipm", True
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
         return 200 + 6 * variables + scan_work / (35 * variables**2 + 2500 * variables + 1.4e5)
@@ -34,12 +34,13 @@ class InteriorPointMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        system = NormalMatrix(small, monitor.workers)
+        ends, point_budgets = small.point_slacks
+        system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
         objective, cone, slacks = _central_start(small, system, start.factor, accuracy)
         constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
-        shared = slice(len(slacks.primal) - len(small.point_budgets), None)
+        shared = slice(len(slacks.primal) - len(point_budgets), None)
         curvature = small.curvature[system.svec.row, system.svec.column]
-        hessian_diagonal = np.concatenate([curvature, small.point_budgets])
+        hessian_diagonal = np.concatenate([curvature, point_budgets])
         gap, primal, dual = measure(objective, cone, slacks)
         best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
         for _ in range(_MOST_ITERATIONS):
@@ -47,7 +48,7 @@ class InteriorPointMethod:
                 break
             began = clock()
             update_weights(slacks)
-            if len(small.point_budgets):
+            if len(point_budgets):
                 hessian_diagonal[len(curvature) :] = slacks.dual[shared] / slacks.primal[shared]
             factor = (
                 system.factor(slacks.weights, slacks.shifts, cone.metric, hessian_diagonal)
@@ -56,7 +57,7 @@ class InteriorPointMethod:
             )
             if factor is None:
                 break  # Rounding has caught up with the iterates.
-            # Putting overrun constraints back adds to the dual residual, which must keep up with the gap.
+            # Undoing an overrun adds to the dual residual, which must keep up with the gap.
             overrun = setbacks < _SETBACKS, setbacks < _SETBACKS and dual < 10 * gap
             advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
             before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
@@ -100,8 +101,8 @@ def _central_start(
 def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
     """Return how far inside the cone to start.
 
-    Hinge constraints that were listed from a narrow band describe the loss only within it. From a start
-    outside, the way back takes a great many short steps.
+    A hinge's constraints that were listed from a narrow band describe it only within the band.
+    From a start outside, the way back takes a great many short steps.
     """
     spread = math.sqrt(min(max(0.2 * accuracy, 1e-6), 1))
     if small.maximal.all():

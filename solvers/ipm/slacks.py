@@ -1,6 +1,6 @@
 """The constraints' side of the Newton system, where every slack is eliminated in closed form.
 
-Constraint k reads <A_k, M> + (its group's level) + (its point slacks) + excess_k - room_k = offset_k.
+Constraint k reads <A_k, M> + (its group's level) + (point slacks) + excess_k - room_k = offset_k.
 The non-negative variables are stacked as primal = (room, excess, levels, point slacks) and
 dual = (y, bounds - y, unspent group budgets, unspent point budgets).
 """
@@ -15,11 +15,11 @@ from ..working_set.subproblem import Subproblem
 
 
 class Slacks(NamedTuple):
-    """The stacked variables, and which of them each constraint uses. A slot is a place in the stack."""
+    """The stacked variables, and which each constraint uses. A slot is a place in the stack."""
 
     primal: Floats
     dual: Floats
-    lack: Floats  # What each equation lacks: the constraints' at the first m slots, the budgets' after
+    lack: Floats  # Of each equation: the m constraints' first, and then the budgets'
     budgets: Floats  # By slot; the bounds, at the slots of the excesses
     starts: Ints
     slots: Ints  # Of each group's level, or -1
@@ -34,16 +34,14 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
     """Return slacks that satisfy the constraints, with every product equal to `barrier`."""
     m, groups, grouped = len(residuals), len(small.budgets), small.grouped
     maximal = small.maximal[small.starts[:-1]]
-    each = _constraint_shares(small)
+    each, (ends, point_budgets) = _constraint_shares(small), small.point_slacks
     totals = np.add.reduceat(each, small.starts[:-1])
     means = totals / small.lengths
-    shares = np.concatenate(
-        [each, each, means[grouped], np.full(len(small.point_budgets), means[-1])]
-    )
+    shares = np.concatenate([each, each, means[grouped], np.full(len(point_budgets), means[-1])])
     # Far enough above a maximum for all its constraints' multipliers to fit in its budget.
     lead = np.where(maximal, 0.5 * totals, means) * barrier / small.budgets
     epigraph = small.epigraph(residuals) + lead
-    points = small.halved(residuals) + 0.1 * small.sizes[-1]
+    points = small.point_slacks.covering(residuals) + 0.1 * small.sizes[-1]
     excess, pad = small.excess(residuals, epigraph, points), barrier * each / small.bounds
     # The smaller of room and excess, in a form that does not cancel.
     less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
@@ -54,10 +52,10 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
         primal,
         barrier * shares / primal,
         np.empty(len(primal)),
-        np.concatenate([np.zeros(m), small.bounds, small.budgets[grouped], small.point_budgets]),
+        np.concatenate([np.zeros(m), small.bounds, small.budgets[grouped], point_budgets]),
         small.starts,
         np.where(grouped, 2 * m + grouped.cumsum() - 1, -1),
-        small.ends + (len(primal) - len(points)),
+        ends + (len(primal) - len(points)),
         np.empty(m),
         np.full(groups, np.inf),
         np.zeros(groups),
@@ -66,7 +64,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
 
 
 def _constraint_shares(small: Subproblem) -> Floats:
-    """Weight the barrier, so that thousands of constraints drown neither the cone nor a short group."""
+    """Weight the barrier, so that a long group drowns neither the cone nor a short one."""
     shares = (small.lengths**-0.5)[small.group_of]
     return shares * min(10 * small.size, len(shares)) / shares.sum()
 
@@ -151,8 +149,8 @@ def eliminate(
 def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
     """Return the reciprocal of the longest step that keeps the values non-negative.
 
-    A short step may overrun a few of the m constraints: among thousands some always cross their kink
-    early, and to wait for each would take an iteration.
+    A short step may overrun a few of the m constraints: among thousands some always cross their
+    kink early, and to wait for each would take an iteration.
     """
     constraints, outliers = 2 * m, min(m // 200, 500) if overrun else 0
     worst = np.zeros(outliers + 1)  # Rising
@@ -181,22 +179,16 @@ def move(
     """Take the step, and put the constraints that it overran back inside."""
     primal, dual, m = slacks.primal, slacks.dual, len(slacks.weights)
     for k in range(m):
-        room, excess = (
-            primal[k] + forward * primal_step[k],
-            primal[m + k] + forward * primal_step[m + k],
-        )
+        room = primal[k] + forward * primal_step[k]
+        excess = primal[m + k] + forward * primal_step[m + k]
         y, rest = dual[k] + backward * dual_step[k], dual[m + k] + backward * dual_step[m + k]
         # Raising room and excess together keeps the constraint's equation.
         lift = max(0.0, least * primal[k] - room, least * primal[m + k] - excess)
         shift = max(0.0, least * dual[k] - y) - max(0.0, least * dual[m + k] - rest)
-        primal[k], primal[m + k] = (
-            max(room + lift, least * primal[k]),
-            max(excess + lift, least * primal[m + k]),
-        )
-        dual[k], dual[m + k] = (
-            max(y + shift, least * dual[k]),
-            max(rest - shift, least * dual[m + k]),
-        )
+        primal[k] = max(room + lift, least * primal[k])
+        primal[m + k] = max(excess + lift, least * primal[m + k])
+        dual[k] = max(y + shift, least * dual[k])
+        dual[m + k] = max(rest - shift, least * dual[m + k])
     for k in range(2 * m, len(primal)):
         primal[k] += forward * primal_step[k]
         dual[k] += backward * dual_step[k]

@@ -64,11 +64,7 @@ def advance(
     row, column, scale, d = svec
     primal, dual, m, entries = slacks.primal, slacks.dual, len(offset), len(row)
     shared = len(primal) - len(factor)  # Added to a point slack's place in the system
-    products, primal_step, dual_step = (
-        np.empty(len(primal)),
-        np.empty(len(primal)),
-        np.empty(len(primal)),
-    )
+    products, primal_step, dual_step = np.empty((3, len(primal)))
     for k in range(len(primal)):
         products[k] = -primal[k] * dual[k]
     pull, dM, right = np.zeros((d, d)), np.zeros((d, d)), np.empty(len(factor))

@@ -101,3 +101,16 @@ def substitute(lower: Floats, vector: Floats) -> None:
             n.ctypes, n[1:].ctypes, n[2:].ctypes, n[3:].ctypes,
             lower.ctypes, n[3:].ctypes, vector.ctypes, n[4:].ctypes,
         )  # fmt: skip
+
+
+@kernel
+def project_psd(matrix: Floats) -> Floats:
+    """Return the nearest PSD matrix, built from the positive eigenpairs only."""
+    vectors = matrix.copy()
+    values, first = eigen(vectors, True), 0
+    for k in range(len(values)):
+        first += values[k] <= 0.0
+        root = np.sqrt(values[k])
+        for f in range(len(values)):
+            vectors[k, f] *= root
+    return multiply(vectors[first:], True, vectors[first:], False)

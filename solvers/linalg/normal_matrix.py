@@ -1,7 +1,7 @@
 """A small problem in vector form, and the linear system that ADMM and interior point solve."""
 
 import math
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ from scipy.linalg import solve_triangular
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel, summing_kernel
 from ...problems.support.workers import Workers
-from ..working_set.subproblem import Subproblem
 from .dense import add_gram, factor_lower
+from .operator import ConstraintOperator
 
 _CHUNK_ENTRIES = 2**14
 _LEAST_CHUNK = 200
@@ -32,6 +32,11 @@ class Svec(NamedTuple):
     def pack(self, matrix: Floats) -> Floats:
         return matrix[self.row, self.column] * self.scale
 
+    def unpack(self, vector: Floats) -> Floats:
+        matrix = np.zeros((self.size, self.size))
+        matrix[self.row, self.column] = matrix[self.column, self.row] = vector / self.scale
+        return matrix
+
 
 @cache
 def svec(size: int, diagonal: bool) -> Svec:
@@ -44,7 +49,7 @@ def variable_count(size: int, diagonal: bool) -> int:
 
 
 class _Constraints(NamedTuple):
-    """The constraints' vectors, feature by feature, so that loops along the constraints use vector code."""
+    """The constraints' vectors, feature by feature, so that loops along them use vector code."""
 
     near: Floats  # (d, m)
     far: Floats
@@ -58,14 +63,12 @@ class NormalMatrix:
     The constraints are written out only a chunk at a time, straight into a symmetric rank-k update.
     """
 
-    def __init__(self, small: Subproblem, workers: Workers):
-        self._workers, self.svec = workers, svec(small.size, small.diagonal)
-        near, far = (
-            _differences(small.X, small.constraints.anchor, k) for k in small.constraints[1:3]
-        )
-        self._constraints, self._ends = _Constraints(near, far, small.starts, self.svec), small.ends
-        entries, m = len(self.svec.row), len(small.bounds)
-        self._size = entries + len(small.point_budgets)
+    def __init__(self, operator: ConstraintOperator, starts: Ints, ends: Ints, workers: Workers):
+        self._workers, self.svec = workers, svec(operator.X.shape[1], operator.diagonal)
+        near, far = (_differences(operator.X, operator.anchor, k) for k in operator[2:4])
+        self._constraints, self._ends = _Constraints(near, far, starts, self.svec), ends
+        entries, m = len(self.svec.row), len(operator.anchor)
+        self._size = entries + int(ends.max(initial=-1)) + 1
         self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
         # A power of two of equal tasks keeps a few threads evenly busy.
         tasks = 1 << (m * entries * (entries + 100) // _WORK_PER_TASK).bit_length()
@@ -82,20 +85,21 @@ class NormalMatrix:
         """Return the lower Cholesky factor of the system, or None if it has none.
 
         The system is sum_k weights_k a_k a_k', plus the operator dM -> metric dM metric, plus
-        diag(hessian_diagonal). Each group's constraints first lose `shifts` of their weighted mean, which eliminates
-        the group's slack without the cancellation of subtracting after the update.
+        diag(hessian_diagonal). Each group's constraints first lose `shifts` of their weighted
+        mean, which eliminates its slack without the cancellation of subtracting after the update.
         """
         system = np.zeros((self._size, self._size))
         means = _group_means(self._constraints, weights, shifts)
         if self._size <= _LARGEST_COPIED and len(self._spans) > 1:
-            for part in self._workers.map(partial(self._part, weights, means), self._spans):
+            parts = self._workers.map(
+                lambda k: self._add(weights, means, k, np.zeros_like(system)), self._spans
+            )
+            for part in parts:
                 system += part
         else:
             for span in self._spans:
                 self._workers.check_time()
-                _add_constraints(
-                    self._constraints, self._ends, weights, means, *span, self._width, system
-                )
+                self._add(weights, means, span, system)
         _add_operators(system, self.svec, metric, hessian_diagonal)
         for lift in (1e-15, 1e-13, 1e-10, 1e-7):
             factor = system.copy()
@@ -104,10 +108,9 @@ class NormalMatrix:
                 return factor
         return None
 
-    def _part(self, weights: Floats, means: Floats, span: tuple[int, int]) -> Floats:
-        part = np.zeros((self._size, self._size))
-        _add_constraints(self._constraints, self._ends, weights, means, *span, self._width, part)
-        return part
+    def _add(self, weights: Floats, means: Floats, span: tuple[int, int], to: Floats) -> Floats:
+        _add_constraints(self._constraints, self._ends, weights, means, *span, self._width, to)
+        return to
 
     def _factor_in_place(self, matrix: Floats) -> bool:
         if len(matrix) <= 3 * _BLOCK:

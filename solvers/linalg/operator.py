@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows.pair_ops import add_pair, cross_distance
+from ...problems.rows.distances import add_constraints
+from ...problems.rows.pair_ops import cross_distance
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel
 from .dense import multiply
 
 
 class ConstraintOperator(NamedTuple):
-    """The constraints as triples of points, which costs O(d) per constraint where a matrix costs O(d^2)."""
+    """The constraints as triples of points, which cost O(d) each where a matrix costs O(d^2)."""
 
     X: Floats
     anchor: Ints
@@ -48,13 +49,7 @@ def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
     X, anchor, near, far, diagonal = operator
     laplacian = np.zeros(X.shape)
-    for k in range(len(anchor)):
-        if weights[k] == 0.0:
-            continue
-        if far[k] != anchor[k]:
-            add_pair(laplacian, X, anchor[k], far[k], weights[k])
-        if near[k] != anchor[k]:
-            add_pair(laplacian, X, anchor[k], near[k], -weights[k])
+    add_constraints(laplacian, X, anchor, near, far, weights)
     if diagonal:
         total = np.zeros((X.shape[1], X.shape[1]))
         for i in range(len(X)):
@@ -121,7 +116,7 @@ def project_multipliers(
     """Return the nearest multipliers in their sets, in the norm weighted by 1 / penalties.
 
     By Moreau's identity this is the prox of each loss: a clip for the hinge, and for a group
-    with a budget the bisection prox. `levels` holds each group's threshold, and is updated.
+    with a budget the bisection prox. `epigraph` holds each group's threshold, and is updated.
     """
     multipliers = np.empty(len(shifted))
     for group in range(len(budgets)):

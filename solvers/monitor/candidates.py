@@ -6,9 +6,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...problems.problem import Problem
+from ...problems.problem import Problem, objective_of
 from ...problems.support.clock import clock
-from ...problems.terms import Loss
 from ..certificate.certify import dual_bound
 from ..dual import Dual, Multipliers
 from ..options import Options
@@ -67,13 +66,13 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
         if not np.isfinite(metric).all():
             raise np.linalg.LinAlgError("the solver returned a metric that is not finite")
         with monitor.timing("scan"):
-            factor = problem._factor(metric)
-            monitor.offer_metric(problem._objective(factor, monitor.workers), factor)
+            factor = monitor.objective.factor(metric)
+            monitor.offer_metric(monitor.objective.value(factor, monitor.workers), factor)
         if multipliers is not None:
             with monitor.timing("certify"):
                 dual = _as_dual(problem, multipliers)
                 monitor.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
-        monitor.end_round(sum(len(term.rows) for term in problem._losses.values()))
+        monitor.end_round(monitor.objective.constraint_count)
 
 
 def _as_dual(problem: Problem, multipliers: Dual | Sequence[ArrayLike | None]) -> Dual:
@@ -83,16 +82,15 @@ def _as_dual(problem: Problem, multipliers: Dual | Sequence[ArrayLike | None]) -
         raise ValueError(
             f"The multipliers must have one entry for each of the {len(problem.terms)} terms."
         )
-    entries: list[Multipliers | None] = []
-    for term, given in zip(problem.terms, multipliers, strict=True):
-        if given is None or not isinstance(term, Loss):
-            entries.append(None)
+    entries: list[Multipliers | None] = [None] * len(multipliers)
+    for place, term in objective_of(problem).losses.items():
+        if multipliers[place] is None:
             continue
-        values = np.asarray(given, float)
+        values = np.asarray(multipliers[place], float)
         if values.shape != (len(term.rows),):
             raise ValueError(
-                f"A term with {len(term.rows)} rows got multipliers of shape {values.shape}."
+                f"A term with {len(term.rows)} constraints got multipliers of shape {values.shape}."
             )
         indices = np.flatnonzero(values > 0)
-        entries.append(Multipliers(indices, np.minimum(values[indices], 1e300)))
+        entries[place] = Multipliers(indices, np.minimum(values[indices], 1e300))
     return Dual(tuple(entries))

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 import numpy as np
 
 from ...problems.fingerprint import fingerprint
-from ...problems.problem import Problem
+from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock, compile_seconds
 from ...problems.support.workers import OutOfTime, Workers
 from ..certificate.certify import Certificate, certificate
 from ..dual import Dual
 from ..options import Options
-from ..result import HISTORY, TRACE, Result, Status, components_of
+from ..records import HISTORY, TRACE, Status
+from ..result import Result, components_of
 from .log import Log
 
 # An inner solver stops at the limit; the scan that values its last iterate may take this longer.
@@ -36,6 +37,7 @@ class Monitor:
 
     def __init__(self, problem: Problem, solver: str, options: Options):
         self.problem, self.solver, self.options = problem, solver, options
+        self.objective, self.method = objective_of(problem), solver
         self._start, self._compiled = clock(), compile_seconds()
         limit = math.inf if options.time_limit is None else options.time_limit
         self.deadline = self._start + limit
@@ -47,7 +49,7 @@ class Monitor:
         self._history: list[np.void] = []
         self._trace: list[np.ndarray] = []
         # M = 0 needs no scan, so there is a true answer from the first moment.
-        self._primal = (problem._objective_at_zero, np.zeros((problem.X.shape[1], 0)))
+        self._primal = (self.objective.at_zero, np.zeros((problem.X.shape[1], 0)))
         self._dual = (0.0, Dual((None,) * len(problem.terms)))
 
     @property
@@ -98,14 +100,8 @@ class Monitor:
 
     def end_round(self, constraints: int) -> None:
         """Record a round, and raise `Stop` if it falls short and must be the last."""
-        line = (
-            clock() - self._start,
-            self.rounds + 1,
-            self.iterations,
-            constraints,
-            *self.certificate,
-        )
-        record = np.array([line], HISTORY)[0]
+        line = clock() - self._start, self.rounds + 1, self.iterations, constraints
+        record = np.array([(*line, *self.certificate)], HISTORY)[0]
         self._history.append(record)
         self.log.record(record)
         factor, callback = self._primal[1], self.options.callback
@@ -136,8 +132,7 @@ class Monitor:
             status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."
         else:
             message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
-        problem = self.problem
-        components, rank = components_of(self._primal[1], problem._centred, problem.diagonal)
+        components, rank = components_of(self._primal[1], self.objective.X, self.problem.diagonal)
         compiling = compile_seconds() - self._compiled
         return Result(
             metric=components.T @ components,
@@ -153,6 +148,7 @@ class Monitor:
             trace=np.concatenate([np.empty(0, TRACE), *self._trace]),
             iterations=self.iterations,
             solver=self.solver,
+            method=self.method,
             fingerprint=self.fingerprint,
             timings={"compile": compiling, **self._timings, "total": clock() - self._start},
         )

@@ -5,15 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ...problems.problem import Problem
-from ...problems.rows import AllPairs, ExplicitSet, Impostors
+from ...problems.objective import Objective
+from ...problems.problem import Problem, objective_of
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import EPSILON, Bools, Floats, Ints
 from ...problems.support.psd import positive_factor, triangular_root
 from ...problems.support.workers import Workers
-from ...problems.terms import Loss, bounds
+from ...problems.terms.loss import PiecewiseLinear
+from ...problems.terms.regulariser import Regularisation
 
 # Past this ratio of largest to typical value, a column's rounding looks like a dependence.
 _WILD_RANGE = 1e11
@@ -35,42 +36,37 @@ class Presolved:
     size: int
     islands: Ints | None = None
     rounding_bound: float = 0.0  # The relative error that rounding in X may cause
-    unit: float = 1.0  # With a penalty, the basis is orthonormal over this
-    rest: Floats | None = None  # With a penalty, the prior's factor outside the basis
+    unit: float = 1.0  # With a quadratic penalty, the basis is orthonormal over this
+    inverse: Floats | None = None  # (size, p), of the basis, with a strict regulariser
+    rest: Floats | None = None  # With a strict regulariser, the optimum's factor outside the basis
+
+    @cached_property
+    def objective(self) -> Objective:
+        return objective_of(self.problem)
+
+    @property
+    def losses(self) -> dict[int, PiecewiseLinear]:
+        return self.objective.losses
+
+    @property
+    def diagonal(self) -> bool:
+        return self.problem.diagonal
 
     @cached_property
     def points(self) -> Floats:
         return np.ascontiguousarray(self.X[:, : self.size])
 
     @cached_property
-    def cost(self) -> Floats:
-        root = self.problem._cost_root @ self.basis[:, : self.size]
-        return root.T @ root
-
-    @cached_property
-    def penalty(self) -> tuple[float, Floats, float]:
-        """The weight, the prior and the constant of the Frobenius terms."""
-        weight, prior, constant = self.problem._penalty
-        if weight:
-            prior = self.basis.T @ prior @ self.basis * self.unit**4
-        return weight / self.unit**4, prior, constant
+    def regularisation(self) -> Regularisation:
+        return self.objective.regularisation.in_basis(self.basis[:, : self.size], self.unit)
 
     @cached_property
     def even_pulls(self) -> dict[int, ConstraintSum]:
         """For each term that has pulling constraints, their sum under even, valid multipliers."""
-        sums = {}
-        for place, term in self.problem._losses.items():
-            constraints = term.rows
-            if isinstance(constraints, AllPairs) and constraints.similar:
-                root, mass = constraints._scatter(self.points), _even_mass(term)
-                pull = mass * (root.T @ root)
-                sums[place] = ConstraintSum(
-                    pull, np.zeros_like(pull), -mass * constraints.margin, 0.0, mass
-                )
-            elif isinstance(constraints, ExplicitSet) and constraints._listed.pulls.any():
-                weights = _even_weights(term) * constraints._listed.pulls
-                sums[place] = constraints._listed.weighted_sum(self.points, weights)
-        return sums
+        sums = {
+            k: t.rows.pull_sum(self.points, t.even_multipliers()) for k, t in self.losses.items()
+        }
+        return {place: total for place, total in sums.items() if total is not None}
 
     def embed(self, factor: Floats) -> Embedding:
         """Place the points at a (size, r) factor, with enough of the free directions."""
@@ -80,7 +76,7 @@ class Presolved:
         whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
         whole[: self.size, : factor.shape[1]] = factor
         Z = self.points @ factor
-        needed = max(_largest_kink(term, Z) for term in self.problem._losses.values())
+        needed = max(term.rows.largest_kink(Z) for term in self.losses.values())
         amount = np.sqrt(needed / self._closest_islands) * (1 + 1e-6)
         whole[self.size :, factor.shape[1] :] = amount * np.eye(free)
         return Embedding(self.X, whole)
@@ -96,21 +92,23 @@ class Presolved:
             return np.ones(len(constraints.anchor), bool)
         return self.islands[constraints.anchor] == self.islands[constraints.far]
 
-    def restrict(self, total: ConstraintSum) -> ConstraintSum:
+    def restrict(self, total: ConstraintSum | None) -> ConstraintSum:
         """Drop the free coordinates, on which constraints within islands are 0."""
+        if total is None:
+            return ConstraintSum.zero(self.size)
         part = np.s_[: self.size, : self.size]
         offsets = total.pull_offset, total.push_offset
         return ConstraintSum(total.pull[part], total.push[part], *offsets, total.mass)
 
     def pull_back(self, factor: Floats) -> Floats:
         """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
-        if self.problem._penalty[0]:
-            return self.basis.T @ factor * self.unit**2
+        if self.inverse is not None:
+            return self.inverse @ factor
         if self.problem.diagonal:
             column = np.abs(self.basis).argmax(axis=0)[: self.size]
             return factor[column] / self.basis[column, np.arange(self.size)][:, None]
         scale = np.abs(self.X).max(axis=0)
-        fit = np.linalg.lstsq(self.X / scale, self.problem._centred @ factor, rcond=0)[0]
+        fit = np.linalg.lstsq(self.X / scale, self.objective.X @ factor, rcond=0)[0]
         return (fit / scale[:, None])[: self.size]
 
     @cached_property
@@ -124,16 +122,17 @@ class Presolved:
 
 def presolve(problem: Problem) -> Presolved:
     """Centre the points, drop the directions that do not matter, and whiten the rest."""
-    X = problem._centred
-    if problem._penalty[0]:
-        return _penalised_frame(problem)
+    objective = objective_of(problem)
+    X = objective.X
+    if objective.regularisation.strict:
+        return _with_every_direction(problem, X, objective.regularisation)
 
     spread = np.abs(X).max(axis=0)
     varying = np.flatnonzero(spread)
     # In these units a value's rounding is at most EPSILON, whatever its column's offset.
     scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
     axes = np.eye(X.shape[1])[:, varying] / scale
-    root, weight = _costed_differences(problem)
+    root, weight = _costed_differences(objective)
     if problem.diagonal:
         size = np.linalg.norm(root @ axes, axis=0)
         costed, free = axes[:, size > 0] / size[size > 0], axes[:, size == 0]
@@ -147,7 +146,7 @@ def presolve(problem: Problem) -> Presolved:
         rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
         if costed.shape[1] < len(varying) and _is_wild(X[:, varying]):
             rounding_bound = 1.0
-    if not (free.size and problem._losses):
+    if not (free.size and objective.losses):
         return Presolved(problem, points, costed, costed.shape[1], rounding_bound=rounding_bound)
     apart = _snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE)
     size = np.ptp(apart, axis=0)
@@ -157,20 +156,28 @@ def presolve(problem: Problem) -> Presolved:
     return Presolved(problem, *whole, costed.shape[1], islands, rounding_bound)
 
 
-def _penalised_frame(problem: Problem) -> Presolved:
-    """A penalty is only simple in orthogonal coordinates, so leave the scaling to each round."""
-    X, prior = problem._centred, problem._penalty[1]
-    (n, p), unit = X.shape, float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
-    if n < p and not problem.diagonal and not problem._cost_root.size:
-        spanned, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
+def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -> Presolved:
+    """Keep the regulariser simple, which leaves the scaling to each round, and drop nothing."""
+    (n, p), unit, alone = X.shape, 1.0, not (strict.weight and strict.divergence)
+    if alone and strict.divergence:
+        (basis, inverse), prior = strict.divergence.whitening, np.eye(p)
+    else:
+        unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
+        basis, inverse = np.eye(p) / unit, np.eye(p) * unit
+        prior = np.broadcast_to(strict.prior * unit**2, (p, p))
+    X = X @ basis
+    if n < p and alone and not problem.diagonal and not strict.root.size:
+        span, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
         # Where the prior does not tie the unused directions to the data, M keeps its block.
-        if np.linalg.norm(spanned.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
-            rest = unused @ positive_factor(unused.T @ prior @ unused)
-            rounding_bound = 8 * EPSILON * _range(X)
-            return Presolved(
-                problem, X @ spanned / unit, spanned / unit, n, None, rounding_bound, unit, rest
+        if np.linalg.norm(span.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
+            rest, rounding = (
+                basis @ unused @ positive_factor(unused.T @ prior @ unused),
+                8 * EPSILON * _range(X),
             )
-    return Presolved(problem, X / unit, np.eye(p) / unit, p, unit=unit)
+            return Presolved(
+                problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
+            )
+    return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
 
 
 def _range(X: Floats) -> float:
@@ -208,48 +215,12 @@ def _right_singular(matrix: Floats, floor: float) -> tuple[Floats, Floats, Float
     return vectors[:rank].T, values[:rank], vectors[rank:].T
 
 
-def _costed_differences(problem: Problem) -> tuple[Floats, float]:
+def _costed_differences(objective: Objective) -> tuple[Floats, float]:
     """Return R whose null space is the free directions, and the total weight of its pairs."""
-    X, roots, total = problem._centred, [problem._cost_root], 0.0
-    for term in problem._losses.values():
-        constraints = term.rows
-        if isinstance(constraints, AllPairs):
-            if constraints.similar:
-                total += (mass := _even_mass(term))
-                roots.append(np.sqrt(mass) * constraints._scatter(X))
-            continue
-        # A triplet may get worse along any direction that separates its near pair.
-        if isinstance(constraints, Impostors):
-            anchor, _, near = constraints._target_pairs()
-            weights = np.full(len(anchor), _even_mass(term) / len(constraints))
-        else:
-            assert isinstance(constraints, ExplicitSet)
-            anchor, near, weights = *constraints._listed[:2], _even_weights(term)
-        total += float(weights.sum())
-        roots.append(np.sqrt(weights)[:, None] * (X[anchor] - X[near]))
-    return np.vstack(roots), total
-
-
-def _even_mass(term: Loss) -> float:
-    """Return the total of the largest equal multipliers that an implicit set's constraints can have."""
-    cap = float(bounds(term, np.zeros(1, np.int64))[0])
-    return min(cap * len(term.rows), getattr(term, "weight", np.inf))
-
-
-def _even_weights(term: Loss) -> Floats:
-    weights = bounds(term, np.arange(len(term.rows)))
-    return weights * min(1.0, getattr(term, "weight", np.inf) / weights.sum())
-
-
-def _largest_kink(term: Loss, Z: Floats) -> float:
-    constraints = term.rows
-    if isinstance(constraints, Impostors):
-        anchor, _, near = constraints._target_pairs()
-        return constraints.margin + float(np.square(Z[anchor] - Z[near]).sum(axis=1).max())
-    if isinstance(constraints, AllPairs):
-        return 0.0 if constraints.similar else constraints.margin
-    assert isinstance(constraints, ExplicitSet)
-    return max(float(constraints._listed.kinks(Z).max()), 0.0)
+    # A constraint may get worse along any direction that separates its near pair.
+    parts = [t.rows.near_root(objective.X, t.even_multipliers()) for t in objective.losses.values()]
+    roots, weights = zip((objective.regularisation.root, 0.0), *parts, strict=True)
+    return np.vstack(roots), sum(weights)
 
 
 def _snap(values: Floats, tolerance: float) -> Floats:

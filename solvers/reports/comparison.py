@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ...problems.builders import margin_ratio
-from ...problems.problem import Problem
+from ...problems.builders.margin_ratio import margin_ratio
+from ...problems.problem import Problem, objective_of
 from ...problems.support import checks
 from ..backends import AnySolver, Backend, resolve
-from ..certificate.certify import check_problem
 from ..monitor.candidates import Solver
 from ..options import checked_options
 from ..result import Interrupted, Result, Status
@@ -143,7 +142,7 @@ def compare(
     Interrupted
         On Ctrl-C during a solve; its `result` is that solver's best so far.
     """
-    check_problem(problem)
+    objective_of(problem)
     repeats = checks.as_count(repeats, "repeats")
     # A wrong option is the caller's error, and must not pass for a refusal.
     checked_options(problem.X.shape[1], **options)

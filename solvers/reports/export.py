@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...problems.problem import Problem
-from ..certificate.certify import check_problem
+from ...problems.problem import Problem, objective_of
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -33,6 +32,6 @@ def to_cvxpy(problem: Problem) -> "tuple[cp.Variable, cp.Minimize, list[cp.Const
     """
     from ..cvxpy_backend.model import write_model
 
-    check_problem(problem)
+    objective_of(problem)
     model = write_model(problem, np.eye(problem.X.shape[1]))
-    return model.variable, model.objective, model.constraints
+    return model.symbol.variable, model.objective, model.constraints

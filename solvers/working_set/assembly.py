@@ -3,24 +3,26 @@
 import numpy as np
 
 from ...problems.rows.listed import ConstraintSum, Listed
-from ...problems.support.arrays import Floats, Ints
-from ...problems.terms import PointSlack
+from ...problems.support.arrays import Floats
+from ...problems.support.psd import eigenpairs
+from ..certificate.certify import gap_scale
 from ..dual import Dual, Multipliers
 from ..presolve.presolved import Presolved
 from .block import Block, Kept, Visit
+from .point_slacks import PointSlacks
 from .subproblem import Iterate, Subproblem, used_points
 
 
 class WorkingSet:
-    """The small problem around one scanned point, damped to stay where its constraints describe it."""
+    """The small problem around one scanned metric, held by a proximal term to where it is true."""
 
     def __init__(
         self, presolved: Presolved, point: Visit, kept: dict[int, Kept], proximal_weight: float
     ):
         self.presolved, self.point = presolved, point
-        self.scale = max(point.objective, 1e-9 * presolved.problem._objective_at_zero)
-        losses = presolved.problem._losses
-        point_slacks_last = sorted(losses, key=lambda k: isinstance(losses[k], PointSlack))
+        self.scale = gap_scale(presolved.problem, point.objective)
+        losses, regularisation = presolved.losses, presolved.regularisation
+        point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}
         blocks, zero = list(self.blocks.values()), ConstraintSum.zero(presolved.size)
 
@@ -41,7 +43,7 @@ class WorkingSet:
         typical = self._gather([block.typical() for block in blocks]) / self.scale
         typical = np.minimum(typical, 4 / (sizes * (1 + presolved.size)))
         self.start = Iterate(self.start.factor, np.minimum(self.start.multipliers, 2 / sizes))
-        ends, point_budgets = _point_slacks(blocks)
+        divergence = regularisation.divergence
         hessian_factor, centre = self._quadratic(inverse, proximal_weight)
         budgets = np.repeat([block.budget for block in blocks], list(map(len, lengths)))
         self.small = Subproblem(
@@ -53,15 +55,15 @@ class WorkingSet:
             reach=np.maximum(sizes, self._gather([block.reach for block in blocks])),
             starts=np.cumsum(np.concatenate([[0], *lengths])),
             budgets=budgets / self.scale,
-            ends=ends,
-            point_budgets=point_budgets / self.scale,
-            cost=self._scaled(presolved.cost + unlisted.pull - unlisted.push),
-            pull=self._scaled(presolved.cost + unlisted.pull),
+            point_slacks=PointSlacks.of(blocks, self.scale),
+            cost=self._scaled(regularisation.cost + unlisted.pull - unlisted.push),
+            pull=self._scaled(regularisation.cost + unlisted.pull),
             even_pull=self._scaled(sum(presolved.even_pulls.values(), zero).pull),
             hessian_factor=hessian_factor,
             centre=centre,
-            penalised=bool(presolved.penalty[0]),
-            diagonal=presolved.problem.diagonal,
+            penalised=regularisation.strict,
+            divergence=divergence and divergence.in_basis(self._transform, 1 / self.scale),
+            diagonal=presolved.diagonal,
         )
 
     def __len__(self) -> int:
@@ -78,9 +80,8 @@ class WorkingSet:
         values[self._order] = found.multipliers * self.scale
         entries: list[Multipliers | None] = [None] * len(presolved.problem.terms)
         for k, (place, block) in enumerate(self.blocks.items()):
-            sums[place], entries[place] = block.accept(
-                values[self._offsets[k] : self._offsets[k + 1]]
-            )
+            first, last = self._offsets[k : k + 2]
+            sums[place], entries[place] = block.accept(values[first:last])
         dual = Dual(tuple(entries), (presolved.basis[:, : presolved.size] @ self.point.factor).T)
         return sums, dual
 
@@ -89,7 +90,7 @@ class WorkingSet:
 
     def _scaled(self, cost: Floats) -> Floats:
         cost = self._transform.T @ cost @ self._transform / self.scale
-        return np.diag(np.diag(cost)) if self.presolved.problem.diagonal else cost
+        return np.diag(np.diag(cost)) if self.presolved.diagonal else cost
 
     def _coordinates(self, expected: ConstraintSum) -> tuple[Floats, Floats]:
         """Return the transform, and its inverse, that makes the forces on M even.
@@ -98,26 +99,28 @@ class WorkingSet:
         no penalty, one more rotation makes M diagonal.
         """
         presolved, factor = self.presolved, self.point.factor
-        d, weight = presolved.size, presolved.penalty[0]
+        d, regularisation = presolved.size, presolved.regularisation
         values, vectors = np.linalg.eigh(expected.push)
-        laplacian = presolved.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
+        forces = regularisation.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
         for even in presolved.even_pulls.values():
-            laplacian += 0.3 * even.pull
-        if weight:
-            laplacian += np.eye(d) * 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
-        diagonal = presolved.problem.diagonal
-        values, vectors = (np.diag(laplacian), np.eye(d)) if diagonal else np.linalg.eigh(laplacian)
+            forces += 0.3 * even.pull
+        if weight := regularisation.weight:
+            forces += np.eye(d) * 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+        if regularisation.divergence:
+            pressure = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
+            forces += pressure @ pressure.T
+        values, vectors = eigenpairs(forces, presolved.diagonal)
         stretch = np.sqrt(2 * self.scale / (d * np.maximum(values, 1e-15 * values.max() or 1.0)))
         transform, inverse = vectors * stretch, (vectors / stretch).T
-        if weight or diagonal:
+        if weight or presolved.diagonal:
             return transform, inverse
         scaled = inverse @ factor
         axes = np.linalg.eigh(scaled @ scaled.T)[1]
         return transform @ axes, axes.T @ inverse
 
     def _quadratic(self, inverse: Floats, proximal_weight: float) -> tuple[Floats, Floats]:
-        """Return the Hessian factor and the centre of the penalty and the damping, as one term."""
-        weight, prior, _ = self.presolved.penalty
+        """Return the Hessian factor and the centre of the penalty and the proximal term, as one."""
+        weight, prior = self.presolved.regularisation.weight, self.presolved.regularisation.prior
         metric = self.start.factor @ self.start.factor.T
         # Damping each axis relative to its weight in M bounds the relative change of distances.
         weights = np.diag(metric) + 0.3 * max(np.trace(metric) / len(metric), 0.1)
@@ -126,16 +129,4 @@ class WorkingSet:
             return damped, metric
         own = np.sqrt(2 * weight / self.scale) * np.square(self._transform).sum(axis=0)
         share = np.outer(own / (own + damped), own / (own + damped))
-        return own + damped, share * (inverse @ prior @ inverse.T) + (1 - share) * metric
-
-
-def _point_slacks(blocks: list[Block]) -> tuple[Ints, Floats]:
-    """Return the two slacks of each constraint that has them, and the budget of each slack in use."""
-    ends, budgets = np.empty((0, 2), np.int64), np.empty(0)
-    for block in blocks:
-        if isinstance(block.term, PointSlack):
-            pairs = np.column_stack([block.constraints.anchor, block.constraints.far])
-            points, local = np.unique(pairs, return_inverse=True)
-            ends = np.vstack([ends, local.reshape(-1, 2) + len(budgets)])
-            budgets = np.concatenate([budgets, block.term._budgets[points]])
-    return ends, budgets
+        return own + damped, share * (inverse @ np.dot(prior, inverse.T)) + (1 - share) * metric

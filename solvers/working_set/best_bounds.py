@@ -12,7 +12,8 @@ class BestBounds:
     def __init__(self, small: Subproblem, start: Iterate, accuracy: float, patience: int):
         self._small, self._accuracy, self._patience = small, accuracy, patience
         self._factor, self._multipliers = start
-        self._upper, self._lower = small.value(start)[0] if not len(small.ends) else np.inf, -np.inf
+        self._upper = np.inf if len(small.point_slacks.ends) else small.value(start)[0]
+        self._lower = -np.inf
         self.shortfall = np.inf  # What the last iterate's bound lost to its gradient
         self._offers, self._last_gain, self._reference = 0, 0, np.inf
 
@@ -33,14 +34,8 @@ class BestBounds:
     def offer(self, at: Iterate, residuals: Floats, point_slacks: Floats) -> None:
         """Consider an iterate."""
         small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
-        epigraph = small.epigraph(residuals)
-        if len(point_slacks):
-            point_slacks = point_slacks + small.halved(
-                small.excess(residuals, epigraph, point_slacks)
-            )
-            at = Iterate(at.factor, small.within_point_budgets(at.multipliers))
-        loss = small.loss(residuals, epigraph, point_slacks)
-        if (upper := small.smooth_part(metric) + loss) < self._upper:
+        at = Iterate(at.factor, small.point_slacks.affordable(at.multipliers))
+        if (upper := small.smooth_part(metric) + small.loss(residuals, point_slacks)) < self._upper:
             self._upper, self._factor = upper, at.factor
         if not len(point_slacks):
             self._offer_stretched(at, residuals)
@@ -59,10 +54,8 @@ class BestBounds:
     def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
         """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
         small, offset = self._small, self._small.constraints.offset
-        hard = (
-            (small.typical < 0.1 * small.bounds) & ~small.maximal & (at.multipliers < small.bounds)
-        )
-        hard &= (residuals > 0) & (residuals < 0.1 * offset)
+        hard = (small.typical < 0.1 * small.bounds) & ~small.maximal
+        hard &= (at.multipliers < small.bounds) & (residuals > 0) & (residuals < 0.1 * offset)
         if hard.any():
             stretch = (offset[hard] / (offset[hard] - residuals[hard])).max()
             factor = np.sqrt(stretch) * at.factor

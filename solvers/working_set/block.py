@@ -1,24 +1,22 @@
 """One loss term's part of a working set.
 
-Each constraint is dropped, folded at its bound into a linear term, or listed. A listed constraint may stand
-for several, if it was sampled; the linear term is corrected so that the small problem has the
-true subgradient at the scanned metric. Its solution gives valid multipliers as far as only constraints
-that stand for themselves change state, which is all that do once the steps are short.
+Each constraint is dropped, folded at its bound into a linear term, or listed. A listed one may
+stand for several, if it was sampled; the linear term is corrected so that the small problem has
+the true subgradient at the scanned metric. Its solution gives valid multipliers as far as only
+those that stand for themselves change state, which is all that do once the steps are short.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows import ImplicitSet
 from ...problems.rows.listed import ConstraintSum
 from ...problems.scan.embedding import Embedding
+from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import Sampling, inverse_chances
 from ...problems.support.arrays import Floats, Ints, sorted_set
-from ...problems.survey import ScanResult
-from ...problems.terms import Largest, PointSlack, bounds
-from ..certificate.certify import admissible, term_sum
+from ..certificate.certify import within_budget
 from ..dual import Multipliers
 from ..presolve.presolved import Presolved
 
@@ -29,7 +27,7 @@ class Visit(NamedTuple):
     factor: Floats
     at: Embedding
     objective: float
-    surveys: dict[int, ScanResult]
+    scans: dict[int, ScanResult]
     stride: int  # Above 1, the objective and the folded sums are estimates
 
 
@@ -41,34 +39,29 @@ class Kept(NamedTuple):
 
 
 class Block:
-    """A term's surveyed constraints, together with those kept from earlier rounds."""
+    """A term's scanned constraints, together with those kept from earlier rounds."""
 
     def __init__(self, presolved: Presolved, point: Visit, place: int, kept: Kept | None):
-        self.presolved, self.place, self.term = presolved, place, presolved.problem._losses[place]
-        found = point.surveys[place]
+        self.presolved, self.place, self.term = presolved, place, presolved.losses[place]
+        self._pooled = self.term.budget < np.inf and not self.term.per_anchor
+        found = point.scans[place]
         indices = found.indices if kept is None else sorted_set(found.indices, kept.indices)
         constraints = self.term.rows.take(indices)
         if presolved.islands is not None:
-            indices, constraints = (
-                indices[presolved.inside(constraints)],
-                constraints.select(presolved.inside(constraints)),
-            )
+            inside = presolved.inside(constraints)
+            indices, constraints = indices[inside], constraints.select(inside)
         self.indices, self.constraints, self.level = indices, constraints, found.level
-        self.bounds = bounds(self.term, indices)
+        self.bounds = self.term.bounds(indices)
         measures = measure(constraints, point.at, found.level, found.sampling)
         residuals, self.sizes, self.reach, nearness, standing = measures
         self._at, self._afar = point.at, nearness > 1
 
-        self.folds = found.violated is not None
-        self.folded = ConstraintSum.zero(presolved.size)
+        self.folds, self.folded = self.term.folds, presolved.restrict(found.violated)
         self.at_bound, self.counts = np.zeros(len(indices)), np.ones(len(indices))
-        if found.violated is not None:
-            self.folded, self.at_bound = (
-                presolved.restrict(found.violated),
-                self.bounds * (residuals > 0),
-            )
+        if self.folds:
+            self.at_bound = self.bounds * (residuals > 0)
             self.counts = inverse_chances(standing, found.cutoff, found.sampling.half_life)
-        elif isinstance(self.term, Largest):
+        elif self.term.budget < np.inf:
             self.reach = self.sizes = np.maximum(self.sizes, residuals)
 
         # The latest valid multipliers, which are also the next solve's start.
@@ -80,35 +73,34 @@ class Block:
             here, there = _shared(indices, kept.known.indices)
             known = np.minimum(kept.known.values[there], self.bounds[here])
             self.multipliers[here] = np.where(self.counts[here] == 1, known, self.at_bound[here])
-        if self.folds and isinstance(self.term.rows, ImplicitSet):
-            self.counts *= point.stride
         self.unlisted = self.folded
         if self.folds:
-            self.unlisted += constraints.weighted_sum(
-                presolved.points, -self.at_bound * self.counts
-            )
+            self.counts *= point.stride if self.term.rows.implicit else 1
+            self.unlisted += self._sum(-self.at_bound * self.counts)
+
+    def _sum(self, weights: Floats) -> ConstraintSum:
+        return self.constraints.weighted_sum(self.presolved.points, weights)
 
     @property
     def budget(self) -> float:
         """What the multipliers of each group of listed constraints may add up to."""
-        return self.term.weight - self.unlisted.mass if isinstance(self.term, Largest) else np.inf
+        return self.term.budget - self.unlisted.mass
 
     def groups(self) -> tuple[Ints, Ints]:
         """Return the constraints to solve for, in order, and the lengths of their groups."""
         m = len(self.indices)
         if m == 0 or self.budget <= 1e-9 * self.bounds[0]:
             return np.empty(0, np.int64), np.empty(0, np.int64)
-        if isinstance(self.term, Largest) and self.term.per_anchor:
+        if self.term.per_anchor:
             anchors = self.constraints.anchor
             return np.argsort(anchors, kind="stable"), np.unique(anchors, return_counts=True)[1]
         return np.arange(m), np.array([m])
 
     def typical(self) -> Floats:
         """Return the size of each multiplier when it is neither 0 nor at its bound."""
-        if isinstance(self.term, PointSlack):
-            budgets = self.term._budgets
+        if (budgets := self.term.point_budgets) is not None:
             return np.minimum(budgets[self.constraints.anchor], budgets[self.constraints.far]) / 2
-        if isinstance(self.term, Largest) and not self.term.per_anchor:
+        if self._pooled:
             return np.minimum(self.bounds * self.counts, self.budget / (1 + self.presolved.size))
         return self.bounds * self.counts
 
@@ -117,36 +109,28 @@ class Block:
         guess = self.multipliers
         if not self.folds and not guess.any() and len(guess):
             guess = self.typical() * min(1.0, (1 + self.presolved.size) / len(guess))
-        return self.folded + self.constraints.weighted_sum(
-            self.presolved.points, guess - self.at_bound
-        )
+        return self.folded + self._sum(guess - self.at_bound)
 
     def accept(self, values: Floats) -> tuple[ConstraintSum, Multipliers]:
         """Make the small problem's multipliers valid; return the term's sum, and its dual."""
         own = values - (self.counts - 1) * self.at_bound
-        self.multipliers = admissible(self.term, self.constraints, own, self.bounds)
-        change = self.constraints.weighted_sum(
-            self.presolved.points, self.multipliers - self.at_bound
-        )
+        self.multipliers = self.term.feasible(self.constraints, np.clip(own, 0, self.bounds))
+        change = self._sum(self.multipliers - self.at_bound)
         dual = Multipliers(self.indices, self.multipliers, self.level if self.folds else None)
-        return term_sum(self.term, self.folded, change), dual
+        return within_budget(self.term, self.folded + change), dual
 
     def missed(self, new: Visit) -> float:
-        """Return how much of a maximum's loss at a new point is due to constraints that are not listed."""
-        if self.folds or not isinstance(self.term, Largest):
+        """Return how much of a maximum's loss at a new metric is due to unlisted constraints."""
+        if self.folds or self.term.budget == np.inf:
             return 0.0
-        slacks = np.zeros(len(new.at.Z))
-        np.maximum.at(
-            slacks,
-            self.constraints.anchor * self.term.per_anchor,
-            self.constraints.residuals(new.at.Z),
-        )
-        return new.surveys[self.place].loss - self.term.weight * float(slacks.sum())
+        slacks, groups = np.zeros(len(new.at.Z)), self.constraints.anchor * self.term.per_anchor
+        np.maximum.at(slacks, groups, self.constraints.residuals(new.at.Z))
+        return new.scans[self.place].loss - self.term.budget * float(slacks.sum())
 
     def worth_keeping(self, rejected: Visit | None, *, everything: bool) -> Kept:
-        """Return the constraints that have shaped a solution, and those that spoiled a rejected step.
+        """Return the constraints that have shaped a solution, or spoiled a rejected step.
 
-        A scan finds the constraints near a hinge's kink again. It does not find a maximum's, or those
+        A scan finds those near a hinge's kink again. It does not find a maximum's, or those
         that one step can bring from afar, and forgetting these would let the loop cycle.
         """
         values = self.multipliers
@@ -162,14 +146,14 @@ class Block:
         return Kept(indices, Multipliers(self.indices, values))
 
     def _spoilers(self, rejected: Visit) -> Ints:
-        """Return the constraints that made a step worse than predicted, and that a scan may not list."""
-        found, Z = rejected.surveys[self.place].indices, rejected.at.Z
+        """Return those that made a step worse than predicted, and that a scan may not list."""
+        found, Z = rejected.scans[self.place].indices, rejected.at.Z
         if self.folds:
             constraints = self.term.rows.take(found)
             before = measure(constraints, self._at, self.level, Sampling())
             crossed = (constraints.residuals(Z, self.level) > 0) & (before.residuals < 0)
             return found[crossed & (before.nearness > 1)]
-        if isinstance(self.term, Largest) and not self.term.per_anchor:
+        if self._pooled:
             listed = self.constraints.residuals(Z).max(initial=0.0)
             return found[self.term.rows.take(found).residuals(Z) > listed]
         return found

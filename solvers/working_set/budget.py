@@ -2,46 +2,46 @@
 
 import math
 
-from ...problems.rows import ConstraintSet, Impostors
 from ...problems.scan.sampling import NO_CUTOFF, Sampling
-from ...problems.terms import Hinge, folds
 from ..linalg.normal_matrix import variable_count
 from ..presolve.presolved import Presolved
 from .subproblem import InnerSolver
 
-_MOST_ROWS = 400_000
+_MOST_CONSTRAINTS = 400_000
 _GROWTH, _MOST_GROWTH = 1.5, 100.0
 # Past this many, an interior-point solve needs more iterations, and outgrows the cache.
-_COMFORTABLE_ROWS = 10_000
-# Satisfied constraints grow in number so fast with distance that a wider sample would hold nothing else.
+_COMFORTABLE = 10_000
+# Satisfied constraints multiply so fast with distance that a wider sample holds nothing else.
 _WIDEST_HALF_LIFE = 0.07
 _SHORT_STEP = 0.012
 
 
 class Budget:
-    """A solve of the listed constraints should cost about as much as a scan, unless they prove too few."""
+    """Solving for the listed constraints should cost about a scan, unless they prove too few."""
 
     def __init__(self, presolved: Presolved, distance: float):
-        self._presolved, losses = presolved, presolved.problem._losses
-        self._pairs = sum(_pairs(term.rows) for term in losses.values() if folds(term))
+        self._presolved, losses = presolved, presolved.losses
+        self._pairs = sum(term.rows.pair_count() for term in losses.values() if term.folds)
         self._pairs = self._pairs or len(presolved.X) ** 2 / 2
         # From near the optimum, one large solve is cheaper than several small ones.
         self._head_start = min(max(0.035 / distance, 1.0), 3.5)
         self._growth = self._maximum_growth = 1.0
         favour = 3.0 if distance > 0.1 else 0.0
-        self._favours = {place: favour * isinstance(term, Hinge) for place, term in losses.items()}
+        self._favours = {
+            place: favour * (term.budget == math.inf) for place, term in losses.items()
+        }
 
     def sampling(
         self, place: int, inner: InnerSolver, step: float, stride: int, *, seed: int, widely: bool
     ) -> Sampling:
         """Return which of a term's constraints to list, ahead of a step of about this length."""
-        term, size = self._presolved.problem._losses[place], self._presolved.size
-        variables = variable_count(size, self._presolved.problem.diagonal)
+        term, size = self._presolved.losses[place], self._presolved.size
+        variables = variable_count(size, self._presolved.diagonal)
         usual = inner.capacity(size, variables, self._pairs * (16 + size) / stride)
         if inner.superlinear:
-            usual = min(usual, math.sqrt(usual * _COMFORTABLE_ROWS))
-        usual = min(usual, _MOST_ROWS / 4)
-        if folds(term):
+            usual = min(usual, math.sqrt(usual * _COMFORTABLE))
+        usual = min(usual, _MOST_CONSTRAINTS / 4)
+        if term.folds:
             capacity = usual * self._head_start * self._growth
         else:  # About size^2 / 4 constraints can tie for a maximum.
             capacity = min(0.4 * usual, 50 + 4 * size**2 + usual / 20) * self._maximum_growth
@@ -49,7 +49,7 @@ class Budget:
         # First-order methods pay little for constraints that are far from their kinks.
         reach = (3 * step + (0.07 if inner.superlinear else 0.2)) * self._growth**2
         return Sampling(
-            int(min(capacity, _MOST_ROWS, len(term.rows))),
+            int(min(capacity, _MOST_CONSTRAINTS, len(term.rows))),
             half_life,
             seed,
             stride,
@@ -74,10 +74,3 @@ class Budget:
 
     def reset(self) -> None:
         self._growth = 1.0
-
-
-def _pairs(constraints: ConstraintSet) -> float:
-    """Return how many pairs of points a scan of the constraints measures."""
-    return (
-        constraints._rivals().sum() / 2 if isinstance(constraints, Impostors) else len(constraints)
-    )

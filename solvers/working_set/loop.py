@@ -4,39 +4,36 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...problems.rows import ImplicitSet
+from ...problems.scan.hinge import ScanResult
 from ...problems.support.arrays import Floats
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
-from ...problems.survey import ScanResult, survey
 from ..certificate.bound import lower_bound
 from ..certificate.certify import dual_bound
-from ..dual import Dual
+from ..dual import Dual, Multipliers
 from ..linalg.normal_matrix import variable_count
 from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolved import Presolved, presolve
 from ..result import Result, Status
 from .assembly import WorkingSet
 from .block import Visit
-from .constants import dual_of_constants
 from .start import starting_point
 from .subproblem import InnerSolver, Iterate
 from .trust_region import TrustRegion
 
-# Picks an inner solver from the frame, the tolerance, the gap, and whether the loop struggles.
+# Picks an inner solver from the problem, the tolerance, the gap, and whether the loop struggles.
 Route = Callable[[Presolved, float, float, bool], InnerSolver]
 
-_BYTES_PER_ROW = 600
+_BYTES_PER_CONSTRAINT = 600
 
 
 def run_loop(route: Route, monitor: Monitor, *, working_set: bool = True) -> None:
-    """Solve the monitor's problem; without a working set, every constraint is listed from the start."""
+    """Solve the monitor's problem; without a working set, every constraint is listed."""
     with monitor.timing("setup"):
         presolved = presolve(monitor.problem)
     if (client := monitor.options.executor) is not None:
-        row_sets = (term.rows for term in presolved.problem._losses.values())
-        implicit = [constraints for constraints in row_sets if isinstance(constraints, ImplicitSet)]
+        implicit = (term.rows for term in presolved.losses.values() if term.rows.implicit)
         monitor.workers.cluster = Cluster(client, presolved.X, implicit)
     Loop(presolved, route, monitor, working_set).run()
 
@@ -45,15 +42,11 @@ class Loop:
     """The state of one solve: the current point, and the constraints that are worth keeping."""
 
     def __init__(self, presolved: Presolved, route: Route, monitor: Monitor, working_set: bool):
-        self.presolved, self.route, self.monitor, self.working_set = (
-            presolved,
-            route,
-            monitor,
-            working_set,
-        )
+        self.presolved, self.route, self.monitor = presolved, route, monitor
+        self.working_set, self.struggled = working_set, False
         self.inner = route(presolved, monitor.options.tol, 1.0, False)
-        self.struggled = False
-        constraints = sum(len(term.rows) for term in presolved.problem._losses.values())
+        monitor.method = self.inner.name
+        constraints = presolved.objective.constraint_count
         self.trivial = presolved.size == 0 or constraints == 0
         self._require_memory(0 if working_set else constraints)
         with monitor.timing("setup"):
@@ -77,11 +70,11 @@ class Loop:
         """Solve one small problem and look at where it leads; return its number of constraints."""
         monitor, region = self.monitor, self.region
         gap = monitor.certificate.gap if self.working_set else 0.0
-        cutoff = min(found.cutoff for found in self.point.surveys.values())
+        cutoff = min(found.cutoff for found in self.point.scans.values())
         proximal_weight, accuracy = region.plan(gap, cutoff, self.inner)
         with monitor.timing("setup"):
             chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight)
-            self._require_memory(len(chosen), len(chosen.small.point_budgets))
+            self._require_memory(len(chosen), len(chosen.small.point_slacks.budgets))
         with monitor.timing("solve"):
             found = self._minimise(chosen, accuracy)
             found, predicted, step = chosen.small.assess(chosen.start, found, accuracy)
@@ -97,6 +90,7 @@ class Loop:
     def _minimise(self, chosen: WorkingSet, accuracy: float) -> Iterate:
         if len(chosen) == 0:
             return chosen.small.unconstrained()
+        self.monitor.method = self.inner.name
         found = self.inner.minimise(chosen.small, chosen.start, accuracy, self.monitor)
         if not all(np.isfinite(part).all() for part in found):
             raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
@@ -106,12 +100,11 @@ class Loop:
         """Scan the small problem's solution, and go there, or part of the way if it is worse."""
         monitor, region, blocks = self.monitor, self.region, chosen.blocks
         self.struggled |= region.struggling
-        self.inner = self.route(
-            self.presolved, monitor.options.tol, monitor.certificate.gap, self.struggled
-        )
+        gap = monitor.certificate.gap
+        self.inner = self.route(self.presolved, monitor.options.tol, gap, self.struggled)
         for place, block in blocks.items():
             violated = int(np.count_nonzero(block.at_bound))
-            region.quota.rebalance(place, len(block.at_bound) - violated, violated)
+            region.budget.rebalance(place, len(block.at_bound) - violated, violated)
         new, share = self._visit(factor), 1.0
         if monitor.solved:
             return
@@ -126,9 +119,7 @@ class Loop:
             for place, block in blocks.items()
         }
         if share < 1 and monitor.allowance(1):
-            new = self._visit(
-                blend(self.point.factor, factor, share, self.presolved.problem.diagonal)
-            )
+            new = self._visit(blend(self.point.factor, factor, share, self.presolved.diagonal))
         self.point = new
         region.note(monitor.certificate)
 
@@ -136,28 +127,25 @@ class Loop:
         """Scan every term at a factor. Unless the scan is thinned, that is its true objective."""
         presolved, monitor, stride = self.presolved, self.monitor, self.region.stride
         with monitor.timing("scan"):
-            at, surveys = presolved.embed(factor), {}
-            for place, term in presolved.problem._losses.items():
-                found = survey(term, at, self.region.sampling(place, self.inner), monitor.workers)
+            at, scans = presolved.embed(factor), {}
+            for place, term in presolved.losses.items():
+                found = term.scan(at, self.region.sampling(place, self.inner), monitor.workers)
                 if not self.working_set:
-                    found = ScanResult(
-                        found.loss, np.arange(len(term.rows)), found.violated, found.level
-                    )
-                surveys[place] = found
+                    found = ScanResult(found.loss, np.arange(len(term.rows)), *found[2:4])
+                scans[place] = found
             whole = presolved.lift(at)
-            objective = presolved.problem._regulariser(whole) + sum(
-                s.loss for s in surveys.values()
-            )
+            objective = presolved.objective.regularisation.value(whole)
+            objective += sum(found.loss for found in scans.values())
         if not np.isfinite(objective):
             raise np.linalg.LinAlgError("the objective overflowed")
         if stride == 1:
             monitor.offer_metric(objective, whole)
-        return Visit(factor, at, objective, surveys, stride)
+        return Visit(factor, at, objective, scans, stride)
 
     def _offer_known_bound(self) -> None:
         """Offer a bound that needs no solve: that of no multipliers, or of the warm start's."""
         monitor, warm = self.monitor, self.monitor.options.warm_start
-        dual = Dual((None,) * len(monitor.problem.terms))
+        entries: list[Multipliers | None] = [None] * len(monitor.problem.terms)
         # The warm start's dual costs a scan, which would be wasted if the weights have changed.
         if (
             isinstance(warm, Result)
@@ -165,30 +153,28 @@ class Loop:
             and abs(self.point.objective - warm.objective) <= 1e-6 * warm.objective
         ):
             dual = warm.dual
-        elif self.presolved.size == 0:
-            dual = dual_of_constants(self.presolved, self.point)
-        elif not self.trivial:
+        elif self.trivial:  # Any residuals are constants, so a subgradient is optimal.
+            for place, term in self.presolved.losses.items():
+                entries[place] = Multipliers(
+                    *term.subgradient(self.point.at, self.point.scans[place])
+                )
+            dual = Dual(tuple(entries), np.zeros((0, monitor.problem.X.shape[1])))
+        else:
             return
         with monitor.timing("certify"):
             monitor.offer_bound(dual_bound(self.presolved, dual, monitor.workers), dual)
 
     def _why_stuck(self) -> str:
-        if (
-            self.presolved.rounding_bound >= self.monitor.options.tol / 10
-            and self.presolved.rounding_bound > 1e-12
-        ):
+        if self.presolved.rounding_bound >= max(self.monitor.options.tol / 10, 1e-12):
             return "nearly dependent columns or extreme outliers put more beyond float64's reach"
         return "it has stopped falling"
 
     def _require_memory(self, constraints: int, slacks: int = 0) -> None:
         size = self.presolved.size
-        variables = variable_count(size, self.presolved.problem.diagonal) + slacks
+        variables = variable_count(size, self.presolved.diagonal) + slacks
         what = f'"{self.monitor.solver}", on {size} features ({variables:,} variables),'
         advice = 'Use "auto", diagonal=True or fewer features.'
         if not self.working_set:
-            what, advice = f"{what} with all {constraints:,} rows,", "Use the working set."
-        require_memory(
-            self.inner.memory(size, variables, constraints) + _BYTES_PER_ROW * constraints,
-            what,
-            advice,
-        )
+            what, advice = f"{what} with all {constraints:,} constraints,", "Use the working set."
+        needed = self.inner.memory(size, variables, constraints)
+        require_memory(needed + _BYTES_PER_CONSTRAINT * constraints, what, advice)

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...problems.problem import Problem
+from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
-from ...problems.terms import bounds
 from ..dual import Dual
 from ..result import Result
 
@@ -50,10 +49,10 @@ def _position(problem: Problem) -> float:
 def _reweighted(last: Solved, problem: Problem) -> Dual:
     """Scale each term's multipliers as its weight has changed."""
     entries, first = list(last.result.dual.terms), np.zeros(1, np.int64)
-    for place, term in problem._losses.items():
-        old = last.problem._losses.get(place)
+    for place, term in objective_of(problem).losses.items():
+        old = objective_of(last.problem).losses.get(place)
         if old is not None and (given := entries[place]) is not None:
-            ratio = bounds(term, first)[0] / (bounds(old, first)[0] or np.inf)
+            ratio = term.bounds(first)[0] / (old.bounds(first)[0] or np.inf)
             entries[place] = replace(given, values=ratio * given.values)
     return replace(last.result.dual, terms=tuple(entries))
 
@@ -64,7 +63,7 @@ def _extrapolated(earlier: Result, last: Solved, ratio: float) -> Floats:
     if last.problem.diagonal:
         old, new = (np.diag(np.linalg.norm(each, axis=0)) for each in (old, new))
         return np.maximum(new + ratio * (new - old), 0)
-    X = last.problem._centred
+    X = objective_of(last.problem).X
     left, _, right = np.linalg.svd((X @ new.T).T @ (X @ old.T))
     moved = new + ratio * (new - left @ right @ old)
     return moved * new.any(axis=1, keepdims=True)

@@ -9,10 +9,11 @@ import numpy as np
 from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.psd import feasible_factor
-from ..certificate.bound import least_penalised, push_ratio
-from ..certificate.certify import share_budgets
+from ...problems.terms.regulariser import Divergence, least_quadratic
+from ..certificate.bound import push_ratio
 from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
 from ..monitor.monitor import Monitor
+from .point_slacks import PointSlacks
 
 
 class Iterate(NamedTuple):
@@ -26,11 +27,11 @@ class Iterate(NamedTuple):
 class Subproblem:
     """Minimise, over PSD M of size d and slacks t >= 0,
 
-        <cost, M> + sum(curvature * (M - centre)^2) / 2 + budgets . t
-                  + sum_k caps_k * max(r_k(M) - the slacks of constraint k, 0).
+        <cost, M> + sum(curvature * (M - centre)^2) / 2 + divergence(M) + budgets . t
+                  + sum_k bounds_k * max(r_k(M) - the slacks of constraint k, 0).
 
-    The constraints come in groups. A group with a finite budget shares one slack: it is a maximum or a
-    tail mean. The last `len(ends)` constraints instead use the two point slacks that `ends` names.
+    The constraints come in groups. A group with a finite budget shares one slack: it is a maximum
+    or a tail mean. The last constraints may use point slacks instead.
     The objective is divided by its size, and the coordinates make the pull close to I / d.
     """
 
@@ -42,14 +43,14 @@ class Subproblem:
     reach: Floats  # (m,): how far a step of length 1 may move each residual
     starts: Ints  # (groups + 1,)
     budgets: Floats  # (groups,)
-    ends: Ints  # (shared constraints, 2)
-    point_budgets: Floats
+    point_slacks: PointSlacks
     cost: Floats  # (d, d)
     pull: Floats  # The PSD part of the cost, which a certificate may not shrink
     even_pull: Floats  # The pull under even multipliers, which a certificate may mix in
     hessian_factor: Floats  # (d,), whose outer product is the curvature
     centre: Floats  # (d, d)
-    penalised: bool  # Whether the curvature is the problem's own, and not only a damping
+    penalised: bool  # Whether the curvature is the problem's own, and not only proximal
+    divergence: Divergence | None
     diagonal: bool
 
     @property
@@ -93,27 +94,27 @@ class Subproblem:
         return self.constraints.offset - constraint_values(self.operator, metric)
 
     def gradient(self, metric: Floats) -> Floats:
-        """Return the gradient of the linear and quadratic terms."""
-        return self.cost + self.curvature * (metric - self.centre)
+        """Return the gradient of the terms that depend on M alone."""
+        gradient = self.cost + self.curvature * (metric - self.centre)
+        return gradient + self.divergence.gradient(metric) if self.divergence else gradient
 
     def smooth_part(self, metric: Floats) -> float:
         offset = metric - self.centre
-        return float(np.vdot(self.cost, metric) + np.vdot(self.curvature * offset, offset) / 2)
+        value = float(np.vdot(self.cost, metric) + np.vdot(self.curvature * offset, offset) / 2)
+        return value + self.divergence.value(metric) if self.divergence else value
 
-    def loss(self, residuals: Floats, epigraph: Floats, point_slacks: Floats) -> float:
-        """Return the constraints' and the slacks' cost, at these slacks."""
-        excess = self.excess(residuals, epigraph, point_slacks)
-        slacks = (
-            self.budgets[self.grouped] @ epigraph[self.grouped] + self.point_budgets @ point_slacks
-        )
-        return float(self.bounds @ np.maximum(excess, 0) + slacks)
+    def excess(self, residuals: Floats, epigraph: Floats, slacks: Floats) -> Floats:
+        """Return each residual less its group's epigraph variable and its point slacks."""
+        return self.point_slacks.subtract(slacks, residuals - epigraph[self.group_of])
 
-    def excess(self, residuals: Floats, epigraph: Floats, point_slacks: Floats) -> Floats:
-        """Return each residual less its constraint's slacks."""
-        excess = residuals - epigraph[self.group_of]
-        if len(self.ends):
-            excess[-len(self.ends) :] -= point_slacks[self.ends].sum(axis=1)
-        return excess
+    def loss(self, residuals: Floats, slacks: Floats) -> float:
+        """Return the losses, with the point slacks raised from these until they are feasible."""
+        epigraph, shared = self.epigraph(residuals), self.point_slacks
+        excess = self.excess(residuals, epigraph, slacks)
+        own = len(excess) - len(shared.ends)
+        loss = self.bounds[:own] @ np.maximum(excess[:own], 0)
+        loss += self.budgets[self.grouped] @ epigraph[self.grouped]
+        return float(loss + shared.budgets @ (slacks + shared.covering(excess)))
 
     def assess(
         self, start: Iterate, found: Iterate, accuracy: float
@@ -131,7 +132,7 @@ class Subproblem:
         # At the optimum a direction has weight or resists it, never both.
         spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, dual_slack @ factor)
         # With point slacks, `value` cannot see what dropping a direction costs.
-        spare &= weights < (accuracy / 10 if len(self.ends) else np.sqrt(accuracy))
+        spare &= weights < (accuracy / 10 if len(self.point_slacks.ends) else np.sqrt(accuracy))
         if (spare | (weights == 0)).any():
             trimmed = Iterate(factor[:, ~spare & (weights > 0)], found.multipliers)
             if (lean := self.value(trimmed))[0] <= value + accuracy / 2:
@@ -144,39 +145,24 @@ class Subproblem:
         """Return the objective and the residuals; with point slacks, the Lagrangian's value."""
         metric = at.factor @ at.factor.T
         residuals = self.residuals(metric)
-        own = len(residuals) - len(self.ends)
-        loss = at.multipliers[own:] @ residuals[own:]
-        masked = np.concatenate([residuals[:own], np.zeros(len(self.ends))])
-        loss += self.loss(masked, self.epigraph(residuals), np.zeros(len(self.point_budgets)))
-        return self.smooth_part(metric) + float(loss), residuals
+        own = len(residuals) - len(self.point_slacks.ends)
+        masked = np.concatenate([residuals[:own], np.zeros(len(residuals) - own)])
+        loss = self.loss(masked, np.zeros(len(self.point_slacks.budgets)))
+        return self.smooth_part(metric) + loss + float(
+            at.multipliers[own:] @ residuals[own:]
+        ), residuals
 
     def epigraph(self, residuals: Floats) -> Floats:
-        """Return the best slack of each group: the residual at which its budget groups out."""
+        """Return the best slack of each group: the residual at which its budget runs out."""
         epigraph = np.zeros(len(self.budgets))
         if len(epigraph):
             epigraph = np.where(self.grouped, np.maximum.reduceat(residuals, self.starts[:-1]), 0.0)
         for group in self._tails:
-            constraints = slice(self.starts[group], self.starts[group + 1])
-            falling = np.argsort(-residuals[constraints])
-            last = np.searchsorted(
-                np.cumsum(self.bounds[constraints][falling]), self.budgets[group]
-            )
-            epigraph[group] = residuals[constraints][falling[last]] if last < len(falling) else 0.0
+            part = slice(self.starts[group], self.starts[group + 1])
+            falling = np.argsort(-residuals[part])
+            last = np.searchsorted(np.cumsum(self.bounds[part][falling]), self.budgets[group])
+            epigraph[group] = residuals[part][falling[last]] if last < len(falling) else 0.0
         return np.maximum(epigraph, 0)
-
-    def halved(self, residuals: Floats) -> Floats:
-        """Return feasible point slacks: half of each point's largest residual."""
-        slacks = np.zeros(len(self.point_budgets))
-        for end in self.ends.T if len(slacks) else ():
-            np.maximum.at(slacks, end, residuals[-len(end) :] / 2)
-        return slacks
-
-    def within_point_budgets(self, multipliers: Floats) -> Floats:
-        """Scale the multipliers of constraints with point slacks so that no point overspends."""
-        own, shared = np.split(multipliers, [len(multipliers) - len(self.ends)])
-        return np.concatenate(
-            [own, share_budgets(shared, self.ends[:, 0], self.ends[:, 1], self.point_budgets)]
-        )
 
     def restricted(self, keep: Bools, multipliers: Floats) -> "Subproblem":
         """Return the problem on some constraints, with the others' multipliers fixed as given."""
@@ -198,12 +184,15 @@ class Subproblem:
         )
 
     def unconstrained(self) -> Iterate:
-        """Return the minimiser of the linear and quadratic terms alone."""
+        """Return the minimiser of the terms that depend on M alone."""
         if not self.hessian_factor.all():
-            return Iterate(np.zeros((self.size, 0)), np.empty(0))
-        scale = np.sqrt(self.curvature)
-        factor = self.factor_of(self.centre * scale - self.cost / scale)
-        return Iterate(factor / np.sqrt(self.hessian_factor)[:, None], np.empty(0))
+            factor = self.divergence.minimiser(self.cost) if self.divergence else None
+            return Iterate(np.zeros((self.size, 0)) if factor is None else factor, np.empty(0))
+        scale, units = np.sqrt(self.curvature), np.diag(self.hessian_factor**-0.5)
+        target = self.centre * scale - self.cost / scale
+        if self.divergence:
+            return Iterate(units @ self.divergence.in_basis(units).prox(target, 1.0), np.empty(0))
+        return Iterate(units @ self.factor_of(target), np.empty(0))
 
     def factor_of(self, metric: Floats) -> Floats:
         """Factor the nearest feasible matrix."""
@@ -219,9 +208,15 @@ class Subproblem:
         """
         dual_slack = self.gradient(metric) - adjoint(self.operator, multipliers)
         shortfall = float(np.vdot(dual_slack, metric))
-        if self.penalised:
+        if self.divergence:
+            slope = dual_slack - self.divergence.gradient(metric)
+            if (best := self.divergence.minimiser(slope)) is None:
+                return -np.inf, np.inf
+            shortfall = float(np.vdot(slope, metric - best @ best.T))
+            shortfall += self.divergence.value(metric) - self.divergence.value(best @ best.T)
+        elif self.penalised:
             scale = np.sqrt(self.curvature)
-            shortfall -= least_penalised(dual_slack / scale, 0.5, metric * scale, self.diagonal)[0]
+            shortfall -= least_quadratic(dual_slack / scale, 0.5, metric * scale, self.diagonal)[0]
         else:
             mixed = self.even_pull * (accuracy / 3)
             pull = self.pull - adjoint(self.operator, multipliers * self.constraints.pulls)
@@ -233,19 +228,18 @@ class Subproblem:
 
 def used_points(X: Floats, constraints: Listed) -> tuple[Floats, Listed]:
     """Return the points that the constraints use, and the constraints numbered by them."""
-    used = np.zeros(len(X), bool)
-    used[0] = used[constraints.anchor] = used[constraints.near] = used[constraints.far] = True
+    used, (anchor, near, far, offset) = np.zeros(len(X), bool), constraints
+    used[0] = used[anchor] = used[near] = used[far] = True
     local = used.cumsum() - 1
-    return X[used], Listed(
-        local[constraints.anchor],
-        local[constraints.near],
-        local[constraints.far],
-        constraints.offset,
-    )
+    return X[used], Listed(local[anchor], local[near], local[far], offset)
 
 
 class InnerSolver(Protocol):
     """What the working-set loop needs of a solver."""
+
+    @property
+    def name(self) -> str:
+        """What `Result.method` says."""
 
     @property
     def superlinear(self) -> bool:

@@ -1,10 +1,8 @@
-"""How boldly the loop moves: its damping, its inner accuracy, and when it has stalled."""
+"""How boldly the loop moves: its proximal weight, its inner accuracy, and when it has stalled."""
 
 import math
 
-from ...problems.rows import ImplicitSet
 from ...problems.scan.sampling import Sampling
-from ...problems.terms import folds
 from ..certificate.certify import Certificate
 from ..presolve.presolved import Presolved
 from .budget import Budget
@@ -21,13 +19,13 @@ class TrustRegion:
     """
 
     def __init__(self, presolved: Presolved, tol: float, distance: float, *, may_thin: bool):
-        self._presolved, self._tol, self.quota = presolved, tol, Budget(presolved, distance)
-        self._damping = distance if distance > 0.01 else 0.3 * distance
+        self._presolved, self._tol, self.budget = presolved, tol, Budget(presolved, distance)
+        self._weight = distance if distance > 0.01 else 0.3 * distance
         self._step, self._progress, self._rigour = distance, distance**2, 1.0
         self._surprised, self._stalled, self._gap, self._rounds = False, 0, math.inf, 0
         # Far from the optimum, a fraction of the pairs shows the way as well as all do.
-        self.stride, losses = 1, presolved.problem._losses.values()
-        if may_thin and any(folds(t) and isinstance(t.rows, ImplicitSet) for t in losses):
+        self.stride, losses = 1, presolved.losses.values()
+        if may_thin and any(t.folds and t.rows.implicit for t in losses):
             self.stride = max(1, min(int(len(presolved.X) ** 2 / 2 / _PAIRS_PER_THINNED_SCAN), 64))
 
     @property
@@ -40,15 +38,15 @@ class TrustRegion:
 
     def sampling(self, place: int, inner: InnerSolver) -> Sampling:
         """Return which of a term's constraints the next scan should list."""
-        return self.quota.sampling(
+        return self.budget.sampling(
             place, inner, self._step, self.stride, seed=self._rounds, widely=self.struggling
         )
 
     def plan(self, gap: float, cutoff: float, inner: InnerSolver) -> tuple[float, float]:
-        """Return the next small problem's damping, and the relative gap to solve it to.
+        """Return the next small problem's proximal weight, and the relative gap to solve it to.
 
-        Damping biases the multipliers, so it must vanish with the gap. If every constraint that the
-        step can bring to its kink is listed, as `cutoff` tells, this round may be the last.
+        The weight biases the multipliers, so it must vanish with the gap. If every constraint that
+        the step can bring to its kink is listed, as `cutoff` tells, this round may be the last.
         """
         exact = self.stride == 1 and not self._surprised and self._step < min(0.1, cutoff / 2)
         if inner.superlinear:
@@ -57,7 +55,7 @@ class TrustRegion:
             share, least = 0.06, 0.7 * self._tol
         accuracy = max(max(share * min(gap, self._progress), least) * self._rigour, 1e-13)
         bias = min(gap, 6 * accuracy) if exact else gap
-        return self._damping * min(1.0, 3 * bias), accuracy
+        return self._weight * min(1.0, 3 * bias), accuracy
 
     def stepped(self, step: float, predicted: float, *, hurried: bool) -> None:
         """Expect the next step to be like this one, and stop thinning once steps gain little."""
@@ -67,32 +65,32 @@ class TrustRegion:
         if self.stride > 1 and (hurried or predicted < 0.01 or self._rounds > 20):
             # The constraints that were not seen may move the optimum by a percent or so.
             self.stride, self._step = 1, max(self._step, 0.01)
-            self.quota.reset()
+            self.budget.reset()
 
     def review_thinning(self, error: float) -> None:
         """Learn from how far the first full scan lies from the thinned scans' prediction."""
-        self._damping = max(self._damping, 0.1, 10 * abs(error))
+        self._weight = max(self._weight, 0.1, 10 * abs(error))
 
     def review(self, predicted: float, actual: float, missed: float, inner: InnerSolver) -> float:
         """Learn from a step's decrease, and return the share of the step to take.
 
-        `missed` is the part of the prediction's error that is due to a maximum's unlisted constraints.
+        `missed` is the part of the error that is due to what a maximum left unlisted.
         """
         error, allowed = predicted - actual, max(0.4 * abs(predicted), 1e-13)
         self._surprised = error > allowed
         if not self._surprised:
             close = error < 0.1 * abs(predicted)
             # Damping also speeds a first-order method, so it is given up more slowly there.
-            self._damping /= 12 if close and inner.superlinear else 4
+            self._weight /= 12 if close and inner.superlinear else 4
             if close and self._step > 0.01:
-                self.quota.shrink()
+                self.budget.shrink()
             return 1.0
         if missed > allowed / 2:
-            self.quota.grow_maxima()
+            self.budget.grow_maxima()
         if error - missed > allowed / 2:
-            self.quota.grow()
+            self.budget.grow()
         if actual < 0.1 * predicted:
-            self._damping = min(4 * self._damping, 1e3)
+            self._weight = min(4 * self._weight, 1e3)
         # The missed constraints are about to be listed, so a little of that does no harm.
         if actual + min(missed, 0.1) >= -0.3 * abs(predicted):
             return 1.0
@@ -112,4 +110,4 @@ class TrustRegion:
                 4 if reached.gap <= max(1e-9, 2 * self._presolved.rounding_bound) else 1
             )
             self._rigour /= 3
-            self.quota.grow()
+            self.budget.grow()

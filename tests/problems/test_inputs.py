@@ -89,7 +89,7 @@ def test_bad_arguments(call, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"solver": "simplex"}, "'auto', 'admm', 'ipm', 'clarabel', 'scs', 'osqp'"),
+        ({"solver": "simplex"}, "'auto', 'admm', 'ipm', 'factored', 'clarabel'"),
         ({"solver": "osqp"}, 'diagonal=True. For a full matrix use "auto", "admm", "ipm"'),
         ({"solver": "admm-published"}, "only margin ratio"),
         ({"tol": -1}, "tol"),

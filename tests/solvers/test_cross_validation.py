@@ -5,8 +5,7 @@ import pytest
 
 import marginratio as mr
 from marginratio import problems
-from marginratio.solvers import ADMM, Cvxpy, InteriorPoint, routing
-from marginratio.solvers.factored.method import FactoredMethod
+from marginratio.solvers import ADMM, Cvxpy, InteriorPoint
 from tests.samples import BUILDERS, assert_agree, blobs, bundled
 
 TOL = 1e-5
@@ -46,28 +45,50 @@ def test_scs(name):
     assert_agree([mr.solve(problem, solver) for solver in ("scs", "ipm")], 1e-4)
 
 
+@pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize(
     "name", [name for name in BUILDERS if "-point" not in name or "lm" in name]
 )
-def test_the_factored_method_alone(name, monkeypatch):
-    problem = BUILDERS[name](*bundled("wine", 90))
+def test_the_factored_method_alone(name, diagonal):
+    problem = BUILDERS[name](*bundled("wine", 90), diagonal=diagonal)
     reference = mr.solve(problem, "ipm", tol=1e-6)
-    monkeypatch.setattr(routing, "InteriorPointMethod", FactoredMethod)
-    assert_agree([mr.solve(problem), reference], 1e-4)
+    assert_agree([mr.solve(problem, "factored"), reference], 1e-4)
 
 
 @pytest.mark.parametrize("name", ["diameter", "lmnn"])
-def test_the_factored_method_passes_single_precision(name, monkeypatch):
+def test_the_factored_method_passes_single_precision(name):
     problem = BUILDERS[name](*bundled("iris"))
     reference = mr.solve(problem, "ipm", tol=1e-8)
-    monkeypatch.setattr(routing, "InteriorPointMethod", FactoredMethod)
-    assert_agree([mr.solve(problem, tol=1e-8), reference], 1e-8)
+    assert_agree([mr.solve(problem, "factored", tol=1e-8), reference], 1e-8)
 
 
 @pytest.mark.parametrize("name", ["diameter", "lmnn", "transfer"])
 def test_many_features_to_a_tight_tolerance(name):
     problem = BUILDERS[name](*bundled("breast_cancer", 150, 22))
     assert_agree([mr.solve(problem, solver, tol=1e-6) for solver in ("auto", "ipm")], 1e-6)
+
+
+@pytest.mark.parametrize("name", ["diameter", "lmnn", "lmml", "transfer"])
+@pytest.mark.parametrize(("n", "p"), [(150, 64), (50, 130)])
+def test_scores_of_features_keep_the_optimum_of_the_few_that_they_span(name, n, p):
+    X, y = blobs(n, 20, separation=0.3)
+    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(p, 20)))[0]
+    options = {"lam": 0.01, "beta": 0.1} if name == "transfer" else {}
+    wide = mr.solve(BUILDERS[name](X @ rotation.T, y, **options))
+    assert wide.method == "factored"
+    assert_agree([wide, mr.solve(BUILDERS[name](X, y, **options), "ipm")], 1e-4)
+
+
+def test_all_features_of_digits():
+    problem = problems.lmnn(*bundled("digits", 300))
+    result = mr.solve(problem)
+    assert (result.solver, result.method) == ("auto", "factored")
+    assert mr.certify(problem, result.metric, result.dual).gap <= 1.01e-4
+
+
+def test_a_solver_names_the_term_that_it_cannot_take():
+    with pytest.raises(ValueError, match=r"\"factored\" cannot take a PointSlack.*'admm', 'ipm'"):
+        mr.solve(BUILDERS["diameter-point"](*blobs()), "factored")
 
 
 @pytest.mark.parametrize("name", ["diameter", "diameter-tail", "lmnn", "transfer"])

@@ -107,14 +107,19 @@ def test_same_bits_with_or_without_a_trace_and_no_global_randomness(solver):
     assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
 
 
-@pytest.mark.parametrize(
-    "settings", [{"penalty": 5}, {"adaptive": False}, {"relaxation": 1}, {"acceleration": 0}]
-)
-def test_admm_settings_change_the_route_and_not_the_optimum(settings):
-    problem = problems.margin_ratio(*bundled("wine"))
-    usual, changed = mr.solve(problem, "admm"), mr.solve(problem, ADMM(**settings))
-    assert_agree([usual, changed], 1e-4)
-    assert usual.objective != changed.objective
+def test_each_admm_setting_does_what_it_says_and_keeps_the_optimum():
+    problem = problems.margin_ratio(*bundled("iris", 60))
+
+    def run(**settings):
+        return mr.solve(problem, ADMM(working_set=False, **settings), trace=True)
+
+    usual, firm, fixed = run(), run(penalty=5), run(adaptive=False)
+    plain, unrelaxed = run(acceleration=0), run(acceleration=0, relaxation=0.5)
+    assert_agree([usual, firm, fixed, plain, unrelaxed], 1e-4)
+    assert firm.trace["parameter"][0] == pytest.approx(5 * usual.trace["parameter"][0])
+    first_rounds = (each.trace[each.trace["round"] == 1]["parameter"] for each in (fixed, usual))
+    assert [np.ptp(penalties) > 0 for penalties in first_rounds] == [False, True]
+    assert usual.iterations < plain.iterations < unrelaxed.iterations
 
 
 def test_a_callback_sees_each_round_and_can_stop_without_a_warning():

@@ -4,7 +4,7 @@ import numpy as np
 
 from marginratio.problems.scan.partners import Relation, nearest
 from marginratio.problems.support.arrays import Floats, Ints
-from marginratio.problems.support.psd import project_psd
+from marginratio.solvers.linalg.dense import project_psd
 
 from .clustering import clusters
 from .progress import Report
@@ -67,7 +67,7 @@ def descend(
         regions = Regions(
             regions.centers - learning_rate * gradient.centers,
             np.maximum(regions.radii - learning_rate * gradient.radii, 0),
-            project_psd(regions.metrics - learning_rate * gradient.metrics),
+            np.array([project_psd(M) for M in regions.metrics - learning_rate * gradient.metrics]),
         )
         value, gradient = objective(X, pairs, regions, alpha)
         report(value)

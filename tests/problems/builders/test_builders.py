@@ -9,6 +9,7 @@ import pytest
 
 import marginratio as mr
 from marginratio import problems
+from marginratio.problems.problem import objective_of
 from tests.samples import BUILDERS, blobs, random_psd, squared_distances
 
 X, y = blobs(13, 2, separation=1.5)
@@ -152,7 +153,7 @@ def test_problems_pickle_and_cannot_change(name):
     points[:] = 0
     copy = pickle.loads(pickle.dumps(problem))
     assert problem.objective(np.eye(3)) == copy.objective(np.eye(3)) == before
-    assert problem.objective(np.zeros((3, 3))) == pytest.approx(problem._objective_at_zero)
+    assert problem.objective(np.zeros((3, 3))) == pytest.approx(objective_of(problem).at_zero)
     with pytest.raises(AttributeError):
         copy.diagonal = True
     with pytest.raises(ValueError, match="read-only"):

@@ -82,7 +82,7 @@ def test_an_indefinite_metric_is_projected_first():
     [
         (Dual((None,)), "1 terms"),
         (Dual((None, Multipliers(np.array([10**9]), np.ones(1)))), "out of range"),
-        (Dual((None, Multipliers(np.array([-1]), np.ones(1)))), "row numbers"),
+        (Dual((None, Multipliers(np.array([-1]), np.ones(1)))), "constraint numbers"),
         (Dual((None, Multipliers(np.array([0]), np.array([np.nan])))), "NaN"),
         (Dual((None, None), np.eye(7)), "reference"),
     ],

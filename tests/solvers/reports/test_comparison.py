@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from marginratio.solvers import comparison
+from marginratio.solvers.reports import comparison
 from marginratio.solvers.monitor.monitor import Monitor
 
 

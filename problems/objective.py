@@ -1,0 +1,77 @@
+"""A problem's terms, sorted into the regularisation and the losses, as solvers see them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .scan.embedding import Embedding
+from .scan.sampling import Sampling
+from .support import checks
+from .support.arrays import Floats
+from .support.psd import diagonal_factor, scaled_factor
+from .support.workers import Workers
+from .terms.loss import PiecewiseLinear
+from .terms.regulariser import Regularisation, Regulariser
+from .terms.term import Term
+
+
+class Objective:
+    """The centred (n, p) points X, the sum of the regularisers, and the losses by their places."""
+
+    def __init__(self, X: Floats, terms: Sequence[Term], diagonal: bool):
+        self.X, self.diagonal, p = centre(X), diagonal, X.shape[1]
+        self.regularisation = Regularisation(np.empty((0, p)), diagonal)
+        self.losses: dict[int, PiecewiseLinear] = {}
+        for place, term in enumerate(terms):
+            if isinstance(term, Regulariser):
+                self.regularisation += term.regularisation(p, diagonal)
+            elif not isinstance(term, PiecewiseLinear):
+                raise TypeError(f"{type(term).__name__} is neither a regulariser nor a loss.")
+            elif len(term.rows) and term.bound.any():
+                self.losses[place] = term
+        self.constraint_count = sum(len(term.rows) for term in self.losses.values())
+
+    @cached_property
+    def at_zero(self) -> float:
+        """The objective at M = 0, which may be infinite."""
+        return self.regularisation.value(self.X[:0].T) + self._losses_at_zero
+
+    @cached_property
+    def magnitude(self) -> float:
+        """`at_zero`, but with a divergence's regularisation at half its prior, so it is finite."""
+        if (divergence := self.regularisation.divergence) is None:
+            return self.at_zero
+        half = np.sqrt(0.5) * divergence.whitening[0]
+        return self.regularisation.value(half) + self._losses_at_zero
+
+    @cached_property
+    def _losses_at_zero(self) -> float:
+        return sum(term.at_zero(len(self.X)) for term in self.losses.values())
+
+    def factor(self, metric: ArrayLike) -> Floats:
+        """Return a factor of a caller's matrix, with its negative part clipped."""
+        metric = checks.as_square(metric, "metric", self.X.shape[1])
+        if not self.diagonal:
+            spread = np.abs(self.X).max(axis=0)
+            return scaled_factor(metric, np.where(spread > 0, spread, 1.0))
+        if np.count_nonzero(metric) > np.count_nonzero(np.diag(metric)):
+            raise ValueError("This problem has diagonal=True, but the metric is not diagonal.")
+        return diagonal_factor(np.diag(metric))
+
+    def embedding(self, factor: Floats) -> Embedding:
+        return Embedding(self.X @ factor, np.eye(factor.shape[1]))
+
+    def value(self, factor: Floats, workers: Workers) -> float:
+        """Return the objective at M = factor factor'."""
+        at = self.embedding(factor)
+        losses = (term.scan(at, Sampling(), workers).loss for term in self.losses.values())
+        return self.regularisation.value(factor) + sum(losses)
+
+
+def centre(X: Floats) -> Floats:
+    """Subtract a central point. Unlike the mean, no outlier drags it; dependences stay exact."""
+    offsets = np.abs(X - np.partition(X, len(X) // 2, axis=0)[len(X) // 2])
+    spread = offsets.mean(axis=0)
+    return X - X[(offsets @ (1 / np.where(spread > 0, spread, 1.0))).argmin()]

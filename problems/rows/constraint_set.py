@@ -1,0 +1,58 @@
+"""What every set of constraints offers."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..support.arrays import Floats, Ints
+from ..support.immutable import Immutable
+from .listed import ConstraintSum, Listed
+
+
+class ConstraintSet(Immutable, ABC):
+    """Constraints with residual r(M) = offset + rho(anchor, near) - rho(anchor, far)."""
+
+    implicit = False  # Whether labels define the constraints, which are then scanned in tiles
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """Return the number of constraints."""
+
+    @abstractmethod
+    def take(self, indices: Ints) -> Listed:
+        """Write out the constraints with these numbers.
+
+        Parameters
+        ----------
+        indices : ndarray of int, shape (m,)
+
+        Returns
+        -------
+        anchor, near, far : ndarray of int, shape (m,)
+            Rows of X. In a pair, the unused one of `near` and `far` equals `anchor`.
+        offset : ndarray, shape (m,)
+        """
+
+    @abstractmethod
+    def check(self, n: int) -> None:
+        """Raise unless the set fits n points."""
+
+    @abstractmethod
+    def identity(self) -> tuple[str | np.ndarray, ...]:
+        """Return what gives the constraints' numbers their meaning, for a fingerprint."""
+
+    @abstractmethod
+    def largest_kink(self, Z: Floats) -> float:
+        """Return a far distance that satisfies every constraint on the points Z."""
+
+    @abstractmethod
+    def near_root(self, X: Floats, weights: Floats) -> tuple[Floats, float]:
+        """Return R whose R'R is a weighted scatter of the near pairs, and the weights' total."""
+
+    def pull_sum(self, X: Floats, weights: Floats) -> ConstraintSum | None:
+        """Return the weighted sum of the constraints that only pull, if there are any."""
+        return None
+
+    def pair_count(self) -> float:
+        """Return how many pairs of points a scan measures."""
+        return len(self)

@@ -1,0 +1,57 @@
+"""The squared distance from a prior."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..support import checks
+from ..support.arrays import Floats
+from .regulariser import Regularisation, Regulariser
+from .term import Structure
+
+if TYPE_CHECKING:
+    from .symbol import Modelled, Symbol
+
+
+class Frobenius(Regulariser):
+    """The penalty weight * |M - prior|_F^2.
+
+    Parameters
+    ----------
+    weight : float
+    prior : array_like of shape (p, p), optional
+        Symmetric and positive semidefinite. The default is 0.
+    """
+
+    structure = Structure.QUADRATIC
+    weight: float
+    prior: Floats | None
+
+    def __init__(self, weight: float, prior: ArrayLike | None = None):
+        self._set(
+            weight=checks.as_number(weight, "weight"),
+            prior=None if prior is None else checks.as_psd(prior, "prior"),
+        )
+
+    def check(self, n: int, p: int) -> None:
+        if self.prior is not None:
+            checks.as_square(self.prior, "prior", p)
+
+    def regularisation(self, p: int, diagonal: bool) -> Regularisation:
+        if self.prior is None or not self.weight:
+            return Regularisation(np.empty((0, p)), diagonal, self.weight)
+        prior = np.diag(np.diag(self.prior)) if diagonal else self.prior
+        rest = self.weight * float(np.square(self.prior - prior).sum())
+        return Regularisation(np.empty((0, p)), diagonal, self.weight, prior, constant=rest)
+
+    def expression(self, M: "Symbol") -> "Modelled":
+        import cvxpy as cp
+
+        if not self.weight:
+            return cp.Constant(0.0), []
+        prior = np.zeros(M.basis.shape) if self.prior is None else self.prior
+        units = np.diag(M.basis)  # With a strict regulariser the basis is diagonal.
+        offsets = cp.multiply(units[M.row] * units[M.column], M.entries) - prior[M.row, M.column]
+        cost = cp.sum_squares(cp.multiply(np.sqrt(self.weight * M.repeats), offsets))
+        return cost + 2 * self.weight * np.square(np.triu(prior, 1)).sum() * M.diagonal, []

@@ -1,0 +1,55 @@
+"""The sum of the positive residuals."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..rows import ConstraintSet
+from ..rows.listed import Listed
+from ..scan.embedding import Embedding
+from ..scan.hinge import ScanResult
+from ..scan.sampling import Sampling
+from ..support import checks
+from ..support.arrays import Floats, Ints
+from ..support.workers import Workers
+from .loss import PiecewiseLinear, check_rows
+
+
+class Hinge(PiecewiseLinear):
+    """The loss sum_k weights_k * max(r_k, 0) over the residuals r of a constraint set.
+
+    Parameters
+    ----------
+    rows : Pairs, Triplets, AllPairs or Impostors
+    weights : float or array_like of shape (m,), default 1
+        `AllPairs` and `Impostors` take one weight for all constraints.
+    """
+
+    weights: Floats
+
+    def __init__(self, rows: ConstraintSet, weights: ArrayLike = 1.0):
+        check_rows(rows)
+        if rows.implicit and np.ndim(weights) > 0:
+            raise ValueError(f"{type(rows).__name__} takes one weight for all its rows.")
+        self._set(rows=rows, weights=checks.as_weights(weights, "weights", len(rows)))
+
+    @property
+    def bound(self) -> Floats:
+        return self.weights
+
+    @property
+    def folds(self) -> bool:
+        return True
+
+    def scan(self, at: Embedding, sampling: Sampling, workers: Workers) -> ScanResult:
+        return self.fold(at, 0.0, sampling, workers)
+
+    def subgradient(self, at: Embedding, found: ScanResult) -> tuple[Ints, Floats, float]:
+        return found.indices[:0], np.empty(0), 0.0
+
+    def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
+        import cvxpy as cp
+
+        excess = cp.Variable(len(self.rows), nonneg=True)
+        return excess, np.broadcast_to(self.weights, len(self.rows)) @ excess
