@@ -6,15 +6,20 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import intrinsic
 
+from .clock import compiling
+from .kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher: Any = numba.njit(**options)(function)
+    if dispatcher is not function:  # NUMBA_DISABLE_JIT hands it back as it is.
+        # Set on each kernel, as numba's listeners would also run for other people's functions.
+        dispatcher._cache = KernelCache(dispatcher)
+        dispatcher.compile = compiling()(dispatcher.compile)
+    return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:
