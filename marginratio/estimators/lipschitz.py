@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
-from sklearn.utils import gen_batches
 
 from marginratio.problems.builders import margin_ratio
 from marginratio.problems.support.arrays import Floats
@@ -14,9 +14,7 @@ from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
 from .learner import ConvexLearner
-from .validation import validate_new_data
-
-_DISTANCES_PER_BATCH = 2**20
+from .validation import batches_of, validate_new_points
 
 
 class LipschitzClassifier(ClassifierMixin, ConvexLearner):
@@ -54,6 +52,8 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
         The solve, with its certificate.
     n_iter_ : int
     """
+
+    _unpenalised = True
 
     def __init__(
         self,
@@ -151,9 +151,11 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
         return self.classes_[scores.argmax(axis=1)]
 
     def _class_scores(self, X: ArrayLike) -> Floats:
-        Z = (validate_new_data(self, X) - self._origin) @ self.components_.T
-        batches = gen_batches(len(Z), max(_DISTANCES_PER_BATCH // len(self._points), 1))
-        return np.vstack([self._extension(Z[batch]) for batch in batches])
+        points, scores = validate_new_points(self, X), []
+        for batch in batches_of(points, len(self._points)):
+            dense = points[batch].toarray() if issparse(points) else points[batch]
+            scores.append(self._extension((dense - self._origin) @ self.components_.T))
+        return np.vstack(scores)
 
     def _extension(self, Z: Floats) -> Floats:
         rho = cdist(Z, self._points, "sqeuclidean")

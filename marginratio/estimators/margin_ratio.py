@@ -47,6 +47,8 @@ class MarginRatio(MetricTransformer):
     n_iter_ : int
     """
 
+    _unpenalised = True
+
     def __init__(
         self,
         *,

@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import check_cv
-from sklearn.neighbors import KNeighborsClassifier
 
 from marginratio.problems.builders import margin_ratio
 from marginratio.problems.problem import Problem
@@ -16,10 +14,10 @@ from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.result import Result
 
-from .transformer import MetricTransformer
+from .cross_validated import CrossValidated, Fold, as_grid, best_setting, vote_accuracy
 
 
-class MarginRatioCV(MetricTransformer):
+class MarginRatioCV(CrossValidated):
     """`MarginRatio`, with c and `tail` chosen by cross-validated nearest-neighbour accuracy.
 
     Each fold solves the whole grid, every problem warm-started from the one before. The best
@@ -34,7 +32,8 @@ class MarginRatioCV(MetricTransformer):
     n_neighbors : int, default 5
         The neighbours that vote when a setting is scored.
     cv : int, splitter or iterable of (train, test), default 3
-        A number means stratified folds, not shuffled. A fold that trains on one class is skipped.
+        A number means stratified folds, not shuffled, that keep each of `fit`'s `groups` whole.
+        A fold that trains on one class is skipped.
     dispersion : {"diameter", "intra"}, default "intra"
     slack : {"pair", "point"}, default "pair"
     diagonal : bool, default False
@@ -59,6 +58,8 @@ class MarginRatioCV(MetricTransformer):
     cv_scores_ : ndarray of shape (n_tails, n_cs, n_folds)
         The accuracies. M = 0 has no nearest neighbours, and scores 0.
     """
+
+    _unpenalised = True
 
     def __init__(
         self,
@@ -95,24 +96,23 @@ class MarginRatioCV(MetricTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, X: Floats, y: NDArray) -> None:
-        cs = [as_number(c, "Each of cs", positive=True) for c in _listed(self.cs, "cs")]
-        tails = [as_number(tail, "Each of tails", most=1) for tail in _listed(self.tails, "tails")]
-        as_count(self.n_neighbors, "n_neighbors")
+    def _choose(self, X: Floats, codes: Ints, folds: list[Fold]) -> list[float]:
+        cs = [as_number(c, "Each of cs", positive=True) for c in as_grid(self.cs, "cs")]
+        tails = [as_number(tail, "Each of tails", most=1) for tail in as_grid(self.tails, "tails")]
+        voters = as_count(self.n_neighbors, "n_neighbors")
         grid = [(multiple, tail) for tail in tails for multiple in cs]
-        codes = np.unique(y, return_inverse=True)[1]
 
         scores, gaps = [], []
-        for train, test in self._folds(X, codes):
+        for train, test in folds:
             for result in self._path(X[train], codes[train], grid):
-                scores.append(self._accuracy(result, X, codes, train, test))
+                components = result.components[: self.n_components]
+                scores.append(vote_accuracy(components, X, codes, (train, test), voters))
                 gaps.append(result.gap)
         by_setting = np.reshape(scores, (-1, len(grid))).T
         self.cv_scores_ = by_setting.reshape(len(tails), len(cs), -1)
-        # Rounding must not settle a tie.
-        multiple, self.tail_ = grid[by_setting.mean(axis=1).round(12).argmax()]
+        multiple, self.tail_ = grid[best_setting(by_setting)]
         self.c_ = multiple * _between_class_pairs(codes)
-        self._fit_problem(self._problem(X, y), gaps)
+        return gaps
 
     def _problem(self, X: Floats, y: NDArray) -> Problem:
         return self._problem_at(X, y, self.c_, self.tail_)
@@ -128,32 +128,11 @@ class MarginRatioCV(MetricTransformer):
             diagonal=self.diagonal,
         )
 
-    def _folds(self, X: Floats, codes: Ints) -> list[tuple[Ints, Ints]]:
-        splits = check_cv(self.cv, codes, classifier=True).split(X, codes)
-        folds = [(train, test) for train, test in splits if len(np.unique(codes[train])) > 1]
-        if not folds:
-            raise ValueError("No fold of cv has two classes to train on.")
-        return folds
-
     def _path(self, X: Floats, codes: Ints, grid: list[tuple[float, float]]) -> Iterator[Result]:
         pairs, result = _between_class_pairs(codes), None
         for multiple, tail in grid:
             result = self._solve(self._problem_at(X, codes, multiple * pairs, tail), result)
             yield result
-
-    def _accuracy(self, result: Result, X: Floats, codes: Ints, train: Ints, test: Ints) -> float:
-        if result.rank == 0:
-            return 0.0
-        # The neighbour search expands squares, so a large offset would cost it its digits.
-        Z = (X - np.median(X, axis=0)) @ result.components[: self.n_components].T
-        voters = KNeighborsClassifier(min(self.n_neighbors, len(codes[train])))
-        return voters.fit(Z[train], codes[train]).score(Z[test], codes[test])
-
-
-def _listed(values: Sequence[float], name: str) -> Sequence[float]:
-    if np.ndim(values) != 1 or len(values) == 0:
-        raise ValueError(f"{name} must be a sequence of one or more numbers, not {values!r}.")
-    return values
 
 
 def _between_class_pairs(codes: Ints) -> float:

@@ -1,25 +1,30 @@
 """What the transformers share: the learned map, and the distances that it defines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats
 from marginratio.problems.support.checks import as_count, as_floats
+from marginratio.problems.support.memory import require_memory
 
 from .learner import ConvexLearner
-from .validation import validate_new_data
+from .validation import batches_of, validate_new_points
 
 
 class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ConvexLearner, ABC):
     """A transformer under which the Euclidean distance is the learned one."""
+
+    # Whether `transform` returns float32 for float32. The first release's always return float64.
+    _keeps_float32: ClassVar[bool] = False
 
     n_components: int | None
 
@@ -27,8 +32,23 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Conve
     def _problem(self, X: Floats, y: NDArray) -> Problem:
         """Return the problem for checked rows and labels."""
 
-    def _learn(self, X: Floats, y: NDArray) -> None:
-        self._fit_problem(self._problem(X, y))
+    def _begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray]:
+        X, y = super()._begin_fit(X, y)
+        if self.n_components is not None and (
+            as_count(self.n_components, "n_components") > X.shape[1]
+        ):
+            raise ValueError(
+                f"n_components={self.n_components} is more than the {X.shape[1]} feature(s) of X."
+            )
+        return X, y
+
+    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
+        """Set `result_`. `earlier_gaps` are those of the solves that chose the setting."""
+        self._fit_problem(self._problem(X, y), earlier_gaps)
+
+    def _components(self, X: Floats, y: NDArray) -> Floats:
+        """Return the map, once `result_` is set."""
+        return self.result_.components[: self.n_components].copy()
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the metric.
@@ -45,28 +65,34 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Conve
         self
         """
         X, y = self._begin_fit(X, y)
-        if self.n_components is not None and (
-            as_count(self.n_components, "n_components") > X.shape[1]
-        ):
-            raise ValueError(
-                f"n_components={self.n_components} is more than the {X.shape[1]} feature(s) of X."
-            )
         self._learn(X, y)
-        self.components_ = self.result_.components[: self.n_components].copy()
+        self.components_ = self._components(X, y)
         return self
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike) -> NDArray[np.floating]:
         """Return ``X @ components_.T``.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            A sparse matrix is never made dense.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return validate_new_data(self, X) @ self.components_.T
+        points = validate_new_points(self, X)
+        dtype = points.dtype if self._keeps_float32 else np.dtype(np.float64)
+        shape = points.shape[0], len(self.components_)
+        require_memory(
+            float(dtype.itemsize) * shape[0] * shape[1],
+            f"The output, of shape {shape},",
+            "Lower n_components, or transform fewer points at a time.",
+        )
+        output, factor = np.empty(shape, dtype), np.ascontiguousarray(self.components_.T)
+        for batch in batches_of(points):
+            output[batch] = points[batch] @ factor
+        return output
 
     def get_mahalanobis_matrix(self) -> Floats:
         """Return ``components_.T @ components_``, which is M unless `n_components` cuts it.
@@ -110,6 +136,25 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Conve
                 "For a table of row numbers, pass X[table]."
             )
         return np.linalg.norm((pairs[:, 0] - pairs[:, 1]) @ self.components_.T, axis=1)
+
+    def pair_score(self, pairs: ArrayLike) -> Floats:
+        """Return minus `pair_distance`, so that a more similar pair scores higher.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+        """
+        return -self.pair_distance(pairs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self._keeps_float32:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     @property
     def _n_features_out(self) -> int:

@@ -119,6 +119,7 @@ def test_a_small_class_is_named_by_its_label():
     [
         (LMNN(n_components=5), ValueError, "n_components=5 is more than the 4"),
         (LMNN(n_components=0), ValueError, "n_components must be at least 1"),
+        (LMNN(passes=0), ValueError, "passes must be at least 1"),
         (LMML(warm_start="no"), TypeError, "warm_start must be True or False"),
         (MarginRatio(solver="newton"), ValueError, "Unknown solver.*'admm'"),
         (MarginRatioCV(cs=0.3), ValueError, "cs must be a sequence"),

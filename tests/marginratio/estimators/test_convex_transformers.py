@@ -5,12 +5,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import mahalanobis
+from scipy.spatial.distance import mahalanobis, pdist, squareform
 from sklearn.base import clone
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 
@@ -53,6 +53,7 @@ def test_every_distance_is_the_mahalanobis_distance():
     expected = np.array([mahalanobis(u, v, fitted.result_.metric) for u, v in X[table]])
     metric, Z = pickle.loads(pickle.dumps(fitted.get_metric())), fitted.transform(X)
     np.testing.assert_allclose(fitted.pair_distance(X[table]), expected)
+    np.testing.assert_allclose(fitted.pair_score(X[table]), -expected)
     np.testing.assert_allclose([metric(u, v) for u, v in X[table]], expected)
     np.testing.assert_allclose([metric(u, v, squared=True) for u, v in X[table]], expected**2)
     np.testing.assert_allclose([np.linalg.norm(u - v) for u, v in Z[table]], expected)
@@ -163,3 +164,40 @@ def test_folds_that_fall_short_are_counted_in_the_warning():
 def test_a_fold_with_one_class_is_skipped():
     folds = [(np.flatnonzero(y == 0), [20]), (np.arange(0, len(y), 2), np.arange(1, len(y), 2))]
     assert MarginRatioCV(cv=folds).fit(X, y).cv_scores_.shape == (2, 3, 1)
+
+
+@pytest.mark.parametrize(("cv", "splitter"), [(GroupKFold(3),) * 2, (3, StratifiedGroupKFold(3))])
+def test_groups_reach_the_splitter(cv, splitter):
+    groups, grid = np.arange(90) // 6, {"cs": [0.3, 0.6], "tails": [1]}
+    expected = MarginRatioCV(cv=list(splitter.split(*BLOBS, groups)), **grid).fit(*BLOBS)
+    pipeline = make_pipeline(MarginRatioCV(cv=cv, **grid), KNeighborsClassifier())
+    pipeline.fit(*BLOBS, marginratiocv__groups=groups)
+    np.testing.assert_array_equal(pipeline[0].cv_scores_, expected.cv_scores_)
+    assert (expected.cv_scores_ != MarginRatioCV(**grid).fit(*BLOBS).cv_scores_).any()
+    with pytest.raises(ValueError, match="groups must have one entry for each of the 90"):
+        pipeline[0].fit(*BLOBS, groups[:5])
+
+
+def test_each_pass_takes_its_targets_from_the_metric_before():
+    X, y = BLOBS
+    for passes in (2, 3):
+        before, fitted = (LMNN(passes=k, tol=1e-7).fit(X, y) for k in (passes - 1, passes))
+        distances = squareform(pdist(before.transform(X)))
+        distances[(y[:, None] != y) | np.eye(len(y), dtype=bool)] = np.inf
+        targets = distances.argsort(axis=1)[:, :3]
+        np.testing.assert_array_equal(fitted.targets_, targets)
+        assert (np.sort(targets) != np.sort(before.targets_)).any()
+        problem, result = mr.problems.lmnn(X, y, targets=targets), fitted.result_
+        assert mr.certify(problem, result.metric, result.dual).gap < 1e-6
+        assert result.objective < before.result_.objective
+
+
+def test_passes_end_when_the_targets_stay(capsys):
+    # Each point's targets are the whole of its class.
+    LMNN(passes=5, verbose=True).fit(BLOBS[0][:12, :2], np.arange(12) % 3)
+    assert capsys.readouterr().err.count("Optimal") == 1
+
+
+def test_passes_that_fall_short_are_counted_in_the_warning():
+    with pytest.warns(ConvergenceWarning, match="2 of 2 solves"):
+        LMNN(passes=3, max_iter=8, tol=1e-12).fit(*BLOBS)

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
-from marginratio.estimators import LipschitzClassifier, lipschitz
+from marginratio.estimators import LipschitzClassifier, validation
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -25,7 +25,7 @@ def rho(first, second, metric):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_scores_are_the_extension_of_each_class_against_the_rest(n_classes, monkeypatch):
-    monkeypatch.setattr(lipschitz, "_DISTANCES_PER_BATCH", 1200)
+    monkeypatch.setattr(validation, "_CELLS_PER_BATCH", 1200)
     X, y = overlapping(n_classes)
     model = LipschitzClassifier().fit(X, y)
     assert model.slacks_.max() > 0.5
