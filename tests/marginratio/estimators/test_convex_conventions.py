@@ -164,5 +164,5 @@ def test_overlapping_fits_leave_the_blas_limits_as_they_were():
         first = pool.submit(fit, first_began, second_began)
         first.add_done_callback(lambda _: first_ended.set())
         assert first_began.wait(30)
-        assert 1 in pool.submit(fit, second_began, first_ended).result()
+        assert pool.submit(fit, second_began, first_ended).result() == {1}
         assert blas_threads() == before
