@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -10,8 +11,18 @@ import numpy as np
 from ...problems.support import checks
 from ...problems.support.clock import clock
 from ..monitor.monitor import Monitor
+from .ctrl_c import run_sharing_ctrl_c
 
 FINEST_ACCURACY = 1e-11
+_DEPENDENCIES = ("CLARABEL", "SCS", "OSQP")
+_CAUGHT_CTRL_C = {
+    "SCS": lambda answer: answer["info"]["status"] == "interrupted",
+    "OSQP": lambda answer: answer.info.status == "interrupted",
+}
+
+
+class _Unsupported(ValueError):
+    """The solver cannot take this kind of problem, whatever its numbers."""
 
 
 @dataclass(frozen=True)
@@ -22,25 +33,24 @@ class Engine:
     options: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        if self.name not in ("CLARABEL", "SCS", "OSQP"):
-            checks.check_choice(self.name, "cvxpy solver", cp.installed_solvers())
+        installed = cp.installed_solvers()
+        if self.name in _DEPENDENCIES and self.name not in installed:
+            raise ImportError(f"{self.name} is not installed: pip install {self.name.lower()}")
+        checks.check_choice(self.name, "cvxpy solver", installed)
+        if self.options:
+            self._check_options()
 
     def solve(self, programme: cp.Problem, accuracy: float, monitor: Monitor) -> None:
         """Leave a solution in the programme's variables, or raise `LinAlgError`."""
-        settings = {**self._settings(max(accuracy, FINEST_ACCURACY), monitor), **self.options}
-        began = clock()
-        try:
-            # These three steps are `programme.solve` without its warning about accuracy,
-            # which the certificate judges instead.
-            data, chain, inverse = programme.get_problem_data(self.name, solver_opts=settings)
-            answer = chain.solve_via_data(programme, data, warm_start=True, solver_opts=settings)
-            solution = chain.invert(answer, inverse)
-        except (KeyboardInterrupt, SystemExit, TypeError):
-            raise
-        except BaseException as error:  # A panic in Clarabel is no Exception.
-            raise np.linalg.LinAlgError(f"{self.name} failed ({error})") from error
-        if isinstance(answer, dict) and answer["info"]["status"] == "interrupted":
-            raise KeyboardInterrupt  # SCS catches the signal itself.
+        began, solution = clock(), None
+        while solution is None:
+            derived = self._settings(max(accuracy, FINEST_ACCURACY), monitor)
+            try:
+                solution = self._run(programme, _overlaid(derived, self.options))
+            except (KeyboardInterrupt, SystemExit, MemoryError, TypeError, _Unsupported):
+                raise
+            except BaseException as error:  # A panic in Clarabel is no Exception.
+                raise np.linalg.LinAlgError(f"{self.name} failed ({error})") from error
         unknown = np.full(solution.attr.get("num_iters") or 0, np.nan)
         monitor.count(began, unknown, unknown, np.nan)
         if solution.status not in cp.settings.SOLUTION_PRESENT:
@@ -48,26 +58,69 @@ class Engine:
             raise np.linalg.LinAlgError(f"{self.name} failed with status {solution.status}")
         programme.unpack(solution)
 
+    def _run(self, programme: cp.Problem, settings: dict[str, Any]) -> Any:
+        """Return cvxpy's solution, or None if it gave up at a Ctrl-C that the program outlives.
+
+        These are the steps of `programme.solve` without its warning about accuracy, which the
+        certificate judges instead.
+        """
+        verbose = settings.pop("verbose", False)
+        try:
+            data, chain, inverse = programme.get_problem_data(self.name, solver_opts=settings)
+        except cp.SolverError as error:
+            raise _Unsupported(
+                f"{self.name} lacks a cone that this problem needs. A full matrix needs the "
+                "semidefinite cone, which diagonal=True avoids; a Frobenius term and "
+                'working_set=True need a quadratic objective. "clarabel" and "scs" take them all.'
+            ) from error
+        run = partial(chain.solve_via_data, programme, data, True, verbose, settings)
+        if self.name not in _CAUGHT_CTRL_C:
+            return chain.invert(run(), inverse)
+        answer = run_sharing_ctrl_c(run, _CAUGHT_CTRL_C[self.name])
+        return None if answer is None else chain.invert(answer, inverse)
+
+    def _check_options(self) -> None:
+        """Try the options on a trivial programme, where no failure can be a numerical one."""
+        x = cp.Variable(1)
+        # Options are refused at the start, and good ones may keep an iteration going for ever.
+        limit = self._limited_to(0.01) if self.name in _DEPENDENCIES else {}
+        try:
+            quiet = _overlaid(limit, self.options) | {"verbose": False}
+            self._run(cp.Problem(cp.Minimize(cp.sum(x)), [x >= 1]), quiet)
+        except Exception as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{self.name} refuses the options {dict(self.options)}: {error}") from error
+
     def _settings(self, accuracy: float, monitor: Monitor) -> dict[str, Any]:
-        seconds = float(np.clip(monitor.deadline - clock(), 1e-6, 1e9))
+        settings = self._limited_to(float(np.clip(monitor.deadline - clock(), 1e-6, 1e9)))
+        residuals = {"eps_abs": accuracy / 10, "eps_rel": accuracy / 10}
         if self.name == "CLARABEL":
-            return {
+            settings |= {
                 "tol_gap_abs": 0.0,
                 "tol_gap_rel": accuracy,
                 "tol_feas": max(accuracy / 100, 1e-13),
                 "max_iter": monitor.allowance(500),
-                "time_limit": seconds,
                 "max_threads": monitor.options.n_jobs,
             }
-        residuals = {"eps_abs": accuracy / 10, "eps_rel": accuracy / 10}
-        if self.name == "SCS":
-            return {
-                **residuals,
-                "max_iters": max(monitor.allowance(100_000), 1),
-                "time_limit_secs": seconds,
-            }
-        if self.name == "OSQP":
-            limits = {"max_iter": max(monitor.allowance(200_000), 1), "time_limit": seconds}
+        elif self.name == "SCS":
+            settings |= {**residuals, "max_iters": max(monitor.allowance(100_000), 1)}
+        elif self.name == "OSQP":
+            settings |= {**residuals, "max_iter": max(monitor.allowance(200_000), 1)}
             # Adapting its step makes OSQP cycle on linear programmes.
-            return {**residuals, **limits, "polishing": True, "adaptive_rho": False, "rho": 1.0}
-        return {}
+            settings |= {"polishing": True, "adaptive_rho": False, "rho": 1.0}
+        return settings
+
+    def _limited_to(self, seconds: float) -> dict[str, Any]:
+        if self.name in ("CLARABEL", "OSQP", "HIGHS"):
+            return {"time_limit": seconds}
+        if self.name == "SCIPY":
+            return {"scipy_options": {"time_limit": seconds}}
+        return {"time_limit_secs": seconds} if self.name == "SCS" else {}
+
+
+def _overlaid(derived: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge settings, nested ones too, into new dicts: cvxpy edits those that it is given."""
+    return dict(derived) | {
+        key: derived.get(key, {}) | value if isinstance(value, dict) else value
+        for key, value in options.items()
+    }

@@ -107,7 +107,8 @@ def test_a_lapack_failure_is_a_status(solver, monkeypatch):
 def test_a_cvxpy_failure_is_a_status(monkeypatch):
     import cvxpy as cp
 
-    fail_at_call(monkeypatch, cp.Problem, "get_problem_data", 1, cp.SolverError("it broke"))
+    chain = cp.reductions.solvers.solving_chain.SolvingChain
+    fail_at_call(monkeypatch, chain, "solve_via_data", 1, cp.SolverError("it broke"))
     assert "it broke" in falling_short(WINE, "clarabel").message
 
 
