@@ -1,4 +1,4 @@
-"""The examples run, and so does the Python code of the README and the docs."""
+"""The examples print what they should, and the Python code of the README and the docs runs."""
 
 import re
 import runpy
@@ -34,10 +34,67 @@ def in_a_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
 
 
+def numbers(pattern, text):
+    return [float(found) for found in re.findall(pattern, text, re.MULTILINE)]
+
+
+def certified_lines(text):
+    """Return the objective, bound and iterations of each optimal line in a comparison's table."""
+    lines = re.findall(r"^(\S.*?) +optimal +(\S+) +(\S+) +\S+ +([\d,]+) ", text, re.MULTILINE)
+    table = {name: [float(cell.replace(",", "")) for cell in cells] for name, *cells in lines}
+    objectives, bounds, _ = zip(*table.values(), strict=True)
+    assert max(objectives) * (1 - 2e-4) <= min(bounds) <= max(bounds) <= min(objectives)
+    return table
+
+
+def check_admm_penalty_sweep(text, _):
+    iterations = {name: line[2] for name, line in certified_lines(text).items()}
+    fixed = [f"fixed at {penalty}" for penalty in ("0.001", "0.01", "0.1", "1", "10")]
+    assert list(iterations) == [*fixed, "adaptive"]
+    assert iterations["fixed at 0.001"] > 5 * max(iterations["fixed at 1"], iterations["adaptive"])
+
+
+def check_compare_solvers(text, _):
+    table = certified_lines(text)
+    assert list(table) == ["admm", "ipm", "clarabel", "scs"]
+    optimum = pytest.approx(table["clarabel"][0], rel=1e-4)
+    assert numbers(r"^<Result: optimal by auto, objective ([\d.]+)", text) == [optimum]
+    assert numbers(r"^Certificate\(objective=([\d.]+)", text) == [optimum]
+    assert 0 <= numbers(r"^Certificate.*gap=([^)]+)", text)[0] <= 1e-6
+
+
+def check_nearest_neighbours(text, _):
+    accuracy = {name: float(value) for name, value in map(str.split, text.splitlines())}
+    assert list(accuracy) == ["Euclidean", "LMNN", "MetricTransfer"]
+    assert 0.9 < accuracy["Euclidean"] < min(accuracy["LMNN"], accuracy["MetricTransfer"])
+
+
+def check_own_terms_and_solver(text, _):
+    (own,) = numbers(r"optimal by dual-ascent, objective ([\d.]+)", text)
+    assert numbers(r"optimal by auto, objective ([\d.]+)", text) == [pytest.approx(own, rel=1e-4)]
+
+
+def check_third_party_estimator(text, _):
+    (euclidean,), (learned,) = (
+        numbers(rf"^{n} +R\^2 = (.+)", text) for n in ("Euclidean", "learned")
+    )
+    assert 0.5 < euclidean < learned - 0.05
+
+
+def check_trace_constraint(text, names):
+    free_trace, trace = numbers(r"trace +([\d.]+)", text)
+    free_objective, objective = numbers(r"objective ([\d.]+)", text)
+    assert trace == pytest.approx(free_trace / 2, abs=2e-3)
+    # Half the free metric also meets the constraint, and the optimum under it must beat that.
+    assert free_objective < objective < names["problem"].objective(names["free"].metric / 2)
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_example(example, capsys):
-    runpy.run_path(str(example), run_name="__main__")
-    assert capsys.readouterr().out
+    """Each example needs a function `check_NAME(printed text, the example's variables)` above."""
+    check = globals()[f"check_{example.stem}"]
+    names = runpy.run_path(str(example), run_name="__main__")
+    check(capsys.readouterr().out, names)
 
 
 @pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda path: path.name)
