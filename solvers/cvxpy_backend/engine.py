@@ -99,6 +99,8 @@ class Engine:
                 "tol_gap_abs": 0.0,
                 "tol_gap_rel": accuracy,
                 "tol_feas": max(accuracy / 100, 1e-13),
+                # With logarithms, its early switch to dual scaling stalls among many constraints.
+                "min_switch_step_length": 1e-3,
                 "max_iter": monitor.allowance(500),
                 "max_threads": monitor.options.n_jobs,
             }

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from marginratio.solvers.reports import comparison
 from marginratio.solvers.monitor.monitor import Monitor
+from marginratio.solvers.reports import comparison
 
 
 @pytest.fixture(scope="module")
