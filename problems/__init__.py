@@ -8,6 +8,7 @@ from .measures import diagnostics, transfer_bounds
 from .problem import Problem
 from .rows import AllPairs, Impostors, Pairs, Triplets
 from .terms import Frobenius, Hinge, Largest, Linear, PointSlack, Term
+from .terms.logdet import LogDet
 
 __all__ = [
     "AllPairs",
@@ -16,6 +17,7 @@ __all__ = [
     "Impostors",
     "Largest",
     "Linear",
+    "LogDet",
     "Pairs",
     "PointSlack",
     "Problem",

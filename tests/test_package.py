@@ -27,7 +27,8 @@ def test_the_public_names():
     assert names == {
         "marginratio": "ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare plots problems solve solve_path solvers to_cvxpy",
-        "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear Pairs "
+        "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
+        "Pairs "
         "PointSlack Problem Term Triplets diagnostics from_pairs from_triplets lmml lmnn "
         "margin_ratio transfer transfer_bounds",
         "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "

@@ -1,0 +1,154 @@
+"""The LogDet divergence from a prior, of Davis and others (2007)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..support import checks
+from ..support.arrays import EPSILON, Floats
+from ..support.psd import eigenpairs, triangular_root
+from .regulariser import Regularisation, Regulariser
+from .term import Structure
+
+if TYPE_CHECKING:
+    from .symbol import Modelled, Symbol
+
+
+class LogDet(Regulariser):
+    """The penalty weight * (tr(prior^-1 M) - log det(prior^-1 M) - p).
+
+    It is 0 at the prior and infinite on singular M, so the optimum has full rank. One invertible
+    map of X, M and the prior leaves it unchanged, so it does not depend on the features' units.
+
+    Parameters
+    ----------
+    weight : float
+        Positive.
+    prior : array_like of shape (p, p), optional
+        Symmetric and positive definite. The default is the identity.
+    """
+
+    structure = Structure.DIVERGENCE
+    weight: float
+    prior: Floats | None
+
+    def __init__(self, weight: float, prior: ArrayLike | None = None):
+        self._set(
+            weight=checks.as_number(weight, "weight", positive=True),
+            prior=None if prior is None else as_definite(prior),
+        )
+
+    def check(self, n: int, p: int) -> None:
+        if self.prior is not None:
+            checks.as_square(self.prior, "prior", p)
+
+    def regularisation(self, p: int, diagonal: bool) -> Regularisation:
+        root = np.eye(p) if self.prior is None else _inverse(np.linalg.cholesky(self.prior).T).T
+        divergence = _Divergence(self.weight, root, diagonal)
+        if diagonal:
+            divergence = _merged([divergence], np.diag(np.linalg.norm(root, axis=0)))
+        return Regularisation(np.empty((0, p)), diagonal, divergence=divergence)
+
+    def expression(self, M: "Symbol") -> "Modelled":
+        import cvxpy as cp
+
+        p = len(M.basis)
+        relative = M.basis.T @ np.linalg.solve(
+            np.eye(p) if self.prior is None else self.prior, M.basis
+        )
+        volume = cp.sum(cp.log(M.entries)) if M.diagonal else cp.log_det(M.variable)
+        return self.weight * (M.inner(relative) - volume - np.linalg.slogdet(relative)[1] - p), []
+
+
+def as_definite(prior: ArrayLike, size: int | None = None) -> Floats:
+    """Return a prior that is positive definite beyond rounding, whatever its rows' units."""
+    prior = checks.as_psd(prior, "prior", size)
+    scale = np.sqrt(np.maximum(np.diag(prior), 0))
+    if (
+        not scale.all()
+        or _cholesky(prior / np.outer(scale, scale) - 4 * len(prior) * EPSILON * np.eye(len(prior)))
+        is None
+    ):
+        raise ValueError("prior must be positive definite for LogDet, but is singular.")
+    return prior
+
+
+@dataclass(frozen=True)
+class _Divergence:
+    """weight * (tr N - log det N - d) + constant at N = root M root', for a square root."""
+
+    weight: float
+    root: Floats
+    diagonal: bool
+    constant: float = 0.0
+
+    @cached_property
+    def whitening(self) -> tuple[np.ndarray, Floats]:
+        return np.linalg.inv(self.root), self.root
+
+    @cached_property
+    def _cost(self) -> Floats:
+        return self.weight * self.root.T @ self.root
+
+    def value(self, metric: Floats) -> float:
+        if (upper := _cholesky(self.root @ metric @ self.root.T)) is None:
+            return np.inf
+        # Added up so, every part is at least 0, and nothing cancels near the prior.
+        pivots = np.diag(upper) ** 2
+        parts = (
+            np.square(np.triu(upper, 1)).sum() + np.maximum(pivots - 1 - np.log(pivots), 0).sum()
+        )
+        return self.weight * float(parts) + self.constant
+
+    def gradient(self, metric: Floats) -> Floats:
+        return self._cost - np.sqrt(self.weight) * self.hessian_factor(metric)
+
+    def hessian_factor(self, metric: Floats) -> Floats:
+        return np.sqrt(self.weight) * np.linalg.inv(metric)
+
+    def prox(self, matrix: Floats, step: float) -> Floats:
+        values, vectors = eigenpairs(matrix - step * self._cost, self.diagonal)
+        # The positive root of x^2 - value x = step weight, in a form that does not cancel.
+        larger = (np.abs(values) + np.hypot(values, 2 * np.sqrt(step * self.weight))) / 2
+        return vectors * np.sqrt(np.where(values > 0, larger, step * self.weight / larger))
+
+    def minimiser(self, slope: Floats) -> Floats | None:
+        basis = self.whitening[0]
+        upper = _cholesky(np.eye(len(basis)) + basis.T @ slope @ basis / self.weight)
+        return None if upper is None else basis @ _inverse(upper)
+
+    def in_basis(self, basis: Floats, scale: float = 1.0) -> "_Divergence":
+        root = self.root @ basis
+        root = root if len(root) == root.shape[1] else triangular_root(root)
+        return _Divergence(scale * self.weight, root, self.diagonal, scale * self.constant)
+
+    def __add__(self, other: "_Divergence") -> "_Divergence":
+        shares = [
+            np.sqrt(each.weight / (self.weight + other.weight)) * each.root
+            for each in (self, other)
+        ]
+        return _merged([self, other], triangular_root(np.vstack(shares)))
+
+
+def _merged(parts: list[_Divergence], root: Floats) -> _Divergence:
+    """Return the divergence that differs from the parts' sum by a constant, given its root."""
+    least = np.linalg.inv(root)
+    constant = sum(part.value(least @ least.T) for part in parts)
+    return _Divergence(sum(part.weight for part in parts), root, parts[0].diagonal, constant)
+
+
+def _cholesky(matrix: Floats) -> Floats | None:
+    """Return U with U'U = matrix, if that is positive definite."""
+    from scipy.linalg import lapack
+
+    upper, failed = lapack.dpotrf(matrix)
+    return None if failed else upper
+
+
+def _inverse(upper: np.ndarray) -> Floats:
+    from scipy.linalg import lapack
+
+    return lapack.dtrtri(upper)[0]
