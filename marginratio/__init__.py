@@ -1,6 +1,7 @@
 """Certified convex solvers for Mahalanobis metric learning."""
 
 from . import plots, problems, solvers
+from .learned import feature_shares
 from .problems.problem import Problem
 from .problems.support.errors import ConvergenceWarning, DataWarning, TooLargeError
 from .solvers.certificate.certify import certify
@@ -22,6 +23,7 @@ __all__ = [
     "TooLargeError",
     "certify",
     "compare",
+    "feature_shares",
     "plots",
     "problems",
     "solve",

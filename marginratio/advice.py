@@ -7,7 +7,7 @@ from .problems.support.arrays import Floats
 from .problems.support.errors import DataWarning, warn
 
 # Below this, an optimum that no penalty holds back tends to lose to Euclidean distance on
-# held-out points. docs/estimators.md has the measurements.
+# held-out points.
 _POINTS_PER_FEATURE = 5
 # Ratings and small counts serve well as classes. A measurement has more values than this, and
 # many of them occur once, which few-shot classes do not.

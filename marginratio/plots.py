@@ -1,4 +1,7 @@
-"""Pictures of a result. They need the extra `plot`, and import matplotlib only when called."""
+"""Pictures of a learned metric. They need the extra `plot`, and import matplotlib when called.
+
+Each takes a `Result`, a fitted convex estimator, or a fitted pipeline that holds one.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -6,16 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from . import learned
 from .problems.support import checks
 from .problems.support.arrays import Floats, Ints
 from .solvers.reports.gap_plot import literal_legend, new_figure, plot_gaps
-from .solvers.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["before_and_after", "gap", "spectrum", "summary"]
+    from .learned import Model
+
+__all__ = ["before_and_after", "feature_shares", "gap", "spectrum", "summary"]
 
 SUMMARY_INCHES = (10.0, 8.0)
 _COLOURS = 10
@@ -24,47 +29,85 @@ _LONGEST_LEGEND = 30
 _LONGEST_LABEL = 24
 
 
-def gap(results: Result | Mapping[str, Result], *, ax: "Axes | None" = None) -> "Axes":
+def gap(results: "Model | Mapping[str, Model]", *, ax: "Axes | None" = None) -> "Axes":
     """Draw the certified gap against time, with a marker for each round.
 
     Parameters
     ----------
-    results : Result, or a mapping of label to Result such as `compare` returns
+    results : Result or fitted estimator, or a mapping of label to those such as `compare` returns
     ax : matplotlib.axes.Axes, optional
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    return plot_gaps({results.solver: results} if isinstance(results, Result) else results, ax)
+    if isinstance(results, Mapping):
+        return plot_gaps({name: learned.result_of(each) for name, each in results.items()}, ax)
+    result = learned.result_of(results)
+    return plot_gaps({result.solver: result}, ax)
 
 
-def spectrum(result: Result, *, ax: "Axes | None" = None) -> "Axes":
+def spectrum(result: "Model", *, ax: "Axes | None" = None) -> "Axes":
     """Draw the metric's positive eigenvalues, largest first, on a logarithmic axis.
 
     Parameters
     ----------
-    result : Result
+    result : Result or fitted estimator
+        An estimator's metric is that of its `components_`.
     ax : matplotlib.axes.Axes, optional
 
     Returns
     -------
     matplotlib.axes.Axes
     """
+    components = learned.components_of(result)
+    rank, p = components.shape
     ax = ax or new_figure().subplots()
-    p = len(result.metric)
     # L's singular values keep the small eigenvalues that rounding would bury in M.
-    values = np.linalg.svd(result.components[: result.rank], compute_uv=False) ** 2
+    values = np.linalg.svd(components, compute_uv=False) ** 2
     ax.plot(np.arange(1, len(values) + 1), values, "o-", markersize=4)
     ax.set(xlabel="index", ylabel="eigenvalue", yscale="log", xlim=(0.5, p + 0.5))
-    ax.set_title(f"Spectrum: rank {result.rank} of {p}")
+    ax.set_title(f"Spectrum: rank {rank} of {p}")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.grid(alpha=0.3)
     return ax
 
 
+def feature_shares(
+    model: "Model", X: ArrayLike, *, top: int = 20, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw `marginratio.feature_shares` as bars, largest first.
+
+    Parameters
+    ----------
+    model : Result or fitted estimator
+    X : array_like, shape (n, p)
+    top : int, default 20
+        Draw this many features: those whose shares are farthest from 0. One bar sums the rest.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    shares, top = learned.feature_shares(model, X), checks.as_count(top, "top")
+    drawn = shares.abs().rank(method="first", ascending=False).to_numpy() <= top
+    names = [_shortened(str(name)) for name in shares.index[drawn]]
+    values, colours = list(shares[drawn]), ["C0"] * len(names)
+    if not drawn.all():
+        names.append(f"the other {np.count_nonzero(~drawn):,}")
+        values.append(shares[~drawn].sum())
+        colours.append("0.6")
+    ax = ax or new_figure(figsize=(6.4, 1.2 + 0.25 * len(names))).subplots()
+    ax.barh(range(len(names)), 100 * np.array(values), color=colours)
+    ax.set_yticks(range(len(names)), names, parse_math=False, usetex=False)
+    ax.set(xlabel="share of the squared distances (%)", ylim=(len(names) - 0.4, -0.6))
+    ax.grid(axis="x", alpha=0.3)
+    return ax
+
+
 def before_and_after(
-    result: Result,
+    result: "Model",
     X: ArrayLike,
     y: ArrayLike | None = None,
     *,
@@ -74,9 +117,10 @@ def before_and_after(
 
     Parameters
     ----------
-    result : Result
+    result : Result or fitted estimator
     X : array_like, shape (n, p)
-        If the result has a `mean` and a `scale`, they are applied to X for both pictures.
+        A frame's columns are matched by name. A result's `scale`, or a pipeline's earlier
+        steps, are applied to X for both pictures.
     y : array_like of shape (n,), optional
         Class labels, which set the colours.
     axes : two matplotlib.axes.Axes, optional
@@ -85,16 +129,12 @@ def before_and_after(
     -------
     before, after : matplotlib.axes.Axes
     """
-    X = checks.as_features(X)
-    if X.shape[1] != len(result.metric):
-        raise ValueError(f"X has {X.shape[1]} features, and the metric has {len(result.metric)}.")
-    if result.scale is not None:
-        X = X / result.scale  # The mean would only shift the picture, which is centred anyway.
+    X, components, _ = learned.view(result, X)
     classes, codes = checks.as_labels(np.zeros(len(X)) if y is None else y, len(X), min_classes=1)
 
     before, after = new_figure(figsize=(10, 4.5)).subplots(1, 2) if axes is None else axes
     _scatter(before, X, codes, "Before: Euclidean distance")
-    _scatter(after, X @ result.components.T, codes, "After: the learned metric")
+    _scatter(after, X @ components.T, codes, "After: the learned metric")
     if y is not None and len(classes) <= _LONGEST_LEGEND:
         literal_legend(
             after,
@@ -110,13 +150,13 @@ def before_and_after(
 
 
 def summary(
-    result: Result, X: ArrayLike, y: ArrayLike | None = None, *, figure: "Figure | None" = None
+    result: "Model", X: ArrayLike, y: ArrayLike | None = None, *, figure: "Figure | None" = None
 ) -> "Figure":
     """Draw `before_and_after`, `gap` and `spectrum` in one figure.
 
     Parameters
     ----------
-    result : Result
+    result : Result or fitted estimator
     X : array_like, shape (n, p)
     y : array_like of shape (n,), optional
     figure : matplotlib.figure.Figure, optional
@@ -126,10 +166,11 @@ def summary(
     -------
     matplotlib.figure.Figure
     """
+    solved = learned.result_of(result)
     figure = figure or new_figure(figsize=SUMMARY_INCHES)
     top, bottom = figure.subplots(2, 2)
     before_and_after(result, X, y, axes=top)
-    gap(result, ax=bottom[0]).set_title(f"Gap: {result.gap:.1e}, {result.status}")
+    gap(result, ax=bottom[0]).set_title(f"Gap: {solved.gap:.1e}, {solved.status}")
     spectrum(result, ax=bottom[1])
     return figure
 
@@ -158,9 +199,8 @@ def _scatter(ax: "Axes", points: Floats, codes: Ints, title: str) -> None:
 
 def _principal_plane(points: Floats) -> tuple[Floats, Floats]:
     """Return the (n, 2) principal coordinates, and each one's share of the variance."""
-    centred = np.pad(
-        points - points.mean(axis=0), [(0, 0), (0, 1)]
-    )  # One feature gets a plane too.
+    # A line or a single point gets a plane too.
+    centred = np.pad(points - points.mean(axis=0), [(0, 0), (0, 2)])
     plane = centred @ np.linalg.eigh(centred.T @ centred)[1][:, [-1, -2]]
     # Fixed signs keep the two pictures from mirroring each other.
     plane *= np.where(plane[0] > 0, -1, 1)

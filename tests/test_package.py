@@ -26,14 +26,15 @@ def test_the_public_names():
     }
     assert names == {
         "marginratio": "ConvergenceWarning DataWarning Interrupted Problem Result Status "
-        "TooLargeError certify compare plots problems solve solve_path solvers to_cvxpy",
+        "TooLargeError certify compare feature_shares "
+        "plots problems solve solve_path solvers to_cvxpy",
         "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
         "Pairs "
         "PointSlack Problem Term Triplets diagnostics from_pairs from_triplets lmml lmnn "
         "margin_ratio transfer transfer_bounds",
         "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
         "PublishedADMM Solver",
-        "marginratio.plots": "before_and_after gap spectrum summary",
+        "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
         "marginratio.estimators": "LMML LMNN LipschitzClassifier LocalMetricClassifier "
         "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer SmoothMLIEClassifier",
     }

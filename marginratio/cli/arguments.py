@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable, Collection
 
 from .. import __version__
 from ..solvers.backends import NAMED
@@ -9,6 +10,12 @@ from ..solvers.options import DEFAULT_TOLERANCE
 
 PROBLEMS = ("margin-ratio", "lmnn", "lmml", "transfer")
 BUNDLED = ("iris", "wine", "breast_cancer", "digits")
+DEFAULT_FOLDS = 5
+
+# Transfer is left out, as it is for those who have a prior.
+_EVALUATED = "lmnn,lmml,margin-ratio"
+# `evaluate` runs many solves, and one that cannot finish should not hold up the table.
+_EVALUATION_SECONDS = 60.0
 
 
 def parser() -> ArgumentParser:
@@ -28,40 +35,14 @@ def parser() -> ArgumentParser:
             name, usage=usage, help=purpose, description=purpose, allow_abbrev=False
         )
 
-    solve = command("solve", "DATA", "Learn a metric from labelled rows.")
-    solve.add_argument(
-        "--solver",
-        type=_solver,
-        default="auto",
-        metavar="NAME",
-        help=f"{', '.join(NAMED)} (default: auto)",
+    _add_solve(command("solve", "DATA", "Learn a metric from labelled rows."))
+    _add_evaluate(command("evaluate", "DATA", "Score learned metrics on held-out rows."))
+    _add_compare(
+        command("compare", "DATA", "Time several solvers to the same certified tolerance.")
     )
-    solve.add_argument("--output", metavar="FILE.npz", help="save the result, also after Ctrl-C")
-    solve.add_argument("--trace", action="store_true", help="save every inner iteration too")
-
-    compare = command("compare", "DATA", "Time several solvers to the same certified tolerance.")
-    compare.add_argument(
-        "--solvers",
-        type=lambda names: list(dict.fromkeys(map(_solver, names.split(",")))),
-        default="admm,ipm,clarabel,scs",
-        metavar="NAME,...",
-        help="(default: %(default)s)",
+    _add_transform(
+        command("transform", "RESULT DATA", "Map rows to where the metric is Euclidean.")
     )
-    compare.add_argument(
-        "--repeats", type=int, default=1, metavar="N", help="keep the fastest of N runs"
-    )
-
-    for learner in (solve, compare):
-        learner.add_argument("--json", action="store_true", help="print one JSON object")
-        learner.add_argument("--plot", metavar="FILE", help="draw a .png, .pdf or .svg picture")
-        _add_data(learner)
-        _add_problem(learner)
-        _add_solving(learner)
-
-    transform = command("transform", "RESULT DATA", "Map rows to where the metric is Euclidean.")
-    transform.add_argument("result", metavar="RESULT", help="a file that solve --output wrote")
-    transform.add_argument("--output", metavar="FILE.csv", help="(default: standard output)")
-    _add_data(transform)
     return top
 
 
@@ -70,14 +51,93 @@ def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
+def _add_solve(command: ArgumentParser) -> None:
+    command.epilog = "The result keeps every component. --n-components is for transform."
+    add = command.add_argument
+    _add_solver(command)
+    add("--output", metavar="FILE.npz", help="save the result, also after Ctrl-C")
+    add("--trace", action="store_true", help="save every inner iteration too")
+    _add_learning(command)
+
+
+def _add_compare(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--solvers",
+        type=_several("solver", NAMED),
+        default="admm,ipm,clarabel,scs",
+        metavar="NAME,...",
+        help="(default: %(default)s)",
+    )
+    add("--repeats", type=int, default=1, metavar="N", help="keep the fastest of N runs")
+    _add_learning(command)
+
+
+def _add_evaluate(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--problems",
+        type=_several("problem", PROBLEMS),
+        default=_EVALUATED,
+        metavar="NAME,...",
+        help=f"of {', '.join(PROBLEMS)} (default: %(default)s)",
+    )
+    _add_solver(command)
+    _add_components(command)
+    add("--voters", type=int, default=5, metavar="K", help="the k of k-NN (default: %(default)s)")
+
+    add = command.add_argument_group("the held-out rows").add_argument
+    add("--test", metavar="DATA", help="(default: an .npz file's X_test, or else folds)")
+    add("--test-labels", metavar="FILE", help="as --labels, for --test")
+    add("--test-skip-lines", type=_line_ranges, metavar="LINES", help="as --skip-lines, for --test")
+    add("--folds", type=int, metavar="N", help=f"cross-validate (default: {DEFAULT_FOLDS})")
+    add("--seed", type=int, default=0, metavar="N", help="shuffles the folds (default: 0)")
+    _add_learning(command, single=False)
+    command.set_defaults(time_limit=_EVALUATION_SECONDS)
+
+
+def _add_transform(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("result", metavar="RESULT", help="a file that solve --output wrote")
+    add("--output", metavar="FILE", help=".csv, .npy or .parquet (default: CSV on standard output)")
+    _add_components(command)
+    _add_data(command)
+
+
+def _add_learning(command: ArgumentParser, *, single: bool = True) -> None:
+    """Add what commands share that learn from DATA, by a single problem or by several."""
+    command.add_argument("--json", action="store_true", help="print one JSON object")
+    command.add_argument("--plot", metavar="FILE", help="draw a .png, .pdf or .svg picture")
+    _add_data(command)
+    _add_problem(command, single)
+    _add_solving(command, single)
+
+
+def _add_solver(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--solver",
+        type=_one("solver", NAMED),
+        default="auto",
+        metavar="NAME",
+        help=f"{', '.join(NAMED)} (default: auto)",
+    )
+
+
+def _add_components(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--n-components", type=int, metavar="N", help="keep the first N (default: all)"
+    )
+
+
 def _add_data(command: ArgumentParser) -> None:
     command.add_argument(
         "data",
         metavar="DATA",
-        help=f"a CSV, TSV, LIBSVM or .npz file, or one of {', '.join(BUNDLED)}",
+        help=f"a CSV, TSV, LIBSVM, Parquet, .npy or .npz file, or one of {', '.join(BUNDLED)}",
     )
     add = command.add_argument_group("reading DATA").add_argument
     add("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
+    add("--labels", metavar="FILE", help="take the labels from a text, .npy or Parquet file")
     add("--drop", action="append", default=[], metavar="COLUMN,...", help="leave out columns")
     add("--drop-incomplete", action="store_true", help="leave out rows with a missing value")
     add("--skip-lines", type=_line_ranges, metavar="LINES", help="leave out lines, such as 1-3,27")
@@ -86,10 +146,11 @@ def _add_data(command: ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
 
 
-def _add_problem(command: ArgumentParser) -> None:
+def _add_problem(command: ArgumentParser, single: bool) -> None:
     # None means "not given", which leaves each default to the builder.
     add = command.add_argument_group("the problem").add_argument
-    add("--problem", choices=PROBLEMS, default=PROBLEMS[0], help="(default: %(default)s)")
+    if single:
+        add("--problem", choices=PROBLEMS, default=PROBLEMS[0], help="(default: %(default)s)")
     add("--standardize", action="store_true", help="z-score each feature first")
     add("--diagonal", action="store_true", help="learn one weight per feature")
     add("--slack", choices=("pair", "triplet", "point"), help="point: one per row; not transfer")
@@ -111,20 +172,28 @@ def _add_problem(command: ArgumentParser) -> None:
     add("--margins", type=float, nargs=2, metavar=("SIMILAR", "DISSIMILAR"), help="squared")
 
 
-def _add_solving(command: ArgumentParser) -> None:
+def _add_solving(command: ArgumentParser, single: bool) -> None:
     add = command.add_argument_group("solving").add_argument
     add("--tol", type=float, default=DEFAULT_TOLERANCE, help="relative gap (default: %(default)g)")
-    add("--time-limit", type=float, metavar="SECONDS", help="for each solve")
+    add("--time-limit", type=float, metavar="SECONDS", help="for each solve (default: %(default)s)")
     add("--max-iter", type=int, metavar="N", help="inner iterations, over all rounds")
-    add("--warm-start", metavar="FILE.npz", help="start from a saved result")
+    if single:
+        add("--warm-start", metavar="FILE.npz", help="start from a saved result")
     add("--n-jobs", type=int, default=-1, metavar="N", help="threads (default: -1, all)")
     add("--verbose", action=BooleanOptionalAction, help="show progress (default: on a terminal)")
 
 
-def _solver(text: str) -> str:
-    if (name := text.strip().lower()) not in NAMED:
-        raise ArgumentTypeError(f"unknown solver {text!r}: choose from {', '.join(NAMED)}")
-    return name
+def _one(kind: str, names: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if (name := text.strip().lower().replace("_", "-")) not in names:
+            raise ArgumentTypeError(f"unknown {kind} {text!r}: choose from {', '.join(names)}")
+        return name
+
+    return parse
+
+
+def _several(kind: str, names: Collection[str]) -> Callable[[str], list[str]]:
+    return lambda text: list(dict.fromkeys(map(_one(kind, names), text.split(","))))
 
 
 def _line_ranges(text: str) -> list[range]:

@@ -8,9 +8,9 @@ from typing import Any
 from ..solvers.reports.comparison import Comparison, compare
 from ..solvers.result import Interrupted, Result, Status
 from ..solvers.storage import scalar_fields
-from .destinations import check_destinations, picture
 from .report import ExitCode, show, show_json, tell
 from .task import Task, prepare
+from .writing.destinations import check_destinations, picture
 
 
 def run(args: Namespace) -> ExitCode:
@@ -20,13 +20,15 @@ def run(args: Namespace) -> ExitCode:
     with redirect_stdout(sys.stderr):
         outcomes = _outcomes(task, args.solvers, args.repeats)
     comparison = Comparison(outcomes)
-    if args.json:
-        show_json({name: _fields(outcome) for name, outcome in outcomes.items()})
-    else:
-        show(f"{task.heading}\n{comparison}")
-    if args.plot is not None:
-        with picture(args.plot) as figure:
-            comparison.plot(figure.subplots())
+    try:
+        if args.plot is not None:
+            with picture(args.plot) as figure:
+                comparison.plot(figure.subplots())
+    finally:
+        if args.json:
+            show_json({name: _fields(outcome) for name, outcome in outcomes.items()})
+        else:
+            show(f"{task.heading}\n{comparison}")
     solved = sum(result.status == Status.OPTIMAL for result in comparison.values())
     return ExitCode.DONE if solved == len(args.solvers) else ExitCode.FELL_SHORT
 

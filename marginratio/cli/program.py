@@ -1,13 +1,13 @@
 """Run one command, and turn whatever happens into plain messages and an exit code."""
 
-import os
-import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 
 from .arguments import parser
 from .report import ExitCode, tell
+from .streams import expendable_errors, whole_output
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,19 +24,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         0 for `optimal` or a finished transform, 1 for another status or Ctrl-C, and 2 for bad
         input or any other failure.
     """
-    try:
-        args = parser().parse_args(argv)
-    except SystemExit as ending:
-        return int(ending.code or 0)
-    with warnings.catch_warnings():
+    with expendable_errors(), warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+        # Python forgets what it has shown whenever a library changes the filters.
+        tell_once = cache(tell)
+        warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
         try:
-            # Imported late, so that --help does not wait for pandas.
-            return int(import_module(f".{args.command}", __package__).run(args))
-        except BrokenPipeError:
-            # The reader has left, as `head` does. Python's last flush must not complain again.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            with whole_output():
+                return _run(argv)
+        except BrokenPipeError:  # The reader has left, as `head` does.
             return ExitCode.FELL_SHORT
         except KeyboardInterrupt:
             tell("interrupted")
@@ -44,6 +40,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         except Exception as error:
             tell(f"error: {_explain(error)}")
             return ExitCode.BAD_INPUT
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        args = parser().parse_args(argv)
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    # Each command is the module of its name. It is imported late, so that --help is quick.
+    return int(import_module(f".{args.command}", __package__).run(args))
 
 
 def _explain(error: Exception) -> str:

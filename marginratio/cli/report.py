@@ -2,14 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
-from typing import Any
+from importlib import import_module
+from typing import Any, TextIO
 
 from ..solvers.result import Result
-from ..solvers.storage import scalar_fields
 
 _MOST_LISTED = 8
+_MOST_SHARES = 5
 
 
 class ExitCode(IntEnum):
@@ -23,9 +24,15 @@ def tell(message: str) -> None:
     print("marginratio:", *message.splitlines(), file=sys.stderr)
 
 
+def standard_output() -> TextIO:
+    if sys.stdout is None:
+        raise OSError("Standard output is closed.")
+    return sys.stdout
+
+
 def show(text: str) -> None:
     """Print on standard output, escaping whatever its encoding cannot hold."""
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding = standard_output().encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
@@ -33,10 +40,8 @@ def show_json(fields: dict[str, Any]) -> None:
     show(json.dumps(fields, indent=2, allow_nan=False))
 
 
-def show_result(result: Result, heading: str, *, as_json: bool) -> None:
-    if as_json:
-        show_json(scalar_fields(result))
-        return
+def show_result(result: Result, heading: str, shares: Mapping[str, float]) -> None:
+    """Print the certificate, and the largest of the features' shares, which are in order."""
     lines = {
         "solver": result.solver,
         "status": result.status,
@@ -47,7 +52,20 @@ def show_result(result: Result, heading: str, *, as_json: bool) -> None:
         "iterations": f"{result.iterations:,}",
         "seconds": f"{result.timings['total']:.3f}",
     }
+    if len(shares) > 1 and result.rank:
+        largest = list(shares.items())[:_MOST_SHARES]
+        lines["top features"] = ", ".join(f"{name!r} {share:.0%}" for name, share in largest)
     show("\n".join([heading, *(f"{name:<13}{value}" for name, value in lines.items())]))
+
+
+def require_pyarrow() -> None:
+    """Say how to install pyarrow, if it is missing."""
+    try:
+        import_module("pyarrow")
+    except ImportError:
+        raise ImportError(
+            "Parquet needs pyarrow, which the extra `parquet` installs: pip install pyarrow"
+        ) from None
 
 
 def listing(items: Iterable[object]) -> str:

@@ -2,14 +2,16 @@
 
 import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 
 from .. import plots
-from ..solvers.result import Interrupted, Status
+from ..learned import feature_shares
+from ..solvers.result import Interrupted, Result, Status
 from ..solvers.solve import solve
-from .destinations import check_destinations, picture
-from .report import ExitCode, show_result, tell
-from .task import prepare
+from ..solvers.storage import scalar_fields
+from .report import ExitCode, show_json, show_result, tell
+from .task import Task, prepare, warn_if_few_points
+from .writing.destinations import check_destinations, picture
 
 
 def run(args: Namespace) -> ExitCode:
@@ -17,6 +19,7 @@ def run(args: Namespace) -> ExitCode:
         raise ValueError("--trace is kept in the saved result, so it needs --output.")
     check_destinations(args)
     task = prepare(args)
+    warn_if_few_points(args, args.problem, task.problem.X)
     try:
         # Some of cvxpy's solvers print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr):
@@ -25,13 +28,25 @@ def run(args: Namespace) -> ExitCode:
         result = interruption.result
         tell("interrupted: this is the best result so far")
     result = task.described(result)
-    try:
+    # The files come first, and no output is lost because another cannot be written.
+    with ExitStack() as outputs:
+        outputs.callback(_show, result, task, args.json)
+        if args.plot is not None:
+            outputs.callback(_draw, result, task, args.plot)
         if args.output is not None:
             result.save(args.output)
-    finally:
-        show_result(result, task.heading, as_json=args.json)
-    if args.plot is not None:
-        with picture(args.plot) as figure:
-            figure.set_size_inches(plots.SUMMARY_INCHES)
-            plots.summary(result, task.data.X, task.data.y, figure=figure)
     return ExitCode.DONE if result.status == Status.OPTIMAL else ExitCode.FELL_SHORT
+
+
+def _show(result: Result, task: Task, as_json: bool) -> None:
+    if as_json:
+        show_json(scalar_fields(result))
+    else:
+        shares = feature_shares(result, task.data.X).to_dict() if result.feature_names else {}
+        show_result(result, task.heading, shares)
+
+
+def _draw(result: Result, task: Task, path: str) -> None:
+    with picture(path) as figure:
+        figure.set_size_inches(plots.SUMMARY_INCHES)
+        plots.summary(result, task.data.X, task.data.y, figure=figure)

@@ -1,22 +1,43 @@
-"""From the flags that `solve` and `compare` share to a problem and its options."""
+"""From the flags that the learning commands share to a problem and its options."""
 
 import inspect
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import problems
+from ..advice import warn_of_overfitting
 from ..problems.problem import Problem
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
+from ..problems.support.errors import DataWarning, warn
+from ..solvers.monitor.log import ProgressLine
 from ..solvers.result import Result
 from .arguments import PROBLEMS, flag
-from .dataset import Dataset, read_labelled
+from .reading.dataset import Dataset, read_labelled
+from .reading.table import canonical
 from .report import counted, listing
+
+_UNPENALISED = ("margin-ratio", "lmnn")
+
+
+class Scaling(NamedTuple):
+    """The map (X - mean) / scale, with both of shape (p,). The default changes nothing."""
+
+    mean: Floats | None = None
+    scale: Floats | None = None
+
+    @classmethod
+    def of(cls, X: Floats) -> "Scaling":
+        # A constant column's deviation is rounding noise, which must not be blown up.
+        return cls(X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0))
+
+    def apply(self, X: Floats) -> Floats:
+        return X if self.mean is None or self.scale is None else (X - self.mean) / self.scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,60 +47,93 @@ class Task:
     problem: Problem
     options: dict[str, Any]
     data: Dataset
-    mean: Floats | None
-    scale: Floats | None
+    scaling: Scaling
     heading: str
 
     def described(self, result: Result) -> Result:
         """Return the result with what it takes to apply it to another file."""
-        names = self.data.feature_names
-        return replace(result, feature_names=names, mean=self.mean, scale=self.scale)
+        mean, scale = self.scaling
+        return replace(result, feature_names=self.data.feature_names, mean=mean, scale=scale)
 
 
 def prepare(args: Namespace) -> Task:
-    arguments = _builder_arguments(args)
-    data = read_labelled(args)
-    X, mean, scale = checks.as_features(data.X), None, None
-    if args.standardize:
-        # A constant column's deviation is rounding noise, which must not be blown up.
-        mean, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
-        X = (X - mean) / scale
+    arguments = builder_arguments(args, [args.problem])[args.problem]
+    data = load(args)
+    X = checks.as_features(data.X)
+    scaling = Scaling.of(X) if args.standardize else Scaling()
 
-    options = {name: getattr(args, name) for name in ("tol", "time_limit", "max_iter", "n_jobs")}
-    options["verbose"] = sys.stderr.isatty() if args.verbose is None else args.verbose
+    options = solve_options(args)
     if args.warm_start is not None:
-        saved, metric = _load_metric(args.warm_start, data, scale)
+        saved, metric = _load_metric(args.warm_start, data, scaling)
         # The multipliers are worth passing on only where the coordinates are the same.
         options["warm_start"] = saved if np.array_equal(metric, saved.metric) else metric
-    if args.prior is not None:
-        arguments["prior"] = _load_metric(args.prior, data, scale)[1]
-
-    problem = _builder(args.problem)(X, data.y, **arguments)
+    with ProgressLine(options["verbose"]) as line:
+        line.begin(f"building {args.problem}")
+        problem = build(args.problem, arguments, scaling.apply(X), data.y, data, scaling)
     heading = f"{args.problem} on {args.data}: {data.summary}" + ", standardized" * args.standardize
-    return Task(problem, options, data, mean, scale, heading)
+    return Task(problem, options, data, scaling, heading)
+
+
+def load(args: Namespace) -> Dataset:
+    with ProgressLine(args.verbose is not False) as line:
+        line.begin("reading")
+        return read_labelled(args)
+
+
+def solve_options(args: Namespace) -> dict[str, Any]:
+    options = {name: getattr(args, name) for name in ("tol", "time_limit", "max_iter", "n_jobs")}
+    return options | {"verbose": sys.stderr.isatty() if args.verbose is None else args.verbose}
+
+
+def builder_arguments(args: Namespace, chosen: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Return the given flags that each chosen problem takes, and refuse those that none does."""
+    accepted = {problem: inspect.signature(_builder(problem)).parameters for problem in PROBLEMS}
+    arguments: dict[str, dict[str, Any]] = {problem: {} for problem in chosen}
+    for option, value in vars(args).items():
+        takers = [problem for problem in PROBLEMS if option in accepted[problem]]
+        if not takers or value is None:
+            continue
+        if not set(chosen) & set(takers):
+            choice = flag("problems" if "problems" in args else "problem")
+            raise ValueError(
+                f"{flag(option)} does not apply to {choice} {','.join(chosen)}, only to "
+                f"{', '.join(takers)}."
+            )
+        for problem in set(chosen) & set(takers):
+            arguments[problem][option] = value
+    return arguments
+
+
+def build(
+    name: str, arguments: dict[str, Any], X: Floats, y: np.ndarray, data: Dataset, scaling: Scaling
+) -> Problem:
+    """Return a problem on some of the data's points, which are already scaled."""
+    if "prior" in arguments:
+        arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
+    return _builder(name)(X, y, **arguments)
+
+
+def warn_if_few_points(args: Namespace, problem: str, X: Floats) -> None:
+    if problem in _UNPENALISED and not args.diagonal:
+        warn_of_overfitting(X, problem, "the problem soft-lmnn (SoftLMNN in Python)")
+
+
+def component_count(args: Namespace, p: int) -> int:
+    """Return how many of the p components --n-components keeps."""
+    if args.n_components is None:
+        return p
+    if checks.as_count(args.n_components, "--n-components") > p:
+        raise ValueError(
+            f"--n-components {args.n_components} is more than the {counted(p, 'feature')}."
+        )
+    return args.n_components
 
 
 def _builder(problem: str) -> Callable[..., Problem]:
     return getattr(problems, problem.replace("-", "_"))
 
 
-def _builder_arguments(args: Namespace) -> dict[str, Any]:
-    """Return the builder's flags that were given, and refuse those of other builders."""
-    accepted = {problem: inspect.signature(_builder(problem)).parameters for problem in PROBLEMS}
-    arguments = {}
-    for option, value in vars(args).items():
-        takers = [problem for problem in PROBLEMS if option in accepted[problem]]
-        if takers and value is not None:
-            if args.problem not in takers:
-                raise ValueError(
-                    f"{flag(option)} does not apply to --problem {args.problem}, only to "
-                    f"{', '.join(takers)}."
-                )
-            arguments[option] = value
-    return arguments
-
-
-def _load_metric(path: str, data: Dataset, scale: Floats | None) -> tuple[Result, Floats]:
+def _load_metric(path: str, data: Dataset, scaling: Scaling) -> tuple[Result, Floats]:
     """Return a saved result, and the same distance in this problem's column order and units."""
     saved, p = Result.load(path), data.X.shape[1]
     if len(saved.metric) != p:
@@ -88,14 +142,17 @@ def _load_metric(path: str, data: Dataset, scale: Floats | None) -> tuple[Result
         )
     order = list(range(p))
     if saved.feature_names and data.feature_names:
-        order = _positions(data.feature_names, saved.feature_names, path)
-    ratio = np.ones(p) if scale is None else scale
+        order = _positions(data.feature_names, list(map(canonical, saved.feature_names)), path)
+    elif saved.feature_names or data.feature_names:
+        unnamed = "the data" if saved.feature_names else path
+        warn(f"Columns are matched by position, as {unnamed} has no names.", DataWarning)
+    ratio = np.ones(p) if scaling.scale is None else scaling.scale
     if saved.scale is not None:
         ratio = ratio / saved.scale[order]
     return saved, saved.metric[np.ix_(order, order)] * np.outer(ratio, ratio)
 
 
-def _positions(names: tuple[str, ...], saved: tuple[str, ...], path: str) -> list[int]:
+def _positions(names: Sequence[str], saved: Sequence[str], path: str) -> list[int]:
     if unknown := [name for name in names if name not in saved]:
         raise ValueError(
             f"{path} was learned without {listing(map(repr, unknown))}. Its features are "

@@ -1,39 +1,85 @@
 """The iteration log: to the `marginratio` logger, and to standard error if asked."""
 
 import logging
+import math
 import sys
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 
 logger = logging.getLogger("marginratio")
 
 _HEADER = (
-    f"{'round':>5} {'iteration':>9} {'constraints':>9} {'objective':>15} {'lower bound':>15} "
+    f"{'round':>5} {'iteration':>9} {'constraints':>11} {'objective':>15} {'lower bound':>15} "
     f"{'gap':>8} {'time':>9}"
 )
+# A pipe whose reader has left, a full disk or a closed stream must not cost a solve its result.
+_UNWRITABLE = (OSError, ValueError)
+_SMALLEST_GAP = 1e-16
+
+
+class ProgressLine:
+    """A live line on standard error, if that is a terminal, which is gone once it is closed.
+
+    Its bar runs from a gap of 1 to `tol`, in equal steps for each factor of ten.
+    """
+
+    def __init__(self, wanted: bool, tol: float = 0.0):
+        self._tol, self._title = tol, ""
+        self._progress: Any = None
+        with suppress(*_UNWRITABLE):
+            if wanted and sys.stderr is not None and sys.stderr.isatty():
+                self._progress = _started_progress()
+
+    @property
+    def is_shown(self) -> bool:
+        return self._progress is not None
+
+    def begin(self, title: str) -> None:
+        """Name what is being done. The clock starts again, and the bar waits for a record."""
+        self._title = title
+        if self.is_shown:
+            with suppress(*_UNWRITABLE):
+                for task in self._progress.task_ids:
+                    self._progress.remove_task(task)
+                self._task = self._progress.add_task(title, total=None)
+
+    def record(self, record: np.void) -> None:
+        if self.is_shown:
+            gap, tol = float(record["gap"]), self._tol
+            decades = [-math.log10(min(max(each, _SMALLEST_GAP), 1.0)) for each in (gap, tol)]
+            self._progress.update(
+                self._task,
+                description=f"{self._title}, round {record['round']}: gap {gap:.1e}, aim {tol:g}",
+                completed=decades[0],
+                total=decades[1],
+            )
+
+    def close(self) -> None:
+        if self.is_shown:
+            with suppress(*_UNWRITABLE):
+                self._progress.stop()
+            self._progress = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Log:
-    """One solve's log. On a terminal, a status line under it shows that the solve is alive."""
+    """One solve's log. On a terminal, a live line under it shows how far the solve has come."""
 
     def __init__(self, verbose: bool):
-        self._verbose = verbose
+        self._verbose = verbose and sys.stderr is not None
         self._wanted = verbose or logger.isEnabledFor(logging.INFO)
-        self._status: Any = None
+        self._line = ProgressLine(False)
 
     def open(self, problem: object, solver: str, tol: float) -> None:
-        if self._verbose and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
-
-            columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
-            console = Console(stderr=True)
-            self._status = Progress(
-                *columns, console=console, transient=True, redirect_stdout=False
-            )
-            self._task = self._status.add_task("round 1")
-            self._status.start()
+        self._line = ProgressLine(self._verbose, tol)
+        self._line.begin("solving")
         if self._wanted:
             self._write(f"{str(problem).strip('<>')}. Solver {solver}, tolerance {tol:g}.")
             self._write(_HEADER)
@@ -41,21 +87,38 @@ class Log:
     def record(self, record: np.void) -> None:
         if self._wanted:
             time, number, iteration, constraints, objective, bound, gap = record.item()
+            self._line.record(record)
             self._write(
-                f"{number:>5} {iteration:>9,} {constraints:>9,} {objective:>15.8e} {bound:>15.8e} "
-                f"{gap:>8.1e} {time:>7.3f} s"
+                f"{number:>5} {iteration:>9,} {constraints:>11,} {objective:>15.8e} "
+                f"{bound:>15.8e} {gap:>8.1e} {time:>7.3f} s"
             )
-            if self._status is not None:
-                self._status.update(self._task, description=f"round {number + 1}, gap {gap:.1e}")
 
     def close(self, message: str | None = None) -> None:
-        if self._status is not None:
-            self._status.stop()
-            self._status = None
+        self._line.close()
         if message and self._wanted:
             self._write(message)
 
     def _write(self, line: str) -> None:
         logger.info(line)
         if self._verbose:
-            print(line, file=sys.stderr)
+            with suppress(*_UNWRITABLE):
+                print(line, file=sys.stderr)
+
+
+def _started_progress() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, soft_wrap=True)
+    progress = Progress(
+        SpinnerColumn("line"),
+        BarColumn(20),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=console.is_dumb_terminal,
+    )
+    progress.start()
+    return progress

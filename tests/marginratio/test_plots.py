@@ -7,11 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 
 import marginratio as mr
+from marginratio.estimators import LMML
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 
@@ -84,3 +86,21 @@ def test_heavy_libraries_load_only_on_use():
     code = f"import sys, marginratio.plots, marginratio.cli; print({heavy} & set(sys.modules))"
     root = Path(mr.__file__).parents[1]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "set()\n"
+
+
+def test_an_estimator_is_drawn_by_its_components_and_a_frame_by_its_names():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    fitted = LMML(n_components=1).fit(frame, Y)
+    _, after, gap, spectrum = mr.plots.summary(fitted, frame[["b", "a"]], figure=Figure()).axes
+    assert_allclose(pdist(points(after)), pdist(fitted.transform(frame)))
+    assert len(points(gap)) == len(fitted.result_.history)
+    assert_allclose(points(spectrum), [[1, np.square(fitted.components_).sum()]])
+
+
+def test_the_shares_are_named_bars_with_one_for_the_rest(result):
+    frame = pd.DataFrame(np.outer(2 * Y, [1, 3, 1, 2]), columns=["a", "$b^$", "c", "_d"])
+    identity = with_components(result, np.eye(4))
+    ax = mr.plots.feature_shares(identity, frame, top=2, ax=Figure().subplots())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["$b^$", "_d", "the other 2"]
+    assert_allclose([bar.get_width() for bar in ax.patches], np.array([9, 4, 2]) / 0.15)
+    ax.figure.savefig(io.BytesIO())

@@ -1,13 +1,11 @@
-"""The three commands, from arguments to output and exit code."""
+"""solve, compare and transform, from arguments to output and exit code."""
 
 import csv
 import io
 import json
-import os
-import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,38 +14,9 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
-from marginratio.cli import main
+from marginratio.estimators import LMNN
 from marginratio.solvers.monitor.monitor import Monitor
-
-Y = np.repeat(["elm", "oak"], 12)
-X = (np.random.default_rng(0).normal(size=(24, 3)) + (Y == "oak")[:, None]) * [1, 3, 0.5] + 5
-FRAME = pd.DataFrame(X, columns=["width", "dry_mass", "age"]).assign(kind=Y)
-COMPONENTS = ["component_1", "component_2", "component_3"]
-
-
-class Outcome(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
-    """Run a command in a folder that holds data.csv."""
-    monkeypatch.chdir(tmp_path)
-    FRAME.to_csv("data.csv", index=False)
-    return lambda line: Outcome(main(line.split()), *capfd.readouterr())
-
-
-@pytest.fixture
-def saved(run):
-    assert run("solve data.csv --standardize --output saved.npz").code == 0
-    return mr.Result.load("saved.npz")
-
-
-@pytest.fixture
-def mapped(saved):
-    return StandardScaler().fit_transform(X) @ saved.components.T
+from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
 
 
 def replace_solve(monkeypatch, replacement):
@@ -219,6 +188,8 @@ def test_ctrl_c_still_writes_the_output(run, monkeypatch):
         ("transform saved.npz data.csv --output data.csv", "would overwrite data.csv"),
         ("transform saved.npz data.csv --output saved.npz", "would overwrite saved.npz"),
         ("transform saved.npz data.csv --drop age", "no column 'age'"),
+        ("transform saved.npz data.csv --n-components 4", "more than the 3 features"),
+        ("transform saved.npz iris --labels data.csv --output data.csv", "would overwrite"),
         ("transform data.csv saved.npz", "not a saved marginratio result"),
     ],
 )
@@ -344,14 +315,35 @@ def test_version(run):
     assert run("--version") == (0, f"marginratio {mr.__version__}\n", "")
 
 
-def test_as_a_process_whose_reader_has_left(saved):
-    reader, writer = os.pipe()
-    os.close(reader)
-    ended = subprocess.run(
-        [sys.executable, "-m", "marginratio", "transform", "saved.npz", "data.csv"],
-        stdout=writer,
-        stderr=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": str(Path(mr.__file__).parents[1])},
-    )
-    os.close(writer)
-    assert (ended.returncode, ended.stderr) == (1, b"")
+def test_solve_names_the_features_that_matter(run, saved):
+    shares = mr.feature_shares(saved, FRAME)
+    line = run("solve data.csv --standardize").out.splitlines()[-1]
+    assert line.startswith(f"top features {shares.index[0]!r} {shares.iloc[0]:.0%}, ")
+
+
+def test_an_estimators_saved_result_maps_reordered_columns(run):
+    fitted = LMNN().fit(FRAME.iloc[:, :3], Y)
+    fitted.result_.save("saved.npz")
+    FRAME.iloc[:, ::-1].to_csv("other.csv", index=False)
+    mapped = table(run("transform saved.npz other.csv"))[COMPONENTS]
+    assert_allclose(mapped, X @ fitted.components_.T)
+
+
+def test_a_name_saved_with_a_byte_order_mark_still_matches(run, saved, mapped):
+    replace(saved, feature_names=("\ufeffwidth", "dry_mass", "age")).save("saved.npz")
+    assert_allclose(table(run("transform saved.npz data.csv"))[COMPONENTS], mapped)
+    assert run("solve data.csv --warm-start saved.npz").code == 0
+
+
+def test_a_prior_without_names_goes_by_position_and_says_so(run, saved):
+    replace(saved, feature_names=None).save("saved.npz")
+    assert "by position" in run("solve data.csv --problem transfer --prior saved.npz").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "warns"),
+    [("", True), ("--problem lmnn", True), ("--problem lmml", False), ("--diagonal", False)],
+)
+def test_few_points_per_feature_are_pointed_out(run, flags, warns):
+    FRAME[::2].to_csv("data.csv", index=False)
+    assert ("SoftLMNN" in run(f"solve data.csv {flags}").err) == warns

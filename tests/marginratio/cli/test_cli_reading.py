@@ -12,7 +12,7 @@ from sklearn import datasets
 
 import marginratio as mr
 from marginratio.cli.arguments import BUNDLED, parser
-from marginratio.cli.dataset import read_labelled
+from marginratio.cli.reading.dataset import read_labelled
 
 pytestmark = pytest.mark.filterwarnings("error::marginratio.DataWarning")
 
@@ -297,3 +297,23 @@ def test_bundled_sets_are_scikit_learns(name):
     assert_array_equal(data.X, bunch.data)
     assert data.feature_names == tuple(bunch.feature_names)
     assert_array_equal(data.y, bunch.target)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "UTF8", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_byte_order_mark_is_no_part_of_a_name_or_number(read, encoding):
+    named = read(("\ufeff" + CLEAN).encode(encoding), f"--encoding {encoding}")
+    assert named.feature_names == ("width", "mass")
+    assert_clean(read(("\ufeff" + ROWS).encode(encoding), f"--encoding {encoding}"))
+
+
+def test_a_byte_order_mark_that_contradicts_the_encoding_is_named(read):
+    with pytest.raises(ValueError, match=r"UTF-8's byte-order mark\. Leave out --encoding"):
+        read("\ufeff" + CLEAN, "--encoding cp1252")
+
+
+@pytest.mark.parametrize("values", [np.arange(60) ** 2 // 7, np.arange(60) // 2 / 8])
+def test_a_regression_target_is_pointed_out(read, values):
+    frame = pd.DataFrame({"x": np.cos(np.arange(60)), "price": values})
+    with pytest.warns(mr.DataWarning) as caught:
+        read(frame.to_csv(index=False), "--label price")
+    assert "column 'price', looks like a regression target" in str(caught[0].message)

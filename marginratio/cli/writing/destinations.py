@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..solvers.reports.gap_plot import require_matplotlib
-from ..solvers.storage import check_replaceable, replacing
-from .arguments import flag
+from ...solvers.reports.gap_plot import require_matplotlib
+from ...solvers.storage import check_replaceable, replacing
+from ..arguments import flag
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_INPUTS = ("data", "result", "prior", "warm_start")
+_INPUTS = ("data", "labels", "test", "test_labels", "result", "prior", "warm_start")
 _OUTPUTS = ("output", "plot")
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 

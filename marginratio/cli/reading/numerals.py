@@ -52,9 +52,12 @@ def is_word(text: str) -> bool:
 def numbers(table: Table, columns: list[int], decimal: str | None) -> pd.DataFrame:
     """Return the columns as floats, with NaN for missing values, or name the cell at fault."""
     cells = table.cells[columns]
-    texts = cells.select_dtypes(exclude="number")
-    parsed = _parse(table, texts, decimal)
-    values = pd.concat([cells.select_dtypes("number"), parsed], axis=1)[columns].astype(float)
+    texts = cells.select_dtypes(exclude=["number", "bool"])
+    if not texts.empty:
+        parsed = _parse(table, texts, decimal)
+        cells = pd.concat([cells.drop(columns=texts.columns), parsed], axis=1)[columns]
+    # Embeddings come as float32, and can be too large to hold in float64 as well.
+    values = cells if (cells.dtypes == np.float32).all() else cells.astype(float)
     if (infinite := np.isinf(values)).any(axis=None):
         raise ValueError(f"{table.place(*first_true(infinite))} is infinite.")
     return values
@@ -105,8 +108,9 @@ def _refuse(table: Table, row: int, column: int, decimal: str) -> NoReturn:
             f"features must be numbers. Leave it out with --drop {reference}, or make it the "
             f"label with --label {reference}."
         )
+    skipping = f"--skip-lines {row} or " if table.unit == "line" else ""
     convention = f" with a decimal {decimal}" if is_number(text) else ""
     raise ValueError(
         f"{table.place(row, column)} has {text!r}, which is not a number{convention}. Correct it, "
-        f"or leave it out with --skip-lines {row} or --drop {reference}."
+        f"or leave it out with {skipping}--drop {reference}."
     )

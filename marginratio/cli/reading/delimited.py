@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from ..report import counted, listing
 from .numerals import is_missing, is_number, is_word
-from .report import counted, listing
 from .table import Table, canonical
 
 # Where as many lines have one as another, the earlier wins: a comma may be a decimal mark.

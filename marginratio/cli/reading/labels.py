@@ -6,9 +6,10 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from ..problems.support.errors import DataWarning, warn
+from ...advice import warn_of_regression_target
+from ...problems.support.errors import DataWarning, warn
+from ..report import listing
 from .numerals import is_missing, is_number, is_word
-from .report import listing
 from .table import Table, canonical
 
 _WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0*)?")
@@ -40,13 +41,19 @@ def refuse_measurements(table: Table, column: int, texts: pd.Series) -> None:
         )
 
 
-def class_labels(table: Table, texts: pd.Series) -> np.ndarray:
+def class_labels(texts: pd.Series) -> np.ndarray:
     """Return the labels for a builder: whole numbers if that merges no classes, and else text."""
-    _warn_of_slips(table, texts)
     numbers = {text: _whole_number(text) for text in texts.unique()}
     if len(set(numbers.values()) - {None}) == len(numbers):
         return texts.map(numbers).to_numpy(np.int64)
     return texts.to_numpy(object)
+
+
+def warn_of_measurements(table: Table, column: int, texts: pd.Series) -> None:
+    """Warn if the labels are numbers that look like a regression target."""
+    values = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
+    if values.notna().all():
+        warn_of_regression_target(values.to_numpy(float), f"The label, {table.title(column)},")
 
 
 def _whole_number(text: str) -> int | None:
@@ -66,7 +73,7 @@ def _likeness(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;")
 
 
-def _warn_of_slips(table: Table, texts: pd.Series) -> None:
+def warn_of_slips(table: Table, texts: pd.Series) -> None:
     firsts = texts.drop_duplicates()
     suspects = {
         "look alike, but are different classes": firsts.map(_likeness).duplicated(keep=False),

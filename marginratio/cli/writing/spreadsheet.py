@@ -5,8 +5,8 @@ import re
 
 import pandas as pd
 
-from ..problems.support.errors import DataWarning, warn
-from .report import listing
+from ...problems.support.errors import DataWarning, warn
+from ..report import listing
 
 # A spreadsheet keeps the value of these: no zero in front, and at most 15 digits before the point.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
@@ -25,19 +25,24 @@ _AT_RISK = re.compile(
 )
 
 
-def csv_text(numbers: pd.DataFrame, texts: pd.DataFrame) -> str:
-    """Return both side by side, with an apostrophe before text that would be run or retyped."""
+def guarded(texts: pd.DataFrame) -> pd.DataFrame:
+    """Return the cells and names with an apostrophe before text that would be run or retyped."""
     distinct = dict.fromkeys([*texts.columns, *texts.to_numpy().ravel()])
-    guarded = {text: f"'{text}" for text in distinct if _is_at_risk(text)}
-    if guarded:
+    safe = {text: f"'{text}" for text in distinct if _is_at_risk(text)}
+    if safe:
         warn(
             "These are written after an apostrophe, so that a spreadsheet keeps them as text: "
-            f"{listing(map(repr, guarded))}.",
+            f"{listing(map(repr, safe))}.",
             DataWarning,
         )
-    texts = texts.map(lambda text: guarded.get(text, text)).rename(columns=guarded)
-    table = pd.concat([numbers, texts], axis=1)
-    return table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    return texts.map(lambda text: safe.get(text, text)).rename(columns=safe)
+
+
+def csv_text(numbers: pd.DataFrame, texts: pd.DataFrame, *, header: bool) -> str:
+    """Return both side by side, with the text quoted."""
+    return pd.concat([numbers, texts], axis=1).to_csv(
+        header=header, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+    )
 
 
 def _is_at_risk(text: str) -> bool:

@@ -6,15 +6,18 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
-from .report import listing
+from ..report import listing
+
+BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
 def canonical(text: str) -> str:
-    """Return text without the differences that no reader sees: outer spaces and accent encoding."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Return text without the differences that no reader sees, such as how accents are encoded."""
+    return unicodedata.normalize("NFC", text.replace(BYTE_ORDER_MARK, "").strip())
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +34,12 @@ class Table:
         What the row numbers count: "line" or "row".
     separator : str or None
         Set for CSV and TSV, whose cells are all text.
-    sparse : bool
-        Set for LIBSVM, where a feature that never appears is 0.
+    entries : sparse matrix or None
+        Set for LIBSVM, whose features stay out of `cells`. Its column k is the table's k + 1.
+    sparse_columns : tuple of int
+        The table's columns that are in `entries`. They come first.
+    vectors : dict
+        By its name, the columns that each of a Parquet file's columns of lists has become.
     labelled : bool or None
         Whether the last column is a label, for the formats that say so.
     """
@@ -41,12 +48,14 @@ class Table:
     names: dict[int, str] = field(default_factory=dict)
     unit: str = "row"
     separator: str | None = None
-    sparse: bool = False
+    entries: Any = None
+    sparse_columns: tuple[int, ...] = ()
+    vectors: dict[str, range] = field(default_factory=dict)
     labelled: bool | None = None
 
     @property
     def columns(self) -> list[int]:
-        return self.cells.columns.tolist()
+        return [*self.sparse_columns, *self.cells.columns.tolist()]
 
     def named(self, name: str) -> int | None:
         """Return the column of this name. Case, and `_` for a space, count only to break a tie."""
@@ -68,13 +77,19 @@ class Table:
 
     def without(self, references: Iterable[str]) -> "Table":
         """Leave out the columns of --drop. A value that is itself no column is a list of them."""
+        vectors = {_loose(name): columns for name, columns in self.vectors.items()}
         dropped = {
-            self.find(part, "--drop")
+            column
             for value in references
             for part in ([value] if self._referred(value) else value.split(","))
+            for column in vectors.get(_loose(part)) or [self.find(part, "--drop")]
         }
-        labelled = self.labelled and self.columns[-1] not in dropped
-        return replace(self, cells=self.cells.drop(columns=list(dropped)), labelled=labelled)
+        return replace(
+            self,
+            cells=self.cells.drop(columns=list(dropped), errors="ignore"),
+            sparse_columns=tuple(c for c in self.sparse_columns if c not in dropped),
+            labelled=self.labelled and self.columns[-1] not in dropped,
+        )
 
     def title(self, column: int) -> str:
         name = self.names.get(column)
@@ -93,7 +108,7 @@ class Table:
         if column := self.named(reference):
             return column
         number = int(reference) if reference.strip().isdecimal() else None
-        return number if number in self.cells.columns else None
+        return number if number in self.columns else None
 
     @cached_property
     def _by_loose_name(self) -> dict[str, list[int]]:

@@ -1,0 +1,1 @@
+"""From a data file as people save it to points and labels, or to a message that says why not."""

@@ -1,0 +1,84 @@
+"""Write mapped points as CSV, .npy or Parquet, a batch at a time."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...problems.support.errors import DataWarning, warn
+from ..reading.labels import as_text
+from ..report import listing, require_pyarrow
+from .spreadsheet import csv_text, guarded
+
+
+class Mapped(NamedTuple):
+    """Points on their way to a file.
+
+    Attributes
+    ----------
+    batches : iterable of (slice, ndarray)
+        The places of some rows, and their (m, len(names)) float64 coordinates.
+    names : list of str
+    others : DataFrame
+        The columns that are no features, with one row for each point.
+    dtype : dtype
+        What the binary formats store: float32 if the features were no more precise.
+    """
+
+    batches: Iterable[tuple[slice, np.ndarray]]
+    names: list[str]
+    others: pd.DataFrame
+    dtype: np.dtype
+
+
+def writer_for(path: str) -> Callable[[Mapped, IO[bytes]], None]:
+    """Return the writer that the suffix names."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".npy":
+        return _write_npy
+    if suffix == ".parquet":
+        require_pyarrow()
+        return _write_parquet
+    if suffix not in ("", ".csv", ".txt"):
+        warn(f"{path} is written as CSV. The other formats are .npy and .parquet.", DataWarning)
+    return lambda mapped, file: write_csv(mapped, file, marked=True)
+
+
+def write_csv(mapped: Mapped, file: IO[bytes], *, marked: bool = False) -> None:
+    texts = guarded(mapped.others.apply(as_text))
+    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
+    if marked and not all(map(str.isascii, [*texts.columns, *texts.to_numpy().ravel()])):
+        file.write("".encode("utf-8-sig"))
+    for rows, values in mapped.batches:
+        part = texts.iloc[rows]
+        numbers = pd.DataFrame(values, part.index, mapped.names)
+        file.write(csv_text(numbers, part, header=rows.start == 0).encode())
+
+
+def _write_npy(mapped: Mapped, file: IO[bytes]) -> None:
+    shape = len(mapped.others), len(mapped.names)
+    header = {"descr": mapped.dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for _, values in mapped.batches:
+        file.write(values.astype(mapped.dtype).tobytes())
+
+
+def _write_parquet(mapped: Mapped, file: IO[bytes]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    names = pd.Index([*mapped.names, *mapped.others.columns])
+    if names.has_duplicates:
+        raise ValueError(
+            "Parquet needs distinct column names, and the output would repeat "
+            f"{listing(map(repr, names[names.duplicated()]))}. Leave those out with --drop."
+        )
+    others = [pa.array(column.to_numpy()) for _, column in mapped.others.items()]
+    types = [pa.from_numpy_dtype(mapped.dtype)] * len(mapped.names) + [each.type for each in others]
+    schema = pa.schema(zip(names, types, strict=True))
+    with pq.ParquetWriter(file, schema, use_dictionary=list(mapped.others.columns)) as writer:
+        for rows, values in mapped.batches:
+            columns = [*np.ascontiguousarray(values.T, mapped.dtype), *(c[rows] for c in others)]
+            writer.write_table(pa.table(columns, schema=schema))

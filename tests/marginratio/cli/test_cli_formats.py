@@ -1,0 +1,182 @@
+"""Embeddings' formats: .npy with a labels file, Parquet, and sparse LIBSVM, in and out."""
+
+import sys
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from marginratio.cli import transform
+from marginratio.cli.arguments import parser
+from marginratio.cli.reading.dataset import read_labelled
+from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
+
+pytestmark = pytest.mark.usefixtures("run")
+LINES = "".join(f"{label}\n" for label in Y)
+
+
+@pytest.fixture
+def pyarrow():
+    return pytest.importorskip("pyarrow")
+
+
+def read(line):
+    return read_labelled(parser().parse_args(["solve", *line.split()]))
+
+
+def write(name, content):
+    if isinstance(content, str):
+        Path(name).write_bytes(content.encode())
+    else:
+        np.save(name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags"),
+    [
+        ("y.npy", Y, ""),
+        ("y.npy", Y.astype("S")[:, None], ""),
+        ("y.txt", LINES, ""),
+        ("y.txt", "\ufeff" + LINES.replace("\n", " \r\n") + "\r\n", ""),
+        ("y.txt", "kind\n" + LINES, ""),
+        ("y.txt", "Trees\nkind\n" + LINES, "--skip-lines 1"),
+        ("y.csv", pd.Series(Y).to_csv(), ""),
+        ("y.csv", pd.Series(Y).to_csv(index=False), "--header"),
+        ("y.csv", FRAME.to_csv(sep=";"), ""),
+        ("y.csv", FRAME.iloc[:, ::-1].to_csv(), "--label kind"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_npy_with_a_labels_file(name, content, flags):
+    write("x.npy", X)
+    write(name, content)
+    data = read(f"x.npy --labels {name} {flags}")
+    assert_array_equal(data.X, X)
+    assert list(data.y) == list(Y)
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">f4", ">f8", "u1", bool])
+def test_npy_of_any_real_type_and_order(dtype):
+    write("x.npy", np.asfortranarray(X.astype(dtype)))
+    write("y.npy", (Y == "oak").astype(">i2"))
+    data = read("x.npy --labels y.npy")
+    assert_array_equal(data.X, X.astype(dtype))
+    assert_array_equal(data.y, Y == "oak")
+
+
+def test_a_label_in_a_plain_file_is_its_whole_line():
+    FRAME.iloc[:, :3].to_csv("x.csv", index=False)
+    write("y.txt", LINES.replace("oak", "oak, red"))
+    assert set(read("x.csv --header --labels y.txt").y) == {"elm", "oak, red"}
+
+
+@pytest.mark.parametrize(
+    ("points", "labels", "cause"),
+    [
+        (X, None, "no label.*--labels"),
+        (X[:, 0], LINES, r"matrix of real numbers, not float64 of shape \(24,\)"),
+        (X.astype(object), LINES, "not a whole .npy"),
+        ("1,2\n", LINES, "not a whole .npy"),
+        (X[:0], LINES, "no data rows"),
+        (X, LINES[4:], "y.txt, there are 23 labels for 24 rows"),
+        (X, "", "0 labels for 24 rows"),
+        (X, "oak\n" + LINES, "25 lines for 24 rows, and the first, 'oak', looks like a label"),
+        (X, "?\n" + LINES[4:], "row 1, column 4 has no value.*--drop-incomplete"),
+        (X, np.eye(2)[(Y == "oak") * 1], r"one label per row, not have shape \(24, 2\)"),
+        (X, Y.astype(object), r"y.npy.*astype\(str\)"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_npy_faults(points, labels, cause):
+    name = "y.txt" if isinstance(labels, str) else "y.npy"
+    write("x.npy", points)
+    write(name, labels)
+    with pytest.raises(ValueError, match=cause):
+        read("x.npy" + f" --labels {name}" * (labels is not None))
+
+
+def test_parquet_is_the_same_as_csv_whatever_its_index(pyarrow):
+    frame = FRAME.astype({"kind": "category"}).set_index(np.arange(24) ** 2)
+    frame.to_parquet("plain.parquet")
+    frame.rename_axis("tag").to_parquet("tagged.parquet")
+    for data in (read("plain.parquet"), read("tagged.parquet --drop tag")):
+        assert_array_equal(data.X, X)
+        assert (list(data.y), data.feature_names) == (list(Y), ("width", "dry_mass", "age"))
+
+
+def test_a_parquet_column_of_vectors_is_one_feature_for_each_place(pyarrow):
+    vectors = [None, *X[1:].astype(np.float32)]
+    frame = pd.DataFrame({"vector": vectors, "other": list(X), "kind": Y})
+    frame.to_parquet("data.parquet")
+    with pytest.raises(ValueError, match="row 1, column 'vector_1' has no value"):
+        read("data.parquet")
+    with pytest.warns(UserWarning, match="Left out 1"):
+        data = read("data.parquet --drop other --drop-incomplete")
+    assert_array_equal(data.X, X[1:].astype(np.float32))
+    assert data.feature_names == ("vector_1", "vector_2", "vector_3")
+
+
+def test_parquet_faults(pyarrow):
+    FRAME.assign(age=pd.Timestamp("2020-01-01")).to_parquet("dated.parquet")
+    with pytest.raises(ValueError, match=r"column 'age' holds text.*--drop age"):
+        read("dated.parquet")
+    Path("cut.parquet").write_bytes(Path("dated.parquet").read_bytes()[:-9])
+    with pytest.raises(ValueError, match="not a whole Parquet file"):
+        read("cut.parquet")
+
+
+def test_missing_pyarrow_is_named(run, saved, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "pip install pyarrow" in run("transform saved.npz data.csv --output o.parquet").err
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.NPY", "o.parquet"])
+def test_transform_writes_the_format_of_the_suffix(run, mapped, monkeypatch, name):
+    if name == "o.parquet":
+        pytest.importorskip("pyarrow")
+    monkeypatch.setattr(transform, "_CELLS_PER_BATCH", 15)
+    assert run(f"transform saved.npz data.csv --n-components 2 --output {name}") == (0, "", "")
+    if name == "o.NPY":
+        assert_allclose(np.load(name), mapped[:, :2], atol=1e-12)
+    else:
+        written = (pd.read_csv if name == "o.csv" else pd.read_parquet)(name)
+        assert list(written) == [*COMPONENTS[:2], "kind"]
+        assert_allclose(written.iloc[:, :2], mapped[:, :2], atol=1e-12)
+        assert list(written["kind"]) == list(Y)
+
+
+def test_transform_keeps_float32_and_the_other_columns_values(run, mapped, pyarrow):
+    others = {"id": 2**60 + np.arange(24), "note": "=007", "seen": Y == "oak"}
+    FRAME.iloc[:, :3].astype(np.float32).assign(**others).to_parquet("data.parquet")
+    assert run("transform saved.npz data.parquet --output o.parquet") == (0, "", "")
+    run("transform saved.npz data.parquet --output o.npy")
+    written = pd.read_parquet("o.parquet")
+    pd.testing.assert_frame_equal(written.iloc[:, 3:], pd.DataFrame(others))
+    assert_array_equal(np.load("o.npy"), written[COMPONENTS].to_numpy(), strict=True)
+    assert np.load("o.npy").dtype == np.float32
+    assert_allclose(np.load("o.npy"), mapped, atol=1e-5)
+
+
+def test_another_suffix_is_said_to_hold_csv(run, saved):
+    assert "written as CSV" in run("transform saved.npz data.csv --output o.xlsx").err
+
+
+def test_transform_keeps_libsvm_sparse(run, saved, monkeypatch):
+    n, p = 10_000, 300
+    monkeypatch.setattr(transform, "_CELLS_PER_BATCH", 2**16)
+    L = np.random.default_rng(0).normal(size=(p, p))
+    wide = {"metric": L.T @ L, "components": L, "mean": np.ones(p), "scale": np.full(p, 2.0)}
+    replace(saved, feature_names=None, **wide).save("wide.npz")
+    write("wide.svm", "".join(f"1 {k % p + 1}:3\n" for k in range(n)) + "1 7:nan\n")
+    line = "transform wide.npz wide.svm --n-components 2 --output o.npy"
+    assert "line 10001, column '7' has no value" in run(line).err
+    tracemalloc.start()
+    code = run(f"{line} --drop-incomplete").code
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert code == 0 and peak < 8 * n * p / 2
+    assert_allclose(np.load("o.npy"), ((3 * np.eye(p) - 1) / 2 @ L[:2].T)[np.arange(n) % p])
