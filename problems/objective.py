@@ -14,7 +14,10 @@ from .support.psd import diagonal_factor, scaled_factor
 from .support.workers import Workers
 from .terms.loss import PiecewiseLinear
 from .terms.regulariser import Regularisation, Regulariser
+from .terms.smooth_loss import SmoothLoss
 from .terms.term import Term
+
+_STRIDES = 20  # Each multiplies or divides the distances by 4.
 
 
 class Objective:
@@ -24,14 +27,19 @@ class Objective:
         self.X, self.diagonal, p = centre(X), diagonal, X.shape[1]
         self.regularisation = Regularisation(np.empty((0, p)), diagonal)
         self.losses: dict[int, PiecewiseLinear] = {}
+        self.smooth_losses: dict[int, SmoothLoss] = {}
         for place, term in enumerate(terms):
             if isinstance(term, Regulariser):
                 self.regularisation += term.regularisation(p, diagonal)
+            elif isinstance(term, SmoothLoss):
+                if term.pair_count:
+                    self.smooth_losses[place] = term
             elif not isinstance(term, PiecewiseLinear):
                 raise TypeError(f"{type(term).__name__} is neither a regulariser nor a loss.")
             elif len(term.rows) and term.bound.any():
                 self.losses[place] = term
         self.constraint_count = sum(len(term.rows) for term in self.losses.values())
+        self.constraint_count += sum(term.pair_count for term in self.smooth_losses.values())
 
     @cached_property
     def at_zero(self) -> float:
@@ -40,15 +48,40 @@ class Objective:
 
     @cached_property
     def magnitude(self) -> float:
-        """`at_zero`, but with a divergence's regularisation at half its prior, so it is finite."""
+        """`at_zero`, but with what is infinite there taken at another metric.
+
+        That is half a divergence's prior, or else `best_identity`.
+        """
         if (divergence := self.regularisation.divergence) is None:
-            return self.at_zero
-        half = np.sqrt(0.5) * divergence.whitening[0]
-        return self.regularisation.value(half) + self._losses_at_zero
+            size = self.at_zero
+            size = size if size < np.inf else self.value(self.best_identity, Workers())
+        else:
+            half = np.sqrt(0.5) * divergence.whitening[0]
+            size = self.regularisation.value(half) + self._losses_at_zero
+            size = size if size < np.inf else self.value(half, Workers())
+        return size if size < np.inf else 0.0
+
+    @cached_property
+    def best_identity(self) -> Floats:
+        """The factor of about the best multiple of the identity, in standardised units."""
+        spread = np.sqrt(np.square(self.X).mean(axis=0))
+        factor = np.diag(1 / np.where(spread > 0, spread, spread.max() or 1.0)) / len(spread) ** 0.5
+        best = self.value(factor, Workers())
+        for stride in (2.0, 0.5):
+            first = best
+            for _ in range(_STRIDES):
+                # Stopping short of a flat stretch keeps away from M = 0, where no factor can move.
+                if not (value := self.value(stride * factor, Workers())) < 0.99 * best:
+                    break
+                best, factor = value, stride * factor
+            if best < first:
+                break
+        return factor
 
     @cached_property
     def _losses_at_zero(self) -> float:
-        return sum(term.at_zero(len(self.X)) for term in self.losses.values())
+        smooth = sum(term.at_zero() for term in self.smooth_losses.values())
+        return smooth + sum(term.at_zero(len(self.X)) for term in self.losses.values())
 
     def factor(self, metric: ArrayLike) -> Floats:
         """Return a factor of a caller's matrix, with its negative part clipped."""
@@ -65,8 +98,10 @@ class Objective:
 
     def value(self, factor: Floats, workers: Workers) -> float:
         """Return the objective at M = factor factor'."""
-        at = self.embedding(factor)
-        losses = (term.scan(at, Sampling(), workers).loss for term in self.losses.values())
+        losses = [term.value(self.X, factor, workers) for term in self.smooth_losses.values()]
+        if self.losses:
+            at = self.embedding(factor)
+            losses += [term.scan(at, Sampling(), workers).loss for term in self.losses.values()]
         return self.regularisation.value(factor) + sum(losses)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..problems.problem import Problem
+from ..problems.problem import Problem, objective_of
 from ..problems.support import checks
 from ..problems.terms.term import Structure
 from .monitor.candidates import Solver, judge
@@ -20,6 +20,8 @@ _CONIC = frozenset({Structure.QUADRATIC, Structure.PIECEWISE_LINEAR, Structure.P
 class Backend(ABC):
     """A built-in solver. It is only settings, so one object can serve many solves at once."""
 
+    _mixes = False  # Whether it takes smooth and piecewise-linear losses in one problem
+
     @property
     @abstractmethod
     def name(self) -> str:
@@ -29,16 +31,25 @@ class Backend(ABC):
     def _takes(self) -> frozenset[Structure]:
         return frozenset(Structure)
 
-    def _check(self, problem: Problem) -> None:
-        """Refuse, by name, a term that this solver cannot take."""
-        needed = {term.structure for term in problem.terms}
+    def _refusal(self, problem: Problem) -> str | None:
+        """Name what this solver cannot take, if the problem has any such thing."""
         for term in problem.terms:
             if term.structure not in self._takes:
-                others = (name for name in _GENERAL if needed <= NAMED[name]()._takes)
-                raise ValueError(
-                    f'"{self.name}" cannot take a {type(term).__name__} term. '
-                    f"Choose from {', '.join(map(repr, others))}."
-                )
+                return f"a {type(term).__name__} term"
+        objective = objective_of(problem)
+        if objective.smooth_losses and objective.losses and not self._mixes:
+            kinds = objective.smooth_losses, objective.losses
+            first = (next(iter(terms.values())) for terms in kinds)
+            return " together with ".join(f"a {type(term).__name__} term" for term in first)
+        return None
+
+    def _check(self, problem: Problem) -> None:
+        """Refuse, by name, a term that this solver cannot take."""
+        if refusal := self._refusal(problem):
+            others = (name for name in _GENERAL if not NAMED[name]()._refusal(problem))
+            raise ValueError(
+                f'"{self.name}" cannot take {refusal}. Choose from {", ".join(map(repr, others))}.'
+            )
 
     @abstractmethod
     def _drive(self, monitor: Monitor) -> None:
@@ -52,9 +63,13 @@ class Auto(Backend):
 
     def _drive(self, monitor: Monitor) -> None:
         from .routing import fastest_method
+        from .smooth.loop import run_smooth
         from .working_set.loop import run_loop
 
-        run_loop(fastest_method, monitor)
+        if monitor.objective.smooth_losses:
+            run_smooth(monitor)
+        else:
+            run_loop(fastest_method, monitor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,16 +144,23 @@ class InteriorPoint(Backend):
 
 @dataclass(frozen=True)
 class Factored(Backend):
-    """The method of multipliers on a factor of M, "factored", which suits many features."""
+    """The method of multipliers on a factor of M, "factored", which suits many features.
+
+    With only smooth losses it needs no multipliers, and is a preconditioned L-BFGS.
+    """
 
     name = "factored"
     _takes = frozenset(Structure) - {Structure.POINT_SLACKS}
 
     def _drive(self, monitor: Monitor) -> None:
         from .factored.method import FactoredMethod
+        from .smooth.loop import run_smooth
         from .working_set.loop import run_loop
 
-        run_loop(lambda *_: FactoredMethod(), monitor)
+        if monitor.objective.smooth_losses:
+            run_smooth(monitor)
+        else:
+            run_loop(lambda *_: FactoredMethod(), monitor)
 
 
 @dataclass(frozen=True, init=False)
@@ -159,6 +181,8 @@ class Cvxpy(Backend):
     solver: str
     working_set: bool
     options: Mapping[str, Any]
+
+    _mixes = True
 
     def __init__(
         self, name: str, *, working_set: bool = False, options: Mapping[str, Any] | None = None

@@ -30,8 +30,8 @@ def test_the_public_names():
         "plots problems solve solve_path solvers to_cvxpy",
         "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
         "Pairs "
-        "PointSlack Problem Term Triplets diagnostics from_pairs from_triplets lmml lmnn "
-        "margin_ratio transfer transfer_bounds",
+        "PointSlack Problem Softmax Term Triplets diagnostics from_pairs from_triplets lmml lmnn "
+        "margin_ratio soft_lmnn transfer transfer_bounds",
         "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
         "PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",

@@ -29,6 +29,11 @@ def add_constraints(
             add_pair(laplacian, X, anchor[k], near[k], -weights[k])
 
 
+def add_pairs(laplacian: Floats, X: Floats, first: Ints, second: Ints, weights: Floats) -> None:
+    """Apply `add_pair` to each listed pair."""
+    add_constraints(laplacian, X, first, first, second, weights)
+
+
 def outer_sum(X: Floats, laplacian: Floats) -> Floats:
     """Return the sum of outer products that `laplacian` has gathered."""
     total = X.T @ laplacian

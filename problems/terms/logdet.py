@@ -109,6 +109,13 @@ class _Divergence:
     def hessian_factor(self, metric: Floats) -> Floats:
         return np.sqrt(self.weight) * np.linalg.inv(metric)
 
+    def of_triangle(self, triangle: Floats) -> tuple[float, Floats]:
+        half, pivots = self._cost.astype(triangle.dtype, copy=False) @ triangle, np.diag(triangle)
+        volume = np.log(pivots, dtype=float).sum()
+        value = (half * triangle).sum(dtype=float) - 2 * self.weight * volume
+        half.flat[:: len(half) + 1] -= self.weight / pivots
+        return float(value), 2 * half
+
     def prox(self, matrix: Floats, step: float) -> Floats:
         values, vectors = eigenpairs(matrix - step * self._cost, self.diagonal)
         # The positive root of x^2 - value x = step weight, in a form that does not cancel.

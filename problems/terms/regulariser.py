@@ -29,6 +29,12 @@ class Divergence(Protocol):
     def hessian_factor(self, metric: Floats) -> Floats:
         """Return H such that the Hessian is about dM -> H dM H."""
 
+    def of_triangle(self, triangle: Floats) -> tuple[float, Floats]:
+        """Return its value at T T', less a constant, and the lower half of its gradient in T.
+
+        T is lower triangular, with a positive diagonal, and may be float32.
+        """
+
     def prox(self, matrix: Floats, step: float) -> Floats:
         """Return a factor of the M that minimises step * itself + |M - matrix|^2 / 2."""
 

@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..rows.listed import Listed
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Ints
 
 # A term's cost and its constraints. The duals of a loss's first constraint are its multipliers.
 Modelled = tuple[cp.Expression, list[cp.Constraint]]
@@ -41,6 +41,10 @@ class Symbol:
             self.column,
         )
         return offset + (self.repeats * (v[:, i] * v[:, j] - u[:, i] * u[:, j])) @ self.entries
+
+    def distances(self, first: Ints, second: Ints) -> cp.Expression:
+        """Return the (m,) squared distances of listed pairs."""
+        return self.residuals(Listed(first, second, first, np.zeros(len(first))))
 
     def value(self) -> Floats:
         """Return the solved N as a matrix."""

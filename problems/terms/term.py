@@ -19,6 +19,7 @@ class Structure(Enum):
     DIVERGENCE = auto()
     PIECEWISE_LINEAR = auto()
     POINT_SLACKS = auto()
+    SMOOTH = auto()
 
 
 class Term(Immutable, ABC):

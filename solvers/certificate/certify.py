@@ -77,7 +77,7 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
             f"The dual has {len(dual.terms)} terms, and the problem has {len(problem.terms)}."
         )
     reference = None if dual.reference is None else _reference(presolved, dual.reference)
-    sums = {}
+    sums = {} if reference is None else _tangents(presolved, reference, workers)
     for place, term in presolved.losses.items():
         if (multipliers := dual.terms[place]) is None:
             continue
@@ -94,6 +94,16 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
             term, folded + constraints.weighted_sum(presolved.points, change)
         )
     return lower_bound(presolved, sums)
+
+
+def _tangents(presolved: Presolved, at: Embedding, workers: Workers) -> dict[int, ConstraintSum]:
+    """Return each smooth loss's tangent at the reference, which is all the dual that it needs."""
+    X, factor = presolved.points, at.factor[: presolved.size]
+    with np.errstate(over="ignore", invalid="ignore"):  # A wild reference gives a minorant of 0.
+        return {
+            place: term.tangent(X, factor, workers)[0].minorant(factor)
+            for place, term in presolved.objective.smooth_losses.items()
+        }
 
 
 def within_budget(term: PiecewiseLinear, total: ConstraintSum) -> ConstraintSum:

@@ -34,7 +34,8 @@ class Solver(Protocol):
         metric : array_like, shape (p, p)
         multipliers : Dual, sequence or None
             A sequence has one entry per term: None, or one multiplier for each of the term's
-            constraints, in the order of `term.rows.take`. Without multipliers the bound stays 0.
+            constraints, in the order of `term.rows.take`. A smooth loss needs none, as its
+            tangent at the metric serves. Otherwise, without multipliers the bound stays 0.
         """
 
 
@@ -57,6 +58,7 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
         presolved = presolve(problem)
     # Only the solver can stop at a time limit. Whatever it returns, however late, is valued.
     monitor.workers.deadline = np.inf
+    smooth = bool(monitor.objective.smooth_losses)
     while not monitor.solved:
         with monitor.timing("solve"):
             candidate = next(remaining, None)
@@ -68,14 +70,18 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
         with monitor.timing("scan"):
             factor = monitor.objective.factor(metric)
             monitor.offer_metric(monitor.objective.value(factor, monitor.workers), factor)
-        if multipliers is not None:
+        if multipliers is not None or smooth:
             with monitor.timing("certify"):
                 dual = _as_dual(problem, multipliers)
+                if smooth and dual.reference is None:
+                    dual = Dual(dual.terms, factor.T)
                 monitor.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
         monitor.end_round(monitor.objective.constraint_count)
 
 
-def _as_dual(problem: Problem, multipliers: Dual | Sequence[ArrayLike | None]) -> Dual:
+def _as_dual(problem: Problem, multipliers: AnyMultipliers) -> Dual:
+    if multipliers is None:
+        return Dual((None,) * len(problem.terms))
     if isinstance(multipliers, Dual):
         return multipliers
     if len(multipliers) != len(problem.terms):

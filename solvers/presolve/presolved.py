@@ -219,6 +219,7 @@ def _costed_differences(objective: Objective) -> tuple[Floats, float]:
     """Return R whose null space is the free directions, and the total weight of its pairs."""
     # A constraint may get worse along any direction that separates its near pair.
     parts = [t.rows.near_root(objective.X, t.even_multipliers()) for t in objective.losses.values()]
+    parts += [(term.pair_root(objective.X), 1.0) for term in objective.smooth_losses.values()]
     roots, weights = zip((objective.regularisation.root, 0.0), *parts, strict=True)
     return np.vstack(roots), sum(weights)
 

@@ -1,0 +1,151 @@
+"""The losses that have a gradient. Their certificate is the tangent at a reference metric."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..rows import ConstraintSet
+from ..rows.distances import add_pairs, distances, outer_sum
+from ..rows.listed import ConstraintSum
+from ..support import checks
+from ..support.arrays import EPSILON, Floats, Ints
+from ..support.psd import triangular_root
+from ..support.workers import Workers
+from .term import Structure, Term
+
+if TYPE_CHECKING:
+    from .symbol import Modelled, Symbol
+
+_CELLS_PER_BATCH = 2**21
+
+
+class PairModel(NamedTuple):
+    """A convex function of listed pairs' squared distances, which a solver can call often."""
+
+    first: Ints
+    second: Ints
+    function: Callable[[Floats], tuple[float, Floats]]  # Its value, and its (m,) slopes
+
+
+class Tangent(NamedTuple):
+    """A loss at one metric R. By convexity it is at least value + <gradient, M - R> at any M."""
+
+    value: float
+    gradient: Floats  # (p, p)
+    rounding: Floats  # (p,): rounding moves the gradient by less than this diagonal matrix
+
+    @classmethod
+    def of(cls, value: float, X: Floats, laplacian: Floats, degrees: Floats) -> "Tangent":
+        """Build it from the pairs' Laplacian product, and the slopes' total size at each point."""
+        gross = np.einsum("i,if,if->f", degrees, X, X)
+        return cls(value, outer_sum(X, laplacian), 4 * EPSILON * X.shape[1] * gross)
+
+    def minorant(self, factor: Floats) -> ConstraintSum:
+        """Return the affine function under the loss, given R's factor. Any share of it is too."""
+        doubt = 16 * EPSILON * self.value + self.rounding @ np.square(factor).sum(axis=1)
+        offset = float(self.value - np.vdot(self.gradient @ factor, factor) - doubt)
+        if not (np.isfinite(offset) and np.isfinite(self.gradient).all()):
+            return ConstraintSum.zero(len(factor))
+        push = np.diag(self.rounding) - self.gradient
+        return ConstraintSum(np.zeros_like(push), push, push_offset=offset)
+
+
+class SmoothLoss(Term):
+    """A differentiable convex function of the pairs' squared distances, which is never negative.
+
+    Its methods take the centred (n, p) points X, and a (p, r) factor of the metric.
+    """
+
+    structure = Structure.SMOOTH
+
+    @property
+    def scanned(self) -> ConstraintSet | None:
+        """The implicit set that it passes over. Without one, its model is the loss itself."""
+        return None
+
+    @property
+    @abstractmethod
+    def pair_count(self) -> int:
+        """The number of distances that it depends on."""
+
+    @abstractmethod
+    def at_zero(self) -> float:
+        """Return the loss at M = 0, which may be infinite, without a scan."""
+
+    @abstractmethod
+    def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
+        """Return the loss."""
+
+    @abstractmethod
+    def tangent(
+        self, X: Floats, factor: Floats, workers: Workers, draws: int = 0, *, rough: bool = False
+    ) -> tuple[Tangent, PairModel | None]:
+        """Return the tangent and, with `draws`, what `model` would. A rough one proves nothing."""
+
+    @abstractmethod
+    def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
+        """Return a stand-in that is close near this metric, with about `draws` pairs a point."""
+
+    @abstractmethod
+    def pair_root(self, X: Floats) -> Floats:
+        """Return R, for which R'R is about the mean of (x_i - x_j)(x_i - x_j)' over its pairs."""
+
+
+class ListedLoss(SmoothLoss):
+    """A smooth loss of listed pairs. A subclass calls `_list`, and gives the two methods below."""
+
+    _first: Ints
+    _second: Ints
+
+    @abstractmethod
+    def of_distances(self, distances: Floats) -> tuple[float, Floats]:
+        """Return the loss and its (m,) slopes. Where the loss is infinite, any slopes will do."""
+
+    @abstractmethod
+    def expression_of(self, distances: Any) -> "Modelled":
+        """Return the loss for cvxpy, given the (m,) distances as an expression."""
+
+    def _list(self, first: Ints, second: Ints) -> None:
+        self._set(_first=np.array(first, np.int64), _second=np.array(second, np.int64))
+
+    @property
+    def pair_count(self) -> int:
+        return len(self._first)
+
+    def check(self, n: int, p: int) -> None:
+        checks.check_range(np.maximum(self._first, self._second), type(self).__name__, n)
+
+    def identity(self) -> tuple[Ints, Ints]:
+        return self._first, self._second
+
+    def expression(self, M: "Symbol") -> "Modelled":
+        return self.expression_of(M.distances(self._first, self._second))
+
+    def at_zero(self) -> float:
+        return self.of_distances(np.zeros(self.pair_count))[0]
+
+    def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
+        return self.of_distances(distances(X @ factor, self._first, self._second))[0]
+
+    def tangent(
+        self, X: Floats, factor: Floats, workers: Workers, draws: int = 0, *, rough: bool = False
+    ) -> tuple[Tangent, PairModel]:
+        pairs, laplacian, degrees = (self._first, self._second), np.zeros(X.shape), np.zeros(len(X))
+        value, slopes = self.of_distances(distances(X @ factor, *pairs))
+        if np.isfinite(value):
+            slopes = np.where(self._first == self._second, 0.0, slopes)
+            add_pairs(laplacian, X, *pairs, slopes)
+            degrees += sum(np.bincount(ends, np.abs(slopes), len(X)) for ends in pairs)
+        return Tangent.of(value, X, laplacian, degrees), self.model(X, factor, workers, draws)
+
+    def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
+        return PairModel(self._first, self._second, self.of_distances)
+
+    def pair_root(self, X: Floats) -> Floats:
+        root, size = X[:0], max(_CELLS_PER_BATCH // X.shape[1], X.shape[1])
+        for start in range(0, self.pair_count, size):
+            first, second = self._first[start : start + size], self._second[start : start + size]
+            root = triangular_root(np.vstack([root, X[first] - X[second]]))
+        return root / np.sqrt(self.pair_count)

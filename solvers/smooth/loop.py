@@ -1,0 +1,259 @@
+"""The smooth loop: scan, minimise a model of the losses, and repeat until the gap closes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock
+from ...problems.support.cluster import Cluster
+from ...problems.support.memory import require_memory
+from ...problems.support.psd import blend
+from ...problems.support.workers import OutOfTime
+from ..certificate.certify import gap_scale
+from ..monitor.monitor import Monitor, Stop
+from ..presolve.presolved import Presolved, presolve
+from ..result import Result, Status
+from .chart import Chart
+from .descent import descend
+from .visits import Detail, Visit, Visitor
+
+
+@dataclass(frozen=True)
+class Settings:
+    first_steps: int = 7  # The first sample and preconditioner soon go stale; later ones last.
+    most_steps: int = 200
+    aim: float = 0.3  # The share of the tolerance that a round aims for
+    sample_accuracy: float = 1e-3  # An uncorrected sample cannot shrink the gap by more.
+    near: float = 0.05  # After a smaller relative decrease, sampling error is what is left.
+    contraction: float = 3e-3  # About what a corrected sample leaves of the gap
+    # The sample must outnumber the ways in which M can dodge it, which grow with the features.
+    draws_per_feature: float = 0.4
+    fewest_draws: int = 32
+    most_first_draws: int = 256
+    most_pairs: int = 2**24  # Draws stop doubling here, at about 1 GB.
+    retreats: int = 5  # Each keeps a quarter of a step that made the objective worse.
+    revival: float = 1e-3  # Times the gap: the share of the cold start that keeps M at full rank
+    patience: int = 5  # Rounds without progress
+    single_work: float = 1e7  # Multiplications in an evaluation, from which float32 pays
+    single_tolerance: float = 1e-7  # The least gap that float32 steps reach
+
+
+_SETTINGS = Settings()
+_COPIES = 40  # Of the (d, d) matrix: the memory of L-BFGS, the chart and the certificate
+
+
+class _Step(NamedTuple):
+    """What a round's descent expects."""
+
+    factor: Floats
+    decrease: float
+    first_gap: float  # The chart's estimate at its start
+    reached: bool  # Whether it met its aim
+
+
+def run_smooth(monitor: Monitor) -> None:
+    """Solve the monitor's problem, whose losses are all smooth."""
+    monitor.method = "factored"
+    with monitor.timing("setup"):
+        presolved = presolve(monitor.problem)
+    n, size = presolved.points.shape
+    require_memory(
+        8.0 * size * (_COPIES * size + 8 * n),
+        f"Solving for {n:,} points in {size:,} dimensions",
+        "Reduce the features first, for example with PCA.",
+    )
+    if (client := monitor.options.executor) is not None:
+        scanned = (term.scanned for term in presolved.objective.smooth_losses.values())
+        monitor.workers.cluster = Cluster(client, presolved.points, filter(None, scanned))
+    _Loop(presolved, monitor).run()
+
+
+class _Loop:
+    """The state of one solve."""
+
+    def __init__(self, presolved: Presolved, monitor: Monitor):
+        self.presolved, self.monitor = presolved, monitor
+        self.visitor, self.regularisation = Visitor(presolved, monitor), presolved.regularisation
+        draws = _SETTINGS.draws_per_feature * presolved.size
+        self.draws = int(np.clip(draws, _SETTINGS.fewest_draws, _SETTINGS.most_first_draws))
+        self.steps, self.idle_rounds = _SETTINGS.first_steps, 0
+        self.strictness = 1.0  # Falls when the chart's estimate of the gap proves too hopeful
+        self.tilted = False
+
+    def run(self) -> None:
+        monitor = self.monitor
+        deadline, monitor.workers.deadline = monitor.workers.deadline, np.inf
+        with monitor.timing("setup"):
+            self.cold = self._cold_start()
+            self.latest = self._warm_start()
+        try:
+            monitor.workers.deadline = deadline
+            self._rounds()
+        except (Stop, OutOfTime, KeyboardInterrupt):
+            # Rough scans prove nothing, so the progress is lost without one more, however late.
+            monitor.workers.deadline = np.inf
+            self.visitor.value(self.latest)
+            raise
+
+    def _rounds(self) -> None:
+        monitor, start = self.monitor, self.monitor.options.warm_start
+        familiar = isinstance(start, Result) and start.fingerprint == monitor.fingerprint
+        here = self._visit(self.latest, Detail.GRADIENT if familiar else Detail.SAMPLE)
+        if not here.value < np.inf and self.latest is not self.cold:
+            self.latest = self.cold
+            here = self._visit(self.cold, Detail.SAMPLE)
+        if not here.value < np.inf:
+            raise Stop(Status.INACCURATE, "the objective is infinite at every metric tried")
+        if monitor.solved or not monitor.allowance(1) or not self.presolved.size:
+            monitor.end_round(0)
+        while self.presolved.size and not monitor.solved:
+            before = monitor.certificate
+            pairs = sum(len(model.first) for model in here.models)
+            with monitor.timing("solve"):
+                step = self._descend(here)
+            if self._is_late():
+                raise OutOfTime
+            here = self._move(here, step)
+            watched = monitor.options.callback is not None or monitor.options.verbose
+            if watched:
+                self.visitor.value(here.factor)
+            if watched or here.detail == Detail.EXACT:
+                monitor.end_round(pairs)
+            if here.detail == Detail.EXACT:
+                self._review(step, before.objective, before.lower_bound)
+
+    def _cold_start(self) -> Floats:
+        if self.regularisation.divergence:
+            return self.regularisation.divergence.whitening[0]
+        return self._square(self.presolved.pull_back(self.presolved.objective.best_identity))
+
+    def _warm_start(self) -> Floats:
+        if (start := self.monitor.options.warm_start) is None:
+            return self.cold
+        objective = self.presolved.objective
+        if isinstance(start, Result):
+            factor = start.components.T
+        else:
+            factor = objective.factor(np.diag(np.diag(start)) if objective.diagonal else start)
+        if objective.diagonal:
+            factor = np.diag(np.linalg.norm(factor, axis=1))
+        factor = self._square(self.presolved.pull_back(factor))
+        # A singular factor can never regain its rank.
+        spread = np.linalg.svd(np.linalg.solve(self.cold, factor), compute_uv=False)
+        if spread.min(initial=1.0) > 1e-4 * spread.max(initial=1.0):
+            return factor
+        return self._blend(factor, self.cold, _SETTINGS.revival * self.monitor.options.tol + 1e-12)
+
+    def _square(self, factor: Floats) -> Floats:
+        return self._blend(factor, np.zeros((len(factor),) * 2), 0.0)
+
+    def _blend(self, first: Floats, second: Floats, share: float) -> Floats:
+        """Return a square factor of the matrix this share of the way from one to the other."""
+        if not self.presolved.diagonal:
+            return blend(first, second, share, False)
+        first, second = np.square(first).sum(axis=1), np.square(second).sum(axis=1)
+        return np.diag(np.sqrt(first + share * (second - first)))
+
+    def _visit(self, factor: Floats, detail: Detail) -> Visit:
+        spent = self.monitor.iterations == self.monitor.options.max_iter
+        detail = Detail.EXACT if spent else max(detail, self.visitor.least_detail)
+        return self.visitor.visit(factor, detail, self.draws)
+
+    def _is_late(self) -> bool:
+        """Whether only the time to value the latest metric is left."""
+        return clock() + self.visitor.valuing_seconds > self.monitor.workers.deadline
+
+    def _descend(self, here: Visit) -> _Step:
+        """Minimise the models around a visit, as far as they can be trusted."""
+        monitor, scale = self.monitor, gap_scale(self.monitor.problem, here.value)
+        aim = _SETTINGS.aim * monitor.options.tol * scale
+        Z = self.presolved.points @ here.factor
+        Z = Z.astype(np.float32) if self._may_use_singles(Z) else Z
+        chart = Chart(
+            Z,
+            here.factor,
+            here.models,
+            self.regularisation,
+            monitor.workers,
+            here.gradient,
+            aim * self.tilted,
+        )
+        point = chart.start
+        first_gap = gap = chart.gap(point)
+        if not self.regularisation.strict:
+            aim *= aim / scale  # Its bound is of first order in the gradient, and not of second.
+        aim *= self.strictness
+        if here.detail == Detail.SAMPLE:
+            aim = max(aim, _SETTINGS.sample_accuracy**2 * first_gap)
+        elif here.detail == Detail.EXACT:
+            aim = min(aim, first_gap / 10)  # The gap is open, whatever the estimate says.
+        noise = 32 * float(np.finfo(Z.dtype).eps) * (abs(point.value) + scale)
+        points = descend(chart.evaluate, point, noise)
+        try:
+            for _ in range(monitor.allowance(self.steps)):
+                began = clock()
+                if gap <= aim or began > monitor.deadline or self._is_late():
+                    break
+                last, point = point, next(points, point)
+                gap = chart.gap(point)
+                monitor.count(began, [np.nan], [float(np.linalg.norm(point.gradient))], np.nan)
+                if point is last:
+                    break
+        finally:
+            self.latest = chart.factor(point.x) if point is not chart.start else here.factor
+        self.steps = min(2 * self.steps, _SETTINGS.most_steps)
+        return _Step(self.latest, chart.start.value - point.value, first_gap, gap <= aim)
+
+    def _may_use_singles(self, Z: Floats) -> bool:
+        """Only a divergence keeps every direction of Z far above float32's rounding."""
+        worthwhile = Z.size * Z.shape[1] >= _SETTINGS.single_work
+        coarse = min(self.monitor.options.tol, 1.0) >= _SETTINGS.single_tolerance
+        sound = self.regularisation.divergence is not None and not self.idle_rounds
+        return worthwhile and coarse and sound and 1e-6 < np.abs(Z).max() < 1e6
+
+    def _move(self, here: Visit, step: _Step) -> Visit:
+        """Visit the step's end, or a point short of it if the models misled."""
+        monitor, factor = self.monitor, step.factor
+        scale = gap_scale(monitor.problem, here.value)
+        allowed = _SETTINGS.aim * monitor.options.tol * scale
+        detail = here.detail
+        if detail == Detail.SAMPLE:
+            detail = Detail(step.decrease < _SETTINGS.near * scale)
+        elif step.reached and _SETTINGS.contraction * step.first_gap <= allowed:
+            detail = Detail.EXACT
+        if self.steps == _SETTINGS.most_steps:
+            detail = Detail.EXACT
+        if not self.regularisation.divergence:
+            open_gap = min(monitor.certificate.gap, max(step.decrease, 0.0) / scale, 1.0)
+            factor = self._blend(factor, self.cold, _SETTINGS.revival * open_gap + 1e-15)
+        self.latest = factor
+        there = self._visit(factor, detail)
+        if not self.visitor.sampled:
+            return there if there.value < np.inf else here
+        noise = max(allowed, scale * (1e-12 if here.detail == Detail.EXACT else 1e-5))
+        if here.value - there.value < step.decrease / 2 - noise:
+            most = max(_SETTINGS.most_pairs // len(self.presolved.points), self.draws)
+            self.draws = min(2 * self.draws, most, 32 * len(self.presolved.points))
+        for _ in range(_SETTINGS.retreats):
+            if there.value <= here.value + noise or monitor.solved:
+                return there
+            self.latest, factor = here.factor, self._blend(here.factor, factor, 0.25)
+            there = self._visit(factor, max(detail, Detail.GRADIENT))
+        self.latest = there.factor
+        return there
+
+    def _review(self, step: _Step, objective: float, bound: float) -> None:
+        """Aim lower if a round met its aim and left the gap open, and stop if rounds do nothing."""
+        now, tol = self.monitor.certificate, self.monitor.options.tol
+        if step.reached:
+            self.strictness *= 0.1
+        # Without a regulariser to absorb it, the least error makes the gradient indefinite.
+        scale = gap_scale(self.monitor.problem, now.objective)
+        self.tilted |= not self.regularisation.strict and step.decrease <= tol * scale
+        fell = objective - now.objective > max(0.01 * tol, 1e-13) * scale
+        narrowed = now.objective - now.lower_bound < 0.9 * (objective - bound)
+        self.idle_rounds = 0 if fell or narrowed else self.idle_rounds + 1
+        if self.idle_rounds >= _SETTINGS.patience and not self.monitor.solved:
+            raise Stop(Status.INACCURATE, "rounding stops further progress")

@@ -1,0 +1,90 @@
+"""Look at the true losses at one metric, as closely as the stage of the solve deserves."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problems.rows.distances import distances
+from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock
+from ...problems.terms.smooth_loss import PairModel
+from ..certificate.bound import lower_bound
+from ..dual import Dual
+from ..monitor.monitor import Monitor
+from ..presolve.presolved import Presolved
+
+_CHEAP_SCAN = 5e7  # Pairs times features. Under this, float32 saves less than a round costs.
+_OVERHEAD_FEATURES = 16  # A pair's exponential costs about as much as this many features.
+_EXACT_OVER_ROUGH = 2.0  # How much longer a scan takes in float64
+
+
+class Detail(IntEnum):
+    """How closely a visit looks. Each level's scan takes about twice as long as the last."""
+
+    SAMPLE = 0  # The models alone, in float32
+    GRADIENT = 1  # And the gradient that corrects them
+    EXACT = 2  # In float64, which gives a certificate
+
+
+class Visit(NamedTuple):
+    factor: Floats
+    detail: Detail
+    value: float
+    models: list[PairModel]
+    gradient: Floats | None  # Of the losses, if the models are only stand-ins
+
+
+class Visitor:
+    """Makes visits, and offers the monitor each true objective and bound."""
+
+    def __init__(self, presolved: Presolved, monitor: Monitor):
+        self.presolved, self.monitor = presolved, monitor
+        self.losses = presolved.objective.smooth_losses
+        scanned = sum(term.pair_count for term in self.losses.values() if term.scanned)
+        self.sampled = scanned > 0
+        cheap = scanned * (presolved.size + _OVERHEAD_FEATURES) <= _CHEAP_SCAN
+        self.least_detail = Detail.EXACT if cheap else Detail.SAMPLE
+        self.valuing_seconds = 0.0  # An estimate for `value`
+        self._valued: Floats | None = None
+
+    def visit(self, factor: Floats, detail: Detail, draws: int) -> Visit:
+        X, workers, began = self.presolved.points, self.monitor.workers, clock()
+        value, tangents, models = self.presolved.regularisation.value(factor), {}, []
+        with self.monitor.timing("scan"):
+            for place, term in self.losses.items():
+                model: PairModel | None
+                if detail == Detail.SAMPLE:
+                    model = term.model(X, factor, workers, draws)
+                    value += model.function(distances(X @ factor, model.first, model.second))[0]
+                else:
+                    rough = detail < Detail.EXACT
+                    tangents[place], model = term.tangent(X, factor, workers, draws, rough=rough)
+                    value += tangents[place].value
+                assert model is not None
+                models.append(model)
+        self.valuing_seconds = (clock() - began) * _EXACT_OVER_ROUGH / 2**detail
+        if detail == Detail.EXACT and value < np.inf:
+            self._offer(value, factor)
+            with self.monitor.timing("certify"):
+                sums = {place: tangent.minorant(factor) for place, tangent in tangents.items()}
+                reference = (self.presolved.basis @ factor).T
+                dual = Dual((None,) * len(self.presolved.problem.terms), reference)
+                self.monitor.offer_bound(lower_bound(self.presolved, sums), dual)
+        gradient = None
+        if self.sampled and tangents:
+            gradient = np.sum([tangent.gradient for tangent in tangents.values()], axis=0)
+        return Visit(factor, detail, value, models, gradient)
+
+    def value(self, factor: Floats) -> None:
+        """Offer the metric with its true objective, unless that was just done."""
+        if factor is not self._valued:
+            X, workers = self.presolved.points, self.monitor.workers
+            with self.monitor.timing("scan"):
+                losses = sum(term.value(X, factor, workers) for term in self.losses.values())
+            self._offer(self.presolved.regularisation.value(factor) + losses, factor)
+
+    def _offer(self, value: float, factor: Floats) -> None:
+        whole, rest = self.presolved.basis @ factor, self.presolved.rest
+        self.monitor.offer_metric(value, whole if rest is None else np.hstack([whole, rest]))
+        self._valued = factor
