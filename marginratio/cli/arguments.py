@@ -8,12 +8,12 @@ from .. import __version__
 from ..solvers.backends import NAMED
 from ..solvers.options import DEFAULT_TOLERANCE
 
-PROBLEMS = ("margin-ratio", "lmnn", "lmml", "transfer")
+PROBLEMS = ("margin-ratio", "lmnn", "lmml", "soft-lmnn", "transfer")
 BUNDLED = ("iris", "wine", "breast_cancer", "digits")
 DEFAULT_FOLDS = 5
 
 # Transfer is left out, as it is for those who have a prior.
-_EVALUATED = "lmnn,lmml,margin-ratio"
+_EVALUATED = "soft-lmnn,lmnn,lmml,margin-ratio"
 # `evaluate` runs many solves, and one that cannot finish should not hold up the table.
 _EVALUATION_SECONDS = 60.0
 
@@ -153,22 +153,24 @@ def _add_problem(command: ArgumentParser, single: bool) -> None:
         add("--problem", choices=PROBLEMS, default=PROBLEMS[0], help="(default: %(default)s)")
     add("--standardize", action="store_true", help="z-score each feature first")
     add("--diagonal", action="store_true", help="learn one weight per feature")
-    add("--slack", choices=("pair", "triplet", "point"), help="point: one per row; not transfer")
+    add("--slack", choices=("pair", "triplet", "point"), help="point: one for each point")
 
     add = command.add_argument_group("margin-ratio").add_argument
     add("--dispersion", choices=("diameter", "intra"), help="(default: diameter)")
     add("--c", type=float, help="the weight of the dispersion (default: half the rows)")
     add("--tail", type=float, help="average this share of the largest distances (default: 0)")
 
-    add = command.add_argument_group("lmnn and lmml").add_argument
-    add("--n-neighbors", type=int, metavar="K", help="targets per row (default: 3)")
-    add("--loss-weight", type=float, metavar="W", help="the weight of the hinges (default: 1)")
+    add = command.add_argument_group("lmnn, lmml and soft-lmnn").add_argument
+    add("--n-neighbors", type=int, metavar="K", help="targets per point (default: 3; soft: 10)")
+    add("--loss-weight", type=float, metavar="W", help="the hinges' weight (default: 1); not soft")
+
+    add = command.add_argument_group("soft-lmnn and transfer").add_argument
+    add("--prior", metavar="FILE.npz", help="a saved result (default: the identity)")
+    add("--beta", type=float, help="the multiple of the prior (default: fitted to the data)")
+    add("--lam", type=float, help="the weight of the penalty (default for soft-lmnn: 1)")
 
     add = command.add_argument_group("transfer").add_argument
-    add("--prior", metavar="FILE.npz", help="a saved result (default: the identity)")
     add("--rule", choices=("default", "published"), help="how to set --lam and --margins")
-    add("--beta", type=float, help="the weight of the prior (default: the bound's minimiser)")
-    add("--lam", type=float, help="the weight of the penalty")
     add("--margins", type=float, nargs=2, metavar=("SIMILAR", "DISSIMILAR"), help="squared")
 
 

@@ -67,8 +67,7 @@ def read_labelled(args: Namespace) -> Dataset:
     warn_of_slips(table, texts)
     summary = (
         f"{counted(len(rows), 'row')}, {counted(len(features), 'feature')}, {classes:,} classes "
-        f"in {args.labels or table.title(label)}"
-        + (", no header" if table.separator and not names else "")
+        f"in {table.title(label)}" + (", no header" if table.separator and not names else "")
     )
     X, y = np.ascontiguousarray(values), class_labels(texts)
     return Dataset(X, y, names, table.names.get(label), summary)

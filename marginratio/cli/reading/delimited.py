@@ -110,7 +110,7 @@ def _has_header(cells: pd.DataFrame) -> bool:
         first.tolist() == [str(start + k) for k in range(len(first))] for start in (0, 1)
     )
     classes = cells.drop(columns=numeric)
-    if has_words or numbered or any(_heads_classes(classes[column]) for column in classes):
+    if has_words or numbered or any(heads_classes(classes[column]) for column in classes):
         raise ValueError(
             f"line {cells.index[0]} may be data or column names: {listing(map(repr, first))}. "
             "Say which with --header or --no-header."
@@ -118,7 +118,7 @@ def _has_header(cells: pd.DataFrame) -> bool:
     return False
 
 
-def _heads_classes(column: pd.Series) -> bool:
+def heads_classes(column: pd.Series) -> bool:
     """Say whether the first cell is a name that never returns, above values that repeat."""
     first, rest = column.iloc[0], column.iloc[1:]
     return not is_missing(first) and first not in set(rest) and 2 * rest.nunique() <= len(rest)

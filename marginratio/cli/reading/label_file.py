@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..report import counted
 from .arrays import read_npy_labels
-from .delimited import read_delimited
-from .numerals import is_number
+from .delimited import heads_classes, read_delimited
+from .numerals import is_number, is_word
 from .parquet import read_parquet
 from .table import Table, canonical
 from .text import is_named_as_table, read_lines
@@ -25,16 +25,21 @@ def with_labels(table: Table, args: Namespace) -> Table:
     try:
         name, labels = _read(Path(args.labels), args, n)
         if len(labels) != n:
+            advice = (
+                "Blank lines do not count, so write ? for a missing label."
+                if len(labels) < n
+                else "Leave out any titles with --skip-lines."
+            )
             raise ValueError(
-                f"there are {counted(len(labels), 'label')} for {counted(n, 'row')}. Blank lines "
-                "do not count, so write ? for a missing label."
+                f"it has {counted(len(labels), 'label')} for {counted(n, 'row')}. {advice}"
             )
     except ValueError as error:
-        raise ValueError(f"in the labels, {args.labels}, {error}") from None
+        raise ValueError(f"labels {args.labels}: {error}") from None
     column, cells = max(table.columns) + 1, table.cells.copy(deep=False)
     cells[column] = labels.to_numpy()
     names = table.names and table.names | {column: name or "label"}
-    return replace(table, cells=cells, names=names, labelled=True)
+    title = f"column {name!r} of {args.labels}" if name else args.labels
+    return replace(table, cells=cells, names=names, titles={column: title}, labelled=True)
 
 
 def _read(path: Path, args: Namespace, n: int) -> tuple[str | None, pd.Series]:
@@ -55,18 +60,27 @@ def _text(path: Path, args: Namespace, n: int) -> Table:
     else:
         labels = {number: line.strip() for number, line in enumerate(lines, 1) if line.strip()}
         cells = pd.DataFrame({1: pd.Series(labels, dtype=object)})
-    header = args.header
-    if header is None and (header := len(cells) == n + 1):
-        # One label too many would shift them all. pandas leaves its index's name empty.
-        top, rest = cells.iloc[0], cells.iloc[1:]
-        column = top.index[-1]
-        is_picked = args.label is not None and not args.label.isdecimal()
-        if not (is_picked or top.iloc[0] == "") and (
-            is_number(top[column]) or (rest[column] == top[column]).any()
-        ):
-            raise ValueError(
-                f"there are {n + 1:,} lines for {counted(n, 'row')}, and the first, "
-                f"{top[column]!r}, looks like a label. If it is a column name, pass --header."
-            )
+    header = _has_header(cells, n, args.label) if args.header is None else args.header
     names = cells.iloc[0].map(canonical).to_dict() if header and len(cells) else {}
     return Table(cells.iloc[int(header) :], names, "line")
+
+
+def _has_header(cells: pd.DataFrame, n: int, label: str | None) -> bool:
+    """Count the lines, but take no risk: one label too many or too few would shift them all."""
+    if len(cells) not in (n, n + 1):
+        return False
+    # pandas leaves the name of its index empty.
+    if (label is not None and not label.isdecimal()) or cells.iloc[0, 0] == "":
+        return True
+    labels = cells.iloc[:, -1]
+    first = labels.iloc[0]
+    if len(cells) == n and is_word(first) and heads_classes(labels):
+        doubt = "a column name. If it is a label, pass --no-header"
+    elif len(cells) > n and (is_number(first) or (labels.iloc[1:] == first).any()):
+        doubt = "a label. If it is a column name, pass --header"
+    else:
+        return len(cells) > n
+    raise ValueError(
+        f"it has {counted(len(cells), 'line')} for {counted(n, 'row')}, and the first, {first!r}, "
+        f"looks like {doubt}."
+    )

@@ -40,6 +40,8 @@ class Table:
         The table's columns that are in `entries`. They come first.
     vectors : dict
         By its name, the columns that each of a Parquet file's columns of lists has become.
+    titles : dict
+        What messages call a column that comes from another file, by its number.
     labelled : bool or None
         Whether the last column is a label, for the formats that say so.
     """
@@ -51,6 +53,7 @@ class Table:
     entries: Any = None
     sparse_columns: tuple[int, ...] = ()
     vectors: dict[str, range] = field(default_factory=dict)
+    titles: dict[int, str] = field(default_factory=dict)
     labelled: bool | None = None
 
     @property
@@ -93,7 +96,7 @@ class Table:
 
     def title(self, column: int) -> str:
         name = self.names.get(column)
-        return f"column {name!r}" if name else f"column {column}"
+        return self.titles.get(column, f"column {name!r}" if name else f"column {column}")
 
     def place(self, row: int, column: int) -> str:
         return f"{self.unit} {row}, {self.title(column)}"

@@ -66,6 +66,11 @@ def test_solve_prints_the_optimum_worked_by_hand(run):
             "lmml",
             {"loss_weight": 3, "slack": "point"},
         ),
+        (
+            "--problem soft-lmnn --n-neighbors 4 --lam 2 --beta 0.5",
+            "soft_lmnn",
+            {"n_neighbors": 4, "lam": 2, "beta": 0.5},
+        ),
         ("--problem transfer --rule published", "transfer", {"rule": "published"}),
         (
             "--problem transfer --beta 0.5 --lam 2 --margins 1 9",

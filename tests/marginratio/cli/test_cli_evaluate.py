@@ -101,6 +101,14 @@ def test_given_test_rows_in_each_format(evaluate, flags):
         assert rows[name]["accuracy"]["std"] is None
 
 
+def test_by_default_each_problem_gets_the_flags_that_it_takes(evaluate):
+    rows = evaluate("train.csv --test wine.csv --standardize --lam 1e9 --tail 0.5")
+    assert list(rows) == ["euclidean", "soft-lmnn", "lmnn", "lmml", "margin-ratio"]
+    # So heavy a penalty leaves a multiple of the identity.
+    assert rows["soft-lmnn"]["map_at_r"]["gain"] == pytest.approx(0, abs=1e-4)
+    assert rows["lmnn"]["map_at_r"]["gain"] > 0.01
+
+
 def test_libsvm_test_rows_may_leave_out_a_feature(evaluate):
     Path("a.svm").write_text("".join(f"{k % 2} 1:{k % 2 + k / 99} 2:{k % 3}\n" for k in range(20)))
     Path("b.svm").write_text("0 1:0.1\n1 1:1.1\n1 1:0.1\n")

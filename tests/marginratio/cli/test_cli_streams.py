@@ -11,7 +11,7 @@ import pytest
 
 import marginratio as mr
 from marginratio.solvers.monitor.log import ProgressLine
-from marginratio.solvers.result import HISTORY
+from marginratio.solvers.records import HISTORY
 from tests.marginratio.cli.trees import X, Y
 
 resource = pytest.importorskip("resource")
