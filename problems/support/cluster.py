@@ -1,5 +1,6 @@
 """Spread a scan's tiles over a Dask cluster."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ class Cluster:
         check_time: Callable[[], None],
     ) -> Iterator[Any]:
         """Yield, in order, what `work(X, constraints, *request, some tiles)` lists."""
+        self._send_data(check_time)
         threads = max(1, sum(self._client.nthreads().values()))
         size = min(_TILES_PER_BATCH, -(-len(tiles) // (_BATCHES_PER_THREAD * threads)))
         batches = [tiles[start : start + size] for start in range(0, len(tiles), max(size, 1))]
@@ -44,8 +46,7 @@ class Cluster:
         resends = 0
         try:
             while batches:
-                if self._remote is None:
-                    self._remote = self._client.scatter(self._data, broadcast=True, hash=False)
+                self._send_data(check_time)
                 while len(futures) < min(len(batches), _BATCHES_PER_THREAD * threads):
                     arguments = (self._remote, *request, batches[len(futures)])
                     futures.append(self._client.submit(_run, *arguments, pure=False))
@@ -60,6 +61,20 @@ class Cluster:
         finally:
             if futures:
                 self._client.cancel(futures)
+
+    def _send_data(self, check_time: Callable[[], None]) -> None:
+        """Wait for a worker, within the time limit, unless the workers have the data already."""
+        if self._remote is not None:
+            return
+        if not self._client.nthreads():
+            logging.getLogger("marginratio").warning("Waiting for the Dask cluster's first worker.")
+        # `scatter` would wait past the limit, and an adaptive cluster grows only for tasks.
+        greeting = self._client.submit(list, pure=False)
+        try:
+            _wait_for(greeting, check_time)
+            self._remote = self._client.scatter(self._data, broadcast=True, hash=False)
+        finally:
+            greeting.release()
 
 
 def _wait_for(future: Any, check_time: Callable[[], None]) -> list[Any]:
