@@ -19,6 +19,7 @@ test-lowest: build/lowest/installed
 build/lowest/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
 	sed -n 's/^  *\([a-z][a-z-]*\)[][a-z]*>=/\1==/p' setup.cfg > build/lowest/versions.txt
+	echo 'pyparsing<3.3  # Later ones warn inside the oldest matplotlib' >> build/lowest/versions.txt
 	build/lowest/bin/python -m pip install --quiet --constraint build/lowest/versions.txt \
 		--editable ".[plot,parquet,distributed,test]"
 	touch $@
