@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .resolution.rounding import resolved_directions
+from .resolution.wild import wild_columns
 from .scan.embedding import Embedding
 from .scan.sampling import Sampling
 from .support import checks
@@ -25,6 +27,7 @@ class Objective:
 
     def __init__(self, X: Floats, terms: Sequence[Term], diagonal: bool):
         self.X, self.diagonal, p = centre(X), diagonal, X.shape[1]
+        self._raw, self.wild = X, wild_columns(X)
         self.regularisation = Regularisation(np.empty((0, p)), diagonal)
         self.losses: dict[int, PiecewiseLinear] = {}
         self.smooth_losses: dict[int, SmoothLoss] = {}
@@ -40,6 +43,18 @@ class Objective:
                 self.losses[place] = term
         self.constraint_count = sum(len(term.rows) for term in self.losses.values())
         self.constraint_count += sum(term.pair_count for term in self.smooth_losses.values())
+
+    @cached_property
+    def resolved(self) -> tuple[Floats, int] | None:
+        """A basis without the directions of mere rounding, and their number, if M could use any."""
+        limited = self.diagonal or self.regularisation.strict
+        return None if limited else resolved_directions(self._raw, self.X)
+
+    @cached_property
+    def margin(self) -> float:
+        """A squared distance that is typical of the kinks, or 0."""
+        offsets = (term.rows.take(np.zeros(1, np.int64)).offset[0] for term in self.losses.values())
+        return float(max(map(abs, offsets), default=0.0))
 
     @cached_property
     def at_zero(self) -> float:
@@ -98,6 +113,8 @@ class Objective:
 
     def value(self, factor: Floats, workers: Workers) -> float:
         """Return the objective at M = factor factor'."""
+        for column in self.wild:
+            column.check(float(np.square(factor[column.number]).sum()))
         losses = [term.value(self.X, factor, workers) for term in self.smooth_losses.values()]
         if self.losses:
             at = self.embedding(factor)

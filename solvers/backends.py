@@ -62,14 +62,14 @@ class Auto(Backend):
     name = "auto"
 
     def _drive(self, monitor: Monitor) -> None:
-        from .routing import fastest_method
+        from .routing import fastest_method, other_methods
         from .smooth.loop import run_smooth
         from .working_set.loop import run_loop
 
         if monitor.objective.smooth_losses:
             run_smooth(monitor)
         else:
-            run_loop(fastest_method, monitor)
+            run_loop(fastest_method, monitor, fallbacks=other_methods)
 
 
 @dataclass(frozen=True, kw_only=True)

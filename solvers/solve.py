@@ -76,7 +76,7 @@ def solve(
     ConvergenceWarning
         If the gap stays above `tol`, unless the callback stopped the solve.
     DataWarning
-        If M = 0 is optimal.
+        If M = 0 is optimal, or if columns are dependent but for the data's own rounding.
     """
     result = solve_quietly(
         problem,
@@ -93,7 +93,7 @@ def solve(
     )
     if result.status not in (Status.OPTIMAL, Status.STOPPED):
         warn(f"{result.solver} ended {result.status}. {result.message}", ConvergenceWarning)
-    warn_if_zero(problem, result)
+    warn_of_data(problem, result)
     return result
 
 
@@ -130,8 +130,14 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
     return result
 
 
-def warn_if_zero(problem: Problem, result: Result) -> None:
-    """Warn that the optimal metric is 0, and say which way the trade-off must move."""
+def warn_of_data(problem: Problem, result: Result) -> None:
+    """Warn of directions that were left out, and of an optimal metric that is 0."""
+    if (resolved := objective_of(problem).resolved) is not None:
+        warn(
+            f"X varies by no more than its own rounding along {resolved[1]} of its directions, so "
+            "some columns count as dependent. The certificate is for the data without these.",
+            DataWarning,
+        )
     if result.status == Status.OPTIMAL and result.rank == 0:
         advice = {"c": "Lower c", "loss_weight": "Raise loss_weight", "lam": "Lower lam"}
         move = next((advice[name] for name in advice if name in problem.parameters), None)

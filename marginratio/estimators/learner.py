@@ -16,7 +16,7 @@ from marginratio.problems.support.checks import as_flag
 from marginratio.problems.support.errors import warn
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.result import Result, Status
-from marginratio.solvers.solve import solve_quietly, warn_if_zero
+from marginratio.solvers.solve import solve_quietly, warn_of_data
 
 from .validation import validate_training_data
 
@@ -69,7 +69,7 @@ class ConvexLearner(BaseEstimator):
         self.result_ = self._named(result)
         self.n_iter_ = result.iterations
         self._warn_if_short(earlier_gaps)
-        warn_if_zero(problem, result)
+        warn_of_data(problem, result)
 
     def _named(self, result: Result) -> Result:
         """Return the result with the features' names, by which a saved one finds its columns."""

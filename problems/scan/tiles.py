@@ -67,7 +67,11 @@ class TileScanner:
         reaches, boosts, radii = point_reaches(
             kinks, at.remoteness[order], floor, margin, sampling, self.screen.unit
         )
-        wholesale = not triplets and bool(np.abs(self.X).max(initial=0.0) <= _WHOLESALE_RANGE)
+        extents = (
+            np.abs(self.X).max(initial=0.0),
+            np.abs(Z).max(initial=0.0) / (np.sqrt(abs(margin)) or np.inf),
+        )
+        wholesale = not triplets and bool(max(extents) <= _WHOLESALE_RANGE)
         self.layout = Layout(
             Z,
             constraints._first,

@@ -16,6 +16,9 @@ from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
 from .loss import PiecewiseLinear, check_rows
 
+# The level is itself a residual. This far above it, its ties fold alike however they are rounded.
+_CLEARANCE = 1e-11
+
 
 class Largest(PiecewiseLinear):
     """The loss weight * (the mean of the k largest of m max(r, 0)), with k = max(1, tail * m).
@@ -71,14 +74,14 @@ class Largest(PiecewiseLinear):
         if not self.folds:
             value, indices = largest(self.rows, at, sampling, workers)
             return ScanResult(self.weight * value, indices)
-        level = tail_level(self.rows, self.k, at, workers, sampling.stride)
+        level = tail_level(self.rows, self.k, at, workers, sampling.stride) * (1 + _CLEARANCE)
         found = self.fold(at, level, sampling, workers)
         return found._replace(loss=self.weight * level + found.loss)
 
     def subgradient(self, at: Embedding, found: ScanResult) -> tuple[Ints, Floats, float | None]:
         if self.folds:
             # Ties with the level are folded too, and then all are scaled into the budget.
-            return found.indices[:0], np.empty(0), found.level * (1 - 1e-12)
+            return found.indices[:0], np.empty(0), found.level * (1 - 2 * _CLEARANCE)
         constraints = self.rows.take(found.indices)
         residuals, groups = constraints.residuals(at.Z), constraints.anchor * self.per_anchor
         order = np.lexsort((-residuals, groups))

@@ -65,12 +65,10 @@ def _repaired(cost: Floats, total: ConstraintSum, diagonal: bool) -> float:
 def _penalised(regularisation: Regularisation, total: ConstraintSum) -> float:
     """Minimise the Lagrangian over the PSD matrices, which the regulariser can do."""
     size = np.linalg.norm(regularisation.cost + total.pull) + np.linalg.norm(total.push)
-    error, weight = _ROUNDING * float(size), regularisation.weight or np.inf
+    # The true slope is at least this one, so rounding cannot raise the bound.
+    slope = total.pull - total.push - _ROUNDING * size * np.eye(len(total.pull))
     offset, floor = total.pull_offset + total.push_offset, regularisation.constant
     for share in _FRACTIONS:
-        value, factor = regularisation.least(share * (total.pull - total.push))
-        if factor is not None:
-            rounding = error * (float(np.vdot(factor, factor)) + len(factor) * error / weight)
-            if (bound := value + share * (offset - rounding)) > floor:
-                return bound
+        if (bound := regularisation.least(share * slope)[0] + share * offset) > floor:
+            return bound
     return floor

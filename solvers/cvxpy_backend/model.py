@@ -46,11 +46,13 @@ def scaling(problem: Problem) -> Floats:
     X -= X.mean(axis=0)
     spread = np.sqrt(np.square(X).mean(axis=0))
     spread = np.where(spread > 0, spread, spread.max() or 1.0)
-    regularisation = objective_of(problem).regularisation
+    objective = objective_of(problem)
+    regularisation = objective.regularisation
     if problem.diagonal or regularisation.strict:
         return np.diag(1 / spread)
-    cost = regularisation.root / spread
-    stacked = np.vstack([X / (spread * np.sqrt(len(X))), cost / (np.linalg.norm(cost) or 1.0)])
+    axes = np.diag(1 / spread) if objective.resolved is None else objective.resolved[0]
+    cost = regularisation.root @ axes
+    stacked = np.vstack([X @ axes / np.sqrt(len(X)), cost / (np.linalg.norm(cost) or 1.0)])
     _, values, vectors = np.linalg.svd(stacked, full_matrices=False)
     keep = values > 1e3 * EPSILON * values[0]
-    return vectors[keep].T / values[keep] / spread[:, None] if keep.any() else np.diag(1 / spread)
+    return axes @ vectors[keep].T / values[keep] if keep.any() else axes

@@ -11,7 +11,8 @@ from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock, compile_seconds
 from ...problems.support.workers import OutOfTime, Workers
-from ..certificate.certify import Certificate, certificate
+from ..certificate.certify import Certificate, certificate, gap_scale
+from ..certificate.metric_rounding import metric_rounding
 from ..dual import Dual
 from ..options import Options
 from ..records import HISTORY, TRACE, Status
@@ -20,6 +21,11 @@ from .log import Log
 
 # An inner solver stops at the limit; the scan that values its last iterate may take this longer.
 _GRACE_SECONDS = 0.5
+_NEGLIGIBLE = 0.03  # Of the tolerance: rounding under this is allowed for, and not measured.
+_ILL_CONDITIONED = (
+    "the features' contributions to M all but cancel, so that as a float64 matrix it loses more. "
+    "`components` does not; dropping nearly dependent columns helps"
+)
 
 Residuals = Floats | Sequence[float]
 
@@ -50,11 +56,31 @@ class Monitor:
         self._trace: list[np.ndarray] = []
         # M = 0 needs no scan, so there is a true answer from the first moment.
         self._primal = (self.objective.at_zero, np.zeros((problem.X.shape[1], 0)))
+        self._stand_in: tuple[float, Floats] | None = None
+        self._rounding: float | None = None  # Of the best metric as a matrix, once it matters
+        self._reserved = 0.0
         self._dual = (0.0, Dual((None,) * len(problem.terms)))
 
     @property
     def certificate(self) -> Certificate:
-        return certificate(self.problem, self._primal[0], self._dual[0])
+        """The gap, which once it closes also covers the rounding of M as a matrix."""
+        (value, factor), bound, tol = self._primal, self._dual[0], self.options.tol
+        found = certificate(self.problem, value, bound)
+        if self._rounding is None and found.gap <= tol:
+            negligible = _NEGLIGIBLE * tol * gap_scale(self.problem, value)
+            workers = Workers(self.options.n_jobs)
+            self._rounding = metric_rounding(self.objective, factor, value, negligible, workers)
+            workers.close()
+        if not self._rounding:
+            return found
+        gap = found.gap + self._rounding / (gap_scale(self.problem, value) or math.inf)
+        return Certificate(value, max(found.lower_bound - self._rounding, 0.0), gap)
+
+    @property
+    def ill_conditioned(self) -> bool:
+        """Whether rounding the best metric to a matrix takes most of the tolerance."""
+        allowed = self.options.tol * gap_scale(self.problem, self._primal[0])
+        return (self._rounding or 0.0) > allowed / 2
 
     @property
     def solved(self) -> bool:
@@ -67,7 +93,17 @@ class Monitor:
     def offer_metric(self, objective: float, factor: Floats) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
         if objective < self._primal[0]:
-            self._primal = (objective, factor)
+            self._primal, self._rounding = (objective, factor), None
+        if factor.any() and (self._stand_in is None or objective <= self._stand_in[0]):
+            self._stand_in = (objective, factor)
+
+    def propose(self, factor: Floats) -> None:
+        """Note a metric that no full scan has valued, to return if none ever is."""
+        self.offer_metric(math.inf, factor)
+
+    def reserve(self, seconds: float) -> None:
+        """Stop inner iterations early enough for a scan of this length to value their work."""
+        self._reserved = max(seconds - _GRACE_SECONDS, 0.0)
 
     def offer_bound(self, bound: float, dual: Dual) -> None:
         """Keep a lower bound if it is the best so far."""
@@ -76,7 +112,7 @@ class Monitor:
 
     def allowance(self, wanted: int) -> int:
         """Return how many of `wanted` more inner iterations the limits allow."""
-        if clock() > self.deadline:
+        if clock() + self._reserved > self.deadline:
             return 0
         limit = self.options.max_iter
         return wanted if limit is None else max(min(wanted, limit - self.iterations), 0)
@@ -108,10 +144,12 @@ class Monitor:
         if callback is not None and callback(record.copy(), factor @ factor.T):
             raise Stop(Status.STOPPED, "the callback stopped it")
         if not self.solved:
+            if self.ill_conditioned:
+                raise Stop(Status.INACCURATE, _ILL_CONDITIONED)
             self.check_limits()
 
     def check_limits(self) -> None:
-        if clock() > self.deadline:
+        if clock() + self._reserved > self.deadline:
             raise OutOfTime
         if not self.allowance(1):
             raise Stop(Status.ITERATION_LIMIT, f"it reached max_iter={self.options.max_iter}")
@@ -126,6 +164,8 @@ class Monitor:
 
     def result(self, status: Status, reason: str) -> Result:
         """Return the best so far. `status` and `reason` apply only if the gap is still open."""
+        if not self.solved and not self._primal[1].any() and self._stand_in is not None:
+            self._primal, self._rounding = self._stand_in, 0.0  # M = 0 is of no use to anyone.
         objective, bound, gap = self.certificate
         tol = self.options.tol
         if self.solved:

@@ -15,9 +15,8 @@ from ...problems.support.psd import positive_factor, triangular_root
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
 from ...problems.terms.regulariser import Regularisation
+from .merging import merged_points, snap
 
-# Past this ratio of largest to typical value, a column's rounding looks like a dependence.
-_WILD_RANGE = 1e11
 _ISLAND_TOLERANCE = 1e-11
 
 
@@ -39,6 +38,7 @@ class Presolved:
     unit: float = 1.0  # With a quadratic penalty, the basis is orthonormal over this
     inverse: Floats | None = None  # (size, p), of the basis, with a strict regulariser
     rest: Floats | None = None  # With a strict regulariser, the optimum's factor outside the basis
+    obstacle: str | None = None  # What in the data rules out any bound
 
     @cached_property
     def objective(self) -> Objective:
@@ -55,6 +55,10 @@ class Presolved:
     @cached_property
     def points(self) -> Floats:
         return np.ascontiguousarray(self.X[:, : self.size])
+
+    @cached_property
+    def scatter(self) -> Floats:
+        return self.points.T @ self.points
 
     @cached_property
     def regularisation(self) -> Regularisation:
@@ -125,6 +129,8 @@ def presolve(problem: Problem) -> Presolved:
     objective = objective_of(problem)
     X = objective.X
     if objective.regularisation.strict:
+        for column in objective.wild:
+            column.check(_heaviest(objective, column.number))
         return _with_every_direction(problem, X, objective.regularisation)
 
     spread = np.abs(X).max(axis=0)
@@ -132,6 +138,8 @@ def presolve(problem: Problem) -> Presolved:
     # In these units a value's rounding is at most EPSILON, whatever its column's offset.
     scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
     axes = np.eye(X.shape[1])[:, varying] / scale
+    if objective.resolved is not None:
+        axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
     root, weight = _costed_differences(objective)
     if problem.diagonal:
         size = np.linalg.norm(root @ axes, axis=0)
@@ -141,19 +149,35 @@ def presolve(problem: Problem) -> Presolved:
     if costed.size:
         costed = costed / (X @ costed).std(axis=0).min()
 
-    points, rounding_bound = X @ costed, 0.0
+    points, size, rounding_bound, merged, islands = X @ costed, costed.shape[1], 0.0, None, None
     if not problem.diagonal:
         rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
-        if costed.shape[1] < len(varying) and _is_wild(X[:, varying]):
-            rounding_bound = 1.0
-    if not (free.size and objective.losses):
-        return Presolved(problem, points, costed, costed.shape[1], rounding_bound=rounding_bound)
-    apart = _snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE)
-    size = np.ptp(apart, axis=0)
-    apart, free = apart[:, size > 0] / size[size > 0], free[:, size > 0] / size[size > 0]
-    islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
-    whole = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
-    return Presolved(problem, *whole, costed.shape[1], islands, rounding_bound)
+    for column in objective.wild:
+        column.check(float(np.square(costed[column.number]).sum()))
+    reduced = size < len(varying)
+    if reduced and not problem.diagonal and objective.resolved is None:
+        merged = merged_points(X[:, varying] / scale, costed[varying] * scale[:, None])
+    if free.size and objective.losses:
+        lengths = np.linalg.norm(costed[varying] * scale[:, None], axis=0)
+        condition = lengths.max(initial=1.0) / lengths.min(initial=np.inf) + np.sqrt(len(varying))
+        apart, joined = snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE, condition)
+        width, merged = np.ptp(apart, axis=0), merged or joined
+        apart, free = (each[:, width > 0] / width[width > 0] for each in (apart, free))
+        islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
+        points, costed = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
+    obstacle = merged and "points {} and {} differ by too little for float64".format(*merged)
+    if reduced and objective.wild:
+        obstacle = str(objective.wild[0])
+    rounding_bound = 1.0 if obstacle else rounding_bound
+    return Presolved(problem, points, costed, size, islands, rounding_bound, obstacle=obstacle)
+
+
+def _heaviest(objective: Objective, column: int) -> float:
+    """Return about the largest diagonal entry that a strict regulariser allows the optimum."""
+    strict = objective.regularisation
+    if strict.divergence:
+        return float(np.square(strict.divergence.whitening[0][column]).sum())
+    return float(np.max(strict.prior) + np.sqrt(objective.magnitude / strict.weight))
 
 
 def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -> Presolved:
@@ -222,18 +246,3 @@ def _costed_differences(objective: Objective) -> tuple[Floats, float]:
     parts += [(term.pair_root(objective.X), 1.0) for term in objective.smooth_losses.values()]
     roots, weights = zip((objective.regularisation.root, 0.0), *parts, strict=True)
     return np.vstack(roots), sum(weights)
-
-
-def _snap(values: Floats, tolerance: float) -> Floats:
-    """Make the values in each column that differ only by rounding exactly equal."""
-    snapped = np.empty_like(values)
-    for k, column in enumerate(values.T):
-        order = np.argsort(column)
-        starts = np.diff(column[order], prepend=-np.inf) > tolerance
-        snapped[order, k] = column[order][starts][np.cumsum(starts) - 1]
-    return snapped
-
-
-def _is_wild(X: Floats) -> bool:
-    sizes = (np.abs(column[column != 0]) for column in X.T)
-    return any(size.max() > _WILD_RANGE * np.median(size) for size in sizes)

@@ -10,7 +10,7 @@ from ..backends import AnySolver, Backend, resolve
 from ..monitor.candidates import Solver
 from ..options import checked_options
 from ..result import Interrupted, Result, Status
-from ..solve import solve_quietly, warn_if_zero
+from ..solve import solve_quietly, warn_of_data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,7 +158,7 @@ def compare(
             outcomes[label] = str(refusal)
     comparison = Comparison(outcomes)
     if comparison:
-        warn_if_zero(problem, min(comparison.values(), key=lambda result: result.gap))
+        warn_of_data(problem, min(comparison.values(), key=lambda result: result.gap))
     return comparison
 
 

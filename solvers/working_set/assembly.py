@@ -12,12 +12,23 @@ from .block import Block, Kept, Visit
 from .point_slacks import PointSlacks
 from .subproblem import Iterate, Subproblem, used_points
 
+_LEAST_FORCE = 0.01  # Of the objective
+
 
 class WorkingSet:
-    """The small problem around one scanned metric, held by a proximal term to where it is true."""
+    """The small problem around one scanned metric, held by a proximal term to where it is true.
+
+    A weak penalty gives a bound only if the dual slack matrix is PSD almost to rounding. Lowering
+    the cost by `tilt` times the objective leaves that much room, and loses as much of the gap.
+    """
 
     def __init__(
-        self, presolved: Presolved, point: Visit, kept: dict[int, Kept], proximal_weight: float
+        self,
+        presolved: Presolved,
+        point: Visit,
+        kept: dict[int, Kept],
+        proximal_weight: float,
+        tilt: float,
     ):
         self.presolved, self.point = presolved, point
         self.scale = gap_scale(presolved.problem, point.objective)
@@ -46,6 +57,7 @@ class WorkingSet:
         divergence = regularisation.divergence
         hessian_factor, centre = self._quadratic(inverse, proximal_weight)
         budgets = np.repeat([block.budget for block in blocks], list(map(len, lengths)))
+        cost = regularisation.cost + unlisted.pull - unlisted.push
         self.small = Subproblem(
             X=X @ self._transform,
             constraints=constraints,
@@ -56,7 +68,7 @@ class WorkingSet:
             starts=np.cumsum(np.concatenate([[0], *lengths])),
             budgets=budgets / self.scale,
             point_slacks=PointSlacks.of(blocks, self.scale),
-            cost=self._scaled(regularisation.cost + unlisted.pull - unlisted.push),
+            cost=self._scaled(cost - tilt * self._scatter() if tilt else cost),
             pull=self._scaled(regularisation.cost + unlisted.pull),
             even_pull=self._scaled(sum(presolved.even_pulls.values(), zero).pull),
             hessian_factor=hessian_factor,
@@ -92,6 +104,11 @@ class WorkingSet:
         cost = self._transform.T @ cost @ self._transform / self.scale
         return np.diag(np.diag(cost)) if self.presolved.diagonal else cost
 
+    def _scatter(self) -> Floats:
+        """Return the multiple of the points' scatter that costs the objective's size at M."""
+        scatter, factor = self.presolved.scatter, self.point.factor
+        return scatter * (self.scale / (float(np.vdot(scatter @ factor, factor)) or np.inf))
+
     def _coordinates(self, expected: ConstraintSum) -> tuple[Floats, Floats]:
         """Return the transform, and its inverse, that makes the forces on M even.
 
@@ -106,6 +123,9 @@ class WorkingSet:
             forces += 0.3 * even.pull
         if weight := regularisation.weight:
             forces += np.eye(d) * 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+        if regularisation.strict:
+            # At the optimum the push is as weak as the penalty, though the losses are not.
+            forces += _LEAST_FORCE * self._scatter()
         if regularisation.divergence:
             pressure = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
             forces += pressure @ pressure.T

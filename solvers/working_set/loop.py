@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ...problems.scan.hinge import ScanResult
+from ...problems.scan.nearness import measure
 from ...problems.support.arrays import Floats
+from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
@@ -26,16 +28,36 @@ from .trust_region import TrustRegion
 Route = Callable[[Presolved, float, float, bool], InnerSolver]
 
 _BYTES_PER_CONSTRAINT = 600
+_ROUNDING_GAP = 1e-9  # No other solver does better than this.
+_TILT = 0.3  # Of the tolerance: what a stalled solve spends on a dual that is strictly feasible
+_RESERVE = 1.5  # Times the last scan's time, as scans vary
+_TIE = 1e-10  # A constraint this near its kink may fall on either side when `certify` looks again.
 
 
-def run_loop(route: Route, monitor: Monitor, *, working_set: bool = True) -> None:
+def run_loop(
+    route: Route,
+    monitor: Monitor,
+    *,
+    working_set: bool = True,
+    fallbacks: Callable[[Presolved], list[InnerSolver]] | None = None,
+) -> None:
     """Solve the monitor's problem; without a working set, every constraint is listed."""
     with monitor.timing("setup"):
         presolved = presolve(monitor.problem)
     if (client := monitor.options.executor) is not None:
         implicit = (term.rows for term in presolved.losses.values() if term.rows.implicit)
         monitor.workers.cluster = Cluster(client, presolved.X, implicit)
-    Loop(presolved, route, monitor, working_set).run()
+    others = fallbacks(presolved) if fallbacks else []
+    for attempt in [route, *(lambda *_, inner=inner: inner for inner in others)]:
+        try:
+            return Loop(presolved, attempt, monitor, working_set).run()
+        except (Stop, np.linalg.LinAlgError) as error:
+            failure, gap = error, monitor.certificate.gap
+            stalled = getattr(error, "status", Status.INACCURATE) == Status.INACCURATE
+            at_rounding = gap <= max(_ROUNDING_GAP, 10 * presolved.rounding_bound)
+            if not stalled or at_rounding or monitor.ill_conditioned:
+                break
+    raise failure
 
 
 class Loop:
@@ -53,6 +75,7 @@ class Loop:
             factor, self.kept, distance = starting_point(presolved, monitor)
         may_thin = working_set and distance == 1 and not self.trivial and monitor.allowance(1) > 0
         self.region = TrustRegion(presolved, monitor.options.tol, distance, may_thin=may_thin)
+        monitor.propose(presolved.lift(presolved.embed(factor)))
         self.point = self._visit(factor)
 
     def run(self) -> None:
@@ -73,7 +96,12 @@ class Loop:
         cutoff = min(found.cutoff for found in self.point.scans.values())
         proximal_weight, accuracy = region.plan(gap, cutoff, self.inner)
         with monitor.timing("setup"):
-            chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight)
+            tilt = (
+                _TILT
+                * monitor.options.tol
+                * (self.struggled and self.presolved.regularisation.weight > 0)
+            )
+            chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight, tilt)
             self._require_memory(len(chosen), len(chosen.small.point_slacks.budgets))
         with monitor.timing("solve"):
             found = self._minimise(chosen, accuracy)
@@ -121,19 +149,33 @@ class Loop:
         if share < 1 and monitor.allowance(1):
             new = self._visit(blend(self.point.factor, factor, share, self.presolved.diagonal))
         self.point = new
+        if new.stride > 1:
+            monitor.propose(self.presolved.lift(new.at))
         region.note(monitor.certificate)
 
     def _visit(self, factor: Floats) -> Visit:
+        """Scan at a factor, or just beside it if a dual there would depend on how ties round."""
+        visit = self._scan(factor)
+        for place, term in self.presolved.losses.items():
+            found = visit.scans[place]
+            if term.folds and not found.level and found.cutoff < _TIE and not self.monitor.solved:
+                measures = measure(term.rows.take(found.indices), visit.at, 0.0, found.sampling)
+                if measures.nearness.min(initial=1.0) < _TIE:
+                    return self._scan(factor * (1 + 5 * _TIE))
+        return visit
+
+    def _scan(self, factor: Floats) -> Visit:
         """Scan every term at a factor. Unless the scan is thinned, that is its true objective."""
         presolved, monitor, stride = self.presolved, self.monitor, self.region.stride
         with monitor.timing("scan"):
-            at, scans = presolved.embed(factor), {}
+            began, at, scans = clock(), presolved.embed(factor), {}
             for place, term in presolved.losses.items():
                 found = term.scan(at, self.region.sampling(place, self.inner), monitor.workers)
                 if not self.working_set:
                     found = ScanResult(found.loss, np.arange(len(term.rows)), *found[2:4])
                 scans[place] = found
             whole = presolved.lift(at)
+            monitor.reserve(_RESERVE * stride * (clock() - began))
             objective = presolved.objective.regularisation.value(whole)
             objective += sum(found.loss for found in scans.values())
         if not np.isfinite(objective):
@@ -165,6 +207,8 @@ class Loop:
             monitor.offer_bound(dual_bound(self.presolved, dual, monitor.workers), dual)
 
     def _why_stuck(self) -> str:
+        if self.presolved.obstacle:
+            return self.presolved.obstacle
         if self.presolved.rounding_bound >= max(self.monitor.options.tol / 10, 1e-12):
             return "nearly dependent columns or extreme outliers put more beyond float64's reach"
         return "it has stopped falling"

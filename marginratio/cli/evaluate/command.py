@@ -13,7 +13,7 @@ from ...problems.support.clock import clock
 from ...problems.support.errors import TooLargeError
 from ...solvers.monitor.log import ProgressLine
 from ...solvers.result import Status
-from ...solvers.solve import solve_quietly, warn_if_zero
+from ...solvers.solve import solve_quietly, warn_of_data
 from ..reading.dataset import Dataset
 from ..report import ExitCode, counted, show, show_json, tell
 from ..task import (
@@ -144,7 +144,7 @@ class _Trials:
         problem = build(name, self.arguments[name], X, y, self.data, scaling)
         result = solve_quietly(problem, self.args.solver, **options)
         seconds = clock() - began
-        warn_if_zero(problem, result)
+        warn_of_data(problem, result)
         factor = result.components[: min(self.count, max(result.rank, 1))].T
         scores = neighbour_scores(X @ factor, y, held @ factor, truth, self.args.voters)
         return Outcome(scores, seconds, result.gap, result.status)

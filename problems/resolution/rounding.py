@@ -1,0 +1,104 @@
+"""The directions along which the points vary by no more than the data's own rounding.
+
+With no penalty, a metric may stretch such a direction without limit and so learn the noise.
+"""
+
+from decimal import Decimal
+
+import numpy as np
+
+from ..support.arrays import EPSILON, Floats
+
+# Rounding that is coarser than this share of a column's spread is taken as the data itself.
+_COARSEST = 1e-3
+_MARGIN = 1.5  # Over the largest singular value that independent rounding errors give
+_SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)  # A float32 sum is a few ulps off.
+_SINGLE_DIGITS = range(7, 10)  # How float32 values look in a text file
+_FEWEST_VALUES = 8  # Fewer distinct values are categories.
+_PROBES = 48  # Values of each column whose digits are read
+_GAPS_PER_WINDOW, _WINDOWS = 4, 7
+
+
+def resolved_directions(raw: Floats, X: Floats) -> tuple[Floats, int] | None:
+    """Return a (p, k) basis of the other directions and the number left out, if there are any.
+
+    `X` is the (n, p) data `raw`, centred on one of its points.
+    """
+    varying = np.flatnonzero(X.any(axis=0))
+    X = X[:, varying]
+    (n, p), spread = X.shape, np.sqrt(np.square(X).mean(axis=0))
+    if p < 2:
+        return None
+    standard, edge = X / spread, _MARGIN * (np.sqrt(n) + np.sqrt(p))
+    squares = np.linalg.eigvalsh(standard.T @ standard if p < n else standard @ standard.T)
+    if squares[int(p >= n)] > (_COARSEST * edge) ** 2:
+        return None
+    noise, usual = np.array([_noise(raw[:, column]) for column in varying]).T
+    # Large values have large errors. Shrinking their points evens that, and keeps any dependence.
+    weights = 1 / np.maximum((np.abs(raw[:, varying]) / usual).max(axis=1), 1.0)
+    # The central point's own error is in every difference, and the mean's is not.
+    standard = weights[:, None] * (standard - np.average(standard, axis=0, weights=weights**2))
+    noise = noise / spread
+    noise[noise > _COARSEST * standard.std(axis=0)] = 0.0
+    if not noise.any():
+        return None
+    noise = np.maximum(noise, max(1e-3 * noise[noise > 0].min(), 64 * EPSILON))
+    patterns, sizes, _ = np.linalg.svd(standard / noise, full_matrices=False)
+    kept = int((sizes > edge).sum())
+    scale = np.minimum(np.abs(raw[:, varying]).max(axis=0), 1e10 * spread)
+    rank = int(np.linalg.matrix_rank(X / scale, tol=32 * EPSILON * np.sqrt(n * p)))
+    if kept >= rank:
+        return None
+    basis = np.zeros((raw.shape[1], kept))
+    basis[varying] = np.linalg.qr(standard.T @ patterns[:, :kept])[0] / spread[:, None]
+    return basis, rank - kept
+
+
+def _noise(column: Floats) -> tuple[float, float]:
+    """Return the standard error of a column's rounding, or 0, and the size of its usual values."""
+    distinct = np.unique(column)
+    values = distinct[:: -(-len(distinct) // _PROBES)]
+    usual = float(np.quantile(np.abs(distinct), 0.9))
+    if len(distinct) < _FEWEST_VALUES or (values == np.round(values)).all():
+        return 0.0, usual
+    written = [Decimal(repr(value)).normalize().as_tuple() for value in values.tolist()]
+    digits = max(len(each.digits) for each in written)
+    last_place = min(int(each.exponent) for each in written)
+    step = max(10.0**last_place, 10.0 ** (np.floor(np.log10(usual)) + 1 - digits))
+    with np.errstate(over="ignore"):
+        single = digits in _SINGLE_DIGITS or (values == values.astype(np.float32)).all()
+    if not single and digits >= np.finfo(float).precision:
+        step = _hidden_step(distinct)
+    return max(step / np.sqrt(12), single * _SINGLE_NOISE * usual), usual
+
+
+def _hidden_step(distinct: Floats) -> float:
+    """Return the step of rounded values that were then shifted and scaled, or 0.
+
+    Neighbouring values still lie whole steps apart, so the step is their gaps' common divisor.
+    """
+    steps = []
+    for first in np.linspace(0, len(distinct) - _GAPS_PER_WINDOW - 1, _WINDOWS).astype(int):
+        window = distinct[first : first + _GAPS_PER_WINDOW + 1]
+        error = 2 * EPSILON * float(np.abs(window).max())
+        steps.append(_common_divisor(np.sort(np.diff(window)).tolist(), error))
+    found = [step for step in steps if step]
+    return max(found) if len(found) > 1 else 0.0
+
+
+def _common_divisor(gaps: list[float], error: float) -> float:
+    """Run Euclid's algorithm on inexact numbers; return 0 once their errors swamp the remainder."""
+    step, doubt = gaps[0], error
+    for gap in gaps[1:]:
+        larger, its_doubt = gap, error
+        while True:
+            times = round(larger / step)
+            rest, rest_doubt = abs(larger - times * step), its_doubt + times * doubt
+            if rest_doubt > step / 10:
+                return 0.0
+            if rest <= rest_doubt:
+                break
+            larger, its_doubt, step, doubt = step, doubt, rest, rest_doubt
+        times = round(gap / step)
+        step, doubt = gap / times, error / times
+    return step

@@ -1,0 +1,40 @@
+"""How far the objective of the matrix L'L, as rounded, may lie from that of its factor L."""
+
+import numpy as np
+
+from ...problems.objective import Objective
+from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.workers import Workers
+
+_PROBES = 1000
+
+
+def metric_rounding(
+    objective: Objective, factor: Floats, value: float, negligible: float, workers: Workers
+) -> float:
+    """Estimate that distance from above, given the factor's `value`, by scans only if need be.
+
+    Rounding M moves a squared distance by about eps * sum_f M_ff d_f^2. That matters where the
+    features' contributions all but cancel, as they do along nearly dependent columns.
+    """
+    if objective.diagonal or not factor.size:
+        return 0.0
+    X, margin = objective.X, objective.margin
+    errors = (4 + np.sqrt(len(factor))) * EPSILON * np.square(factor).sum(axis=1)
+    # The losses' multipliers times their margins add up to at most the objective at M = 0.
+    sensitivity = objective.magnitude + value
+    if (
+        margin
+        and (worst := errors @ np.square(np.ptp(X, axis=0)) / margin) * sensitivity < negligible
+    ):
+        return float(worst * sensitivity)
+    first, second = np.random.default_rng(0).integers(len(X), size=(2, min(_PROBES, len(X) ** 2)))
+    differences = X[first] - X[second]
+    sizes = np.square(differences @ factor).sum(axis=1) + margin
+    share = float((np.square(differences) @ errors / np.where(sizes > 0, sizes, 1.0)).max())
+    if share * sensitivity < negligible:
+        return share * sensitivity
+    longer = np.hstack([factor, np.diag(np.sqrt(errors))])
+    shorter = np.sqrt(max(1 - share, 0.0)) * factor
+    changes = [abs(objective.value(each, workers) - value) for each in (longer, shorter)]
+    return max(changes)
