@@ -10,7 +10,7 @@ from ...problems.support.clock import clock
 from ...problems.support.memory import require_memory
 from ...problems.terms.loss import PiecewiseLinear
 from ..linalg.dense import project_psd
-from ..linalg.operator import budget_level
+from ..linalg.operator import ConstraintOperator, adjoint, budget_level, constraint_values
 from ..monitor.candidates import Candidate
 from ..monitor.monitor import Monitor, Stop
 from ..result import Result, Status
@@ -31,21 +31,23 @@ def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
     start = warm.metric if isinstance(warm, Result) else warm
     m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
     a1, a2, a3, a4 = np.zeros(size**2), np.zeros(size**2), np.zeros(len(A1)), np.zeros(len(A2))
-    t, c = 0.0, spread.budget
+    t, c, unbounded = 0.0, spread.budget, ones * np.inf
+    rho1, rho2 = A1.times(m1), A2.times(m2)
     while monitor.allowance(1):
         began, previous = clock(), m
-        w = 2 - A1.times(m1) - a3 / mu
-        p = np.where(w > 1 / mu, w - 1 / mu, np.minimum(w, 0))
-        v = A2.times(m2) - a4 / mu
-        t = budget_level(v, ones, ones * np.inf, c / mu, t)
+        w = 2 - rho1 - a3 / mu
+        p = w - np.clip(w, 0, 1 / mu)
+        v = rho2 - a4 / mu
+        t = budget_level(v, ones, unbounded, c / mu, t)
         q = np.minimum(v, t)
         m1 = inverse1 @ (m - (a1 + A1.transpose_times(a3 + mu * (p - 2))) / mu)
         m2 = inverse2 @ (m + (A2.transpose_times(a4 + mu * q) - a2) / mu)
         m = project_psd(((m1 + m2) / 2 + (a1 + a2) / (2 * mu)).reshape(size, size)).ravel()
-        residuals = m1 - m, m2 - m, p + A1.times(m1) - 2, q - A2.times(m2)
+        rho1, rho2 = A1.times(m1), A2.times(m2)
+        residuals = m1 - m, m2 - m, p + rho1 - 2, q - rho2
         a1, a2, a3, a4 = (a + mu * r for a, r in zip((a1, a2, a3, a4), residuals, strict=True))
 
-        primal = np.linalg.norm(np.concatenate(residuals))
+        primal = np.sqrt(sum(r @ r for r in residuals))
         monitor.count(began, [float(primal)], [mu * float(np.linalg.norm(m - previous))], mu)
         if monitor.iterations % _CHECK_EVERY == 0 or not monitor.allowance(1):
             yield m.reshape(size, size), (-a4, -a3)
@@ -56,14 +58,16 @@ def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
 
 def margin_ratio_terms(problem: Problem) -> list[PiecewiseLinear]:
     """Return the dispersion and the loss, or refuse a problem that the iteration cannot take."""
-    losses, first = list(objective_of(problem).losses.values()), np.zeros(1, np.int64)
-    if len(problem.terms) == len(losses) == 2 and all(t.rows.implicit for t in losses):
-        (spread, loss), (near, far) = losses, (term.rows.take(first) for term in losses)
-        diameter = not spread.folds and spread.budget < np.inf and near.pulls & (near.offset == 0)
-        hinge = (
-            loss.folds and loss.budget == np.inf and (far.near == far.anchor) & (far.offset == 2)
-        )
-        if diameter and hinge and loss.bound == 1 and not problem.diagonal:
+    losses = list(objective_of(problem).losses.values())
+    if len(problem.terms) == len(losses) == 2:
+        # The constraints of an implicit set are all alike.
+        near, far = (t.rows.take(np.arange(1 if t.rows.implicit else len(t.rows))) for t in losses)
+        spread, loss = losses
+        largest = not (spread.folds or spread.per_anchor) and spread.budget < np.inf
+        diameter = largest and (near.pulls & (near.offset == 0)).all()
+        summed = loss.folds and loss.budget == np.inf and (loss.bound == 1).all()
+        hinge = summed and ((far.near == far.anchor) & (far.offset == 2)).all()
+        if diameter and hinge and not problem.diagonal:
             constraints, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
             require_memory(
                 8.0 * (constraints * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
@@ -78,26 +82,26 @@ def margin_ratio_terms(problem: Problem) -> list[PiecewiseLinear]:
 
 
 class _Constraints:
-    """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as those d."""
+    """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as the pairs."""
 
     def __init__(self, problem: Problem, term: PiecewiseLinear):
         _, near, far, _ = term.rows.take(np.arange(len(term.rows)))
-        self._differences = problem.X[near] - problem.X[far]
+        self._pairs = ConstraintOperator(objective_of(problem).X, near, near, far, False)
 
     def __len__(self) -> int:
-        return len(self._differences)
+        return len(self._pairs.far)
 
     def times(self, m: Floats) -> Floats:
-        D = self._differences
-        return np.einsum("ki,ki->k", D @ m.reshape(D.shape[1], -1), D)
+        return constraint_values(self._pairs, m.reshape(self._pairs.X.shape[1], -1))
 
     def transpose_times(self, weights: Floats) -> Floats:
-        return ((self._differences.T * weights) @ self._differences).ravel()
+        return adjoint(self._pairs, weights).ravel()
 
     def inverse(self) -> Floats:
         """Return the inverse of A'A + I."""
-        total: np.ndarray = np.eye(self._differences.shape[1] ** 2)
-        for D in np.array_split(self._differences, 1 + len(self) // 1000):
+        X, first, _, second, _ = self._pairs
+        total: np.ndarray = np.eye(X.shape[1] ** 2)
+        for D in np.array_split(X[first] - X[second], 1 + len(self) // 1000):
             A = np.einsum("ki,kj->kij", D, D).reshape(-1, len(total))
             total += A.T @ A
         return np.linalg.inv(total)
