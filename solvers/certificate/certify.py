@@ -14,7 +14,7 @@ from ...problems.support.arrays import Floats, Ints
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
-from ..dual import Dual, Multipliers
+from ..dual import AnyMultipliers, Dual, Multipliers, as_dual
 from ..presolve.presolved import Presolved, presolve
 from .bound import lower_bound
 
@@ -27,7 +27,7 @@ class Certificate(NamedTuple):
     gap: float
 
 
-def certify(problem: Problem, metric: ArrayLike, dual: Dual | None) -> Certificate:
+def certify(problem: Problem, metric: ArrayLike, dual: AnyMultipliers) -> Certificate:
     """Recompute an objective and a lower bound by fresh scans, trusting neither argument.
 
     Parameters
@@ -35,8 +35,9 @@ def certify(problem: Problem, metric: ArrayLike, dual: Dual | None) -> Certifica
     problem : Problem
     metric : array_like, shape (p, p)
         From any source. Negative eigenvalues are clipped to 0 first.
-    dual : Dual or None
-        Usually `result.dual`. Wrong multipliers give a weak bound, never an invalid one.
+    dual : Dual, sequence or None
+        Usually `result.dual`; any form that a `Solver` may yield. Wrong multipliers give a weak
+        bound, never an invalid one.
 
     Returns
     -------
@@ -45,8 +46,10 @@ def certify(problem: Problem, metric: ArrayLike, dual: Dual | None) -> Certifica
     """
     terms = objective_of(problem)
     with one_blas_thread():
-        objective = terms.value(terms.factor(metric), Workers())
-        bound = 0.0 if dual is None else dual_bound(presolve(problem), dual, Workers())
+        factor, bound = terms.factor(metric), 0.0
+        objective = terms.value(factor, Workers())
+        if dual is not None or terms.smooth_losses:
+            bound = dual_bound(presolve(problem), as_dual(problem, dual, factor), Workers())
     return certificate(problem, objective, bound)
 
 
@@ -70,8 +73,6 @@ def gap_scale(problem: Problem, objective: float) -> float:
 def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
     """Return the bound of anyone's multipliers, regenerating the folded constraints by a scan."""
     problem = presolved.problem
-    if not isinstance(dual, Dual):
-        raise TypeError(f"dual must be a Dual, not {type(dual).__name__}.")
     if len(dual.terms) != len(problem.terms):
         raise ValueError(
             f"The dual has {len(dual.terms)} terms, and the problem has {len(problem.terms)}."

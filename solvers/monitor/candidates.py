@@ -1,20 +1,19 @@
 """Judge the answers of a solver that works on the whole problem, the caller's own included."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...problems.problem import Problem, objective_of
+from ...problems.problem import Problem
 from ...problems.support.clock import clock
 from ..certificate.certify import dual_bound
-from ..dual import Dual, Multipliers
+from ..dual import AnyMultipliers, as_dual
 from ..options import Options
 from ..presolve.presolved import presolve
 from .monitor import Monitor
 
-AnyMultipliers = Dual | Sequence[ArrayLike | None] | None
 Candidate = tuple[ArrayLike, AnyMultipliers]
 
 
@@ -33,9 +32,9 @@ class Solver(Protocol):
         ------
         metric : array_like, shape (p, p)
         multipliers : Dual, sequence or None
-            A sequence has one entry per term: None, or one multiplier for each of the term's
-            constraints, in the order of `term.rows.take`. A smooth loss needs none, as its
-            tangent at the metric serves. Otherwise, without multipliers the bound stays 0.
+            A sequence has one entry per term: None, a `Multipliers`, or one multiplier for each of
+            the term's constraints, in the order of `term.rows.take`. A smooth loss needs none, as
+            its tangent at the metric serves. Otherwise, without multipliers the bound stays 0.
         """
 
 
@@ -72,31 +71,6 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
             monitor.offer_metric(monitor.objective.value(factor, monitor.workers), factor)
         if multipliers is not None or smooth:
             with monitor.timing("certify"):
-                dual = _as_dual(problem, multipliers)
-                if smooth and dual.reference is None:
-                    dual = Dual(dual.terms, factor.T)
+                dual = as_dual(problem, multipliers, factor)
                 monitor.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
         monitor.end_round(monitor.objective.constraint_count)
-
-
-def _as_dual(problem: Problem, multipliers: AnyMultipliers) -> Dual:
-    if multipliers is None:
-        return Dual((None,) * len(problem.terms))
-    if isinstance(multipliers, Dual):
-        return multipliers
-    if len(multipliers) != len(problem.terms):
-        raise ValueError(
-            f"The multipliers must have one entry for each of the {len(problem.terms)} terms."
-        )
-    entries: list[Multipliers | None] = [None] * len(multipliers)
-    for place, term in objective_of(problem).losses.items():
-        if multipliers[place] is None:
-            continue
-        values = np.asarray(multipliers[place], float)
-        if values.shape != (len(term.rows),):
-            raise ValueError(
-                f"A term with {len(term.rows)} constraints got multipliers of shape {values.shape}."
-            )
-        indices = np.flatnonzero(values > 0)
-        entries[place] = Multipliers(indices, np.minimum(values[indices], 1e300))
-    return Dual(tuple(entries))

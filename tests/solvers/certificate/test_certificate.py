@@ -90,3 +90,19 @@ def test_an_indefinite_metric_is_projected_first():
 def test_a_malformed_dual_is_named(dual, cause):
     with pytest.raises(ValueError, match=cause):
         mr.certify(problems.margin_ratio(*blobs()), np.eye(3), dual)
+
+
+def test_certify_takes_multipliers_in_each_form_that_a_solver_may_yield():
+    # f = 9m + max(2 - 4m, 0) + max(2 - 9m, 0) is least at m = 2/9, where it is 28/9. There the
+    # pair at 4m is violated, and the one at 9m takes the other 5 of the diameter's pull of 9.
+    pairs = mr.problems.Pairs([[1, 2], [0, 2]], similar=False, margin=2)
+    problem = mr.Problem([[0], [1], [3]], [mr.problems.Linear([[9]]), mr.problems.Hinge(pairs)])
+    listed = mr.solvers.Multipliers(np.array([1, 0]), np.array([5 / 9, 1]))
+    for form in (mr.solvers.Dual((None, listed)), (None, listed), [None, [1, 5 / 9]]):
+        assert mr.certify(problem, [[2 / 9]], form)[:2] == pytest.approx([28 / 9] * 2)
+    assert mr.certify(problem, [[2 / 9]], [None, None]).lower_bound == 0
+    for wrong, cause in (([None], "each of the 2 terms"), ([None, [1]], "shape")):
+        with pytest.raises(ValueError, match=cause):
+            mr.certify(problem, [[2 / 9]], wrong)
+    with pytest.raises(TypeError, match="must be a Dual"):
+        mr.certify(problem, [[2 / 9]], {1: [1, 5 / 9]})
