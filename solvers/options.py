@@ -4,9 +4,10 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
@@ -41,6 +42,20 @@ class Options:
     verbose: bool = False
     n_jobs: int = 1
     executor: Any = None
+
+
+class SolveOptions(TypedDict, total=False):
+    """The options as a caller gives them, for type checkers."""
+
+    tol: float
+    time_limit: float | None
+    max_iter: int | None
+    warm_start: Result | ArrayLike | None
+    callback: Callable[[np.void, Floats], object] | None
+    trace: bool
+    verbose: bool
+    n_jobs: int | None
+    executor: Any
 
 
 _DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Options)}

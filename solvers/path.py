@@ -1,17 +1,18 @@
 """Solve a sequence of related problems, each from what the earlier ones found."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Unpack
 
 from ..problems.problem import Problem, objective_of
 from .backends import AnySolver
+from .options import SolveOptions
 from .result import Result
 from .solve import solve
 from .working_set.predictor import Solved, predict_start
 
 
 def solve_path(
-    problems: Iterable[Problem], solver: AnySolver = "auto", **options: Any
+    problems: Iterable[Problem], solver: AnySolver = "auto", **options: Unpack[SolveOptions]
 ) -> list[Result]:
     """Solve problems in turn, each warm-started from the last.
 
