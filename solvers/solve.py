@@ -51,7 +51,8 @@ def solve(
         Called after each round with its history record and the best (p, p) metric so far.
         Returning true stops the solve.
     trace : bool, default False
-        Record every inner iteration in `Result.trace`.
+        Record every inner iteration in `Result.trace`. For a solver with `working_set=False`,
+        `Result.history` then follows the gap within each round too, at no cost to the timings.
     verbose : bool, default False
         Show the log on standard error.
     n_jobs : int, optional

@@ -83,6 +83,7 @@ class AlternatingDirections:
                     state.epigraph,
                     np.maximum(slacks, 0) / splitting.point_roots,
                 )
+                monitor.observe(point.metric, point.multipliers)
                 reached = Iterate(small.factor_of(point.metric), point.multipliers)
                 best_bounds.offer(reached, small.residuals(point.metric), point.point_slacks)
                 batches += 1

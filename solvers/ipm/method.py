@@ -65,6 +65,7 @@ class InteriorPointMethod:
                 objective = objective._replace(same_lengths=True)
                 setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
             monitor.count(began, [primal], [dual], gap / degree)
+            monitor.observe(cone.primal, slacks.dual[:constraints])
             error = gap + primal + dual
             stalled += 1
             if error < 0.8 * milestone or gap > max(accuracy, 1e-3 * error):

@@ -1,7 +1,7 @@
 """The record of one solve: its best metric and bound, its limits, its history and its clock."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -48,6 +48,9 @@ class Monitor:
         self._timings = dict.fromkeys(("setup", "scan", "solve", "certify"), 0.0)
         self._history: list[np.void] = []
         self._trace: list[np.ndarray] = []
+        # Gives the objective and the bound of an inner iterate, if the history is to show them.
+        self.observer: Callable[[Floats, Floats], tuple[float, float]] | None = None
+        self._observed: list[tuple[float, int, float, float]] = []
         # M = 0 needs no scan, so there is a true answer from the first moment.
         self._primal = (self.objective.at_zero, np.zeros((problem.X.shape[1], 0)))
         self._dual = (0.0, Dual((None,) * len(problem.terms)))
@@ -62,7 +65,7 @@ class Monitor:
 
     @property
     def rounds(self) -> int:
-        return len(self._history)
+        return int(self._history[-1]["round"]) if self._history else 0
 
     def offer_metric(self, objective: float, factor: Floats) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
@@ -98,11 +101,32 @@ class Monitor:
             self._trace.append(lines)
         self.iterations += len(primal)
 
+    def observe(self, metric: Floats, multipliers: Floats) -> None:
+        """Value an inner iterate for the history alone, with the solve's clock stopped."""
+        if self.observer is None:
+            return
+        began, (objective, bound) = clock(), self.observer(metric, multipliers)
+        upper, lower = self._observed[-1][2:] if self._observed else self.certificate[:2]
+        best = min(upper, objective), max(lower, bound)
+        self._observed.append((began - self._start, self.iterations, *best))
+        spent = clock() - began
+        self._start += spent
+        self.deadline += spent
+        self.workers.deadline += spent
+        self._timings["solve"] -= spent
+
     def end_round(self, constraints: int) -> None:
         """Record a round, and raise `Stop` if it falls short and must be the last."""
-        line = clock() - self._start, self.rounds + 1, self.iterations, constraints
-        record = np.array([(*line, *self.certificate)], HISTORY)[0]
-        self._history.append(record)
+        number, last, lines = self.rounds + 1, self.certificate, []
+        for time, iteration, objective, bound in self._observed:
+            # Observed iterates are not kept, so none may claim more than the round has kept.
+            kept = max(objective, last.objective), min(bound, last.lower_bound)
+            if iteration < self.iterations:
+                interval = certificate(self.problem, *kept)
+                lines.append((time, number, iteration, constraints, *interval))
+        lines.append((clock() - self._start, number, self.iterations, constraints, *last))
+        self._history.extend(np.array(lines, HISTORY))
+        self._observed, record = [], self._history[-1]
         self.log.record(record)
         factor, callback = self._primal[1], self.options.callback
         if callback is not None and callback(record.copy(), factor @ factor.T):

@@ -5,6 +5,8 @@ import numpy as np
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
 from ...problems.support.psd import eigenpairs
+from ...problems.support.workers import Workers
+from ..certificate.bound import lower_bound
 from ..certificate.certify import gap_scale
 from ..dual import Dual, Multipliers
 from ..presolve.presolved import Presolved
@@ -84,6 +86,13 @@ class WorkingSet:
             sums[place], entries[place] = block.accept(values[first:last])
         dual = Dual(tuple(entries), (presolved.basis[:, : presolved.size] @ self.point.factor).T)
         return sums, dual
+
+    def interval(self, metric: Floats, multipliers: Floats) -> tuple[float, float]:
+        """Return the whole problem's objective and bound at an iterate of the small problem."""
+        presolved, found = self.presolved, Iterate(self.small.factor_of(metric), multipliers)
+        whole = presolved.lift(presolved.embed(self.factor(found)))
+        objective = presolved.objective.value(whole, Workers())
+        return objective, lower_bound(presolved, self.accept(found)[0])
 
     def _gather(self, parts: list[Floats]) -> Floats:
         return np.concatenate(parts)[self._order]

@@ -91,6 +91,8 @@ class Loop:
         if len(chosen) == 0:
             return chosen.small.unconstrained()
         self.monitor.method = self.inner.name
+        if self.monitor.options.trace and not self.working_set:
+            self.monitor.observer = chosen.interval
         found = self.inner.minimise(chosen.small, chosen.start, accuracy, self.monitor)
         if not all(np.isfinite(part).all() for part in found):
             raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
