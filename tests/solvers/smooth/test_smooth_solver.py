@@ -99,7 +99,9 @@ def test_no_reference_gives_a_bound_above_the_optimum(name):
 
 def test_a_loss_that_is_infinite_at_zero_does_not_hide_the_gap():
     problem = Problem(X, TERMS["infinite at 0, linear"])
-    assert mr.certify(problem, np.eye(5), None).gap == 1
+    useless = Dual((None,) * len(problem.terms), np.zeros((1, 5)))
+    assert mr.certify(problem, np.eye(5), useless).gap == 1
+    assert 0.1 < mr.certify(problem, np.eye(5), None).gap < 1  # The tangent at the metric itself
 
 
 def test_a_mix_with_hinges_is_certified_through_cvxpy_and_refused_elsewhere():
