@@ -36,7 +36,8 @@ def test_the_public_names():
         "PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
         "marginratio.estimators": "LMML LMNN LipschitzClassifier LocalMetricClassifier "
-        "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer SmoothMLIEClassifier",
+        "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer SmoothMLIEClassifier "
+        "SoftLMNN SoftLMNNCV",
     }
 
 

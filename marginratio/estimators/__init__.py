@@ -5,6 +5,7 @@ from .lipschitz import LipschitzClassifier
 from .margin_ratio import MarginRatio
 from .margin_ratio_cv import MarginRatioCV
 from .nonconvex import LocalMetricClassifier, MLIEClassifier, SmoothMLIEClassifier
+from .soft_lmnn import SoftLMNN, SoftLMNNCV
 from .transfer import MetricTransfer
 
 __all__ = [
@@ -17,4 +18,6 @@ __all__ = [
     "MarginRatioCV",
     "MetricTransfer",
     "SmoothMLIEClassifier",
+    "SoftLMNN",
+    "SoftLMNNCV",
 ]

@@ -8,7 +8,7 @@ from ..rows import Impostors
 from ..scan.partners import nearest
 from ..scan.softmax.temperature import best_multiple
 from ..support import checks
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Ints
 from ..support.blas_threads import one_blas_thread
 from ..support.workers import Workers
 from ..terms.logdet import LogDet, as_definite
@@ -76,10 +76,9 @@ def build_soft_lmnn(
     n_neighbors = checks.as_count(n_neighbors, "n_neighbors")
     labels = checks.as_labels(y, len(X))[1]
     prior = None if prior is None else as_definite(prior, X.shape[1])
-    if (largest_class := np.bincount(labels).max()) < 2:
-        raise ValueError("No class has two points, so no point has a target to be drawn towards.")
+    check_some_class_has_two(labels)
     if targets is None:
-        targets = nearest(X, labels, min(n_neighbors, largest_class - 1), "within")
+        targets = nearest(X, labels, min(n_neighbors, np.bincount(labels).max() - 1), "within")
     rows = Impostors(labels, targets, margin=0.0)
     if not len(rows):
         raise ValueError("targets holds only -1, so no point has a target to be drawn towards.")
@@ -93,6 +92,12 @@ def build_soft_lmnn(
     return problem._described(
         n_neighbors=n_neighbors, targets=rows.targets, lam=lam, prior=prior, beta=beta
     )
+
+
+def check_some_class_has_two(labels: Ints) -> None:
+    """Raise unless some point can have a target."""
+    if np.bincount(labels).max() < 2:
+        raise ValueError("No class has two points, so no point has a target to be drawn towards.")
 
 
 def _best_scale(X: Floats, rows: Impostors, prior: Floats | None, workers: Workers) -> float:

@@ -1,0 +1,230 @@
+"""Soft LMNN's time, memory and accuracy, beside scikit-learn's NCA, LDA and logistic regression.
+
+Times on one thread are CPU seconds, in units as in `benchmarks.scale`, and include the builder.
+It exits with 1 if a line misses its target.
+"""
+
+import multiprocessing
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors, NeighborhoodComponentsAnalysis
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from marginratio.estimators import SoftLMNN, SoftLMNNCV
+
+from .accuracy import SEEDS, SETS
+from .common import data_parser, load, markdown_table, standardize, timed
+
+Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # X, X_test, y, y_test
+Line = tuple[str, str, str, bool]  # What, its figure, its target, and whether that is met
+
+WIDE = {"few-shot": (2, 83.0), "banking77": (25, 93.2), "mnist5k": (25, 94.2)}  # Units, accuracy
+OTHER_SETS = ("echo", "musk", "semeion", "spambase", "satimage", "magic")
+NCA_STEPS = 15  # Each takes n^2 memory and two n^2 p products; it overfits if left to converge.
+
+
+def wide_split(folder: Path, name: str) -> Split:
+    arrays = np.load(folder / f"{'banking77' if name == 'few-shot' else name}.npz")
+    X, y = arrays["X"].astype(float), arrays["y"]
+    if name == "few-shot":
+        first = np.sort(np.concatenate([np.flatnonzero(y == k)[:10] for k in np.unique(y)]))
+        X, y = X[first], y[first]
+    return X, arrays["X_test"].astype(float), y, arrays["y_test"]
+
+
+def scaled(X: np.ndarray, X_test: np.ndarray, y: np.ndarray, y_test: np.ndarray) -> Split:
+    scaler = StandardScaler().fit(X)
+    return scaler.transform(X), scaler.transform(X_test), y, y_test
+
+
+def synthetic(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return ten overlapping Gaussian classes, whose centres differ in 8 of the features."""
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(10, size=n), rng.normal(size=(n, p))
+    X[:, :8] += 1.5 * rng.normal(size=(10, 8))[y]
+    return X, y
+
+
+def vote(split: Split, transform: Callable[[np.ndarray], np.ndarray], k: int = 5) -> float:
+    X, X_test, y, y_test = split
+    return 100 * KNeighborsClassifier(k).fit(transform(X), y).score(transform(X_test), y_test)
+
+
+def cpu_seconds(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.process_time()
+    work(*arguments)
+    return time.process_time() - start
+
+
+def unit_seconds(folder: Path) -> float:
+    X = standardize(load(folder, "letter")[0])
+    search = NearestNeighbors(n_neighbors=3, algorithm="brute").fit(X)
+    return min(cpu_seconds(search.kneighbors, X) for _ in range(2))
+
+
+def _fit_here(
+    model: SoftLMNN, X: np.ndarray, y: np.ndarray
+) -> tuple[SoftLMNN, float, float, float]:
+    with threadpool_limits(1):
+        SoftLMNN().fit(*synthetic(900, 128))  # Large enough to load the float32 kernels too
+        wall, seconds = timed(lambda: cpu_seconds(model.fit, X, y))
+    return model, seconds, wall, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def fit_alone(
+    model: SoftLMNN, X: np.ndarray, y: np.ndarray
+) -> tuple[SoftLMNN, float, float, float]:
+    """Return the fitted model, its CPU and wall seconds, and the peak MB of its own process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_fit_here, model, X, y).result()
+
+
+def cost_line(
+    name: str, model: SoftLMNN, seconds: float, unit: float, megabytes: float, most: float
+) -> Line:
+    figure = f"{seconds:.1f} s, {seconds / unit:.1f} units, {megabytes:.0f} MB"
+    figure += f", gap {model.result_.gap:.0e}"
+    met = seconds <= most * unit and megabytes < 1500 and model.result_.status == "optimal"
+    return name, figure, f"{most} units, 1500 MB", met
+
+
+def wide(folder: Path) -> Iterator[Line]:
+    for name, (units, least) in WIDE.items():
+        split, unit = wide_split(folder, name), unit_seconds(folder)
+        model, seconds, _, megabytes = fit_alone(SoftLMNN(), split[0], split[2])
+        yield cost_line(name, model, seconds, unit, megabytes, units)
+        whole, plain = vote(split, model.transform), vote(split, np.asarray)
+        yield f"{name}, 5-NN", f"{whole:.1f} (Euclidean {plain:.1f})", f"{least}", whole >= least
+        cut = vote(split, lambda X, model=model: X @ model.components_[:64].T)
+        yield f"{name}, 64 components", f"{cut:.1f}", f"{whole - 1:.1f}", cut >= whole - 1
+
+
+def baselines(folder: Path) -> Iterator[Line]:
+    for name in WIDE:
+        X, X_test, y, y_test = split = wide_split(folder, name)
+        # These methods depend on the data's overall scale, so pixels go from 0 to 1.
+        X, X_test = (X / 255, X_test / 255) if name == "mnist5k" else (X, X_test)
+        split = X, X_test, y, y_test
+        rivals = {
+            f"NCA ({NCA_STEPS} steps), 5-NN": NeighborhoodComponentsAnalysis(max_iter=NCA_STEPS),
+            "shrinkage LDA, 5-NN": LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto"),
+            "logistic regression, C = 1": LogisticRegression(max_iter=1000),
+            "logistic regression, C = 30": LogisticRegression(C=30, max_iter=1000),
+        }
+        for label, rival in rivals.items():
+            seconds = cpu_seconds(rival.fit, X, y)
+            maps = hasattr(rival, "transform")
+            score = vote(split, rival.transform) if maps else 100 * rival.score(X_test, y_test)
+            yield f"{name}, {label}", f"{score:.1f} in {seconds:.1f} s", "", True
+
+
+def letter(folder: Path) -> Iterator[Line]:
+    X, y = load(folder, "letter")
+    split, unit = (X[:16_000], X[16_000:], y[:16_000], y[16_000:]), unit_seconds(folder)
+    split = scaled(*split)
+    model, seconds, _, megabytes = fit_alone(SoftLMNN(passes=3), split[0], split[2])
+    yield cost_line("letter, 3 passes", model, seconds, unit, megabytes, 15)
+    score, plain = vote(split, model.transform, 3), vote(split, np.asarray, 3)
+    yield "letter, 3-NN", f"{score:.2f} (Euclidean {plain:.2f})", "97.3", score >= 97.3
+
+
+def _gains(folder: Path, name: str, seeds: range) -> tuple[float, list[float]]:
+    """Return the mean gain on stratified 60/40 splits of at most 1,000 points, and the times."""
+    X, y = load(folder, name)
+    size, gains, seconds = min(len(X), 1000), [], []
+    for seed in seeds:
+        sizes = {"train_size": int(0.6 * size), "test_size": size - int(0.6 * size)}
+        split = scaled(*train_test_split(X, y, **sizes, stratify=y, random_state=seed))
+        model = SoftLMNNCV()
+        seconds.append(cpu_seconds(model.fit, split[0], split[2]))
+        gains.append(vote(split, model.transform) - vote(split, np.asarray))
+    return float(np.mean(gains)), seconds
+
+
+def small(folder: Path) -> Iterator[Line]:
+    gains, seconds = [], []
+    for name in SETS:
+        gain, times = _gains(folder, name, SEEDS)
+        gains, seconds = [*gains, gain], seconds + times
+        yield f"{name}, SoftLMNNCV's gain", f"{gain:+.2f}", "-2", gain >= -2
+    yield "small sets, mean gain", f"{np.mean(gains):+.2f}", "+1", np.mean(gains) >= 1
+    yield "small sets, median fit", f"{np.median(seconds):.2f} s", "1 s", np.median(seconds) < 1
+
+
+def others(folder: Path) -> Iterator[Line]:
+    for name in OTHER_SETS:
+        gain = _gains(folder, name, range(3))[0]
+        yield f"{name}, SoftLMNNCV's gain", f"{gain:+.2f}", "-2", gain >= -2
+
+
+def digits(folder: Path) -> Iterator[Line]:
+    X, y = load(folder, "digits")
+    for seed in range(3):
+        split = scaled(*train_test_split(X, y, train_size=0.5, stratify=y, random_state=seed))
+        cut, refitted = (
+            vote(split, SoftLMNN(n_components=2, refit=refit).fit(split[0], split[2]).transform, 3)
+            for refit in (False, True)
+        )
+        figure = f"{refitted:.1f} (without refit {cut:.1f})"
+        yield f"digits in 2 dimensions, split {seed}", figure, "68", refitted >= 68
+
+
+def growth(folder: Path) -> Iterator[Line]:
+    times = []
+    for n in (10_000, 100_000):
+        model, seconds, _, megabytes = fit_alone(SoftLMNN(), *synthetic(n, 64))
+        times.append(seconds)
+        met = megabytes < 2000 and model.result_.status == "optimal"
+        yield f"{n:,} x 64", f"{seconds:.1f} s, {megabytes:.0f} MB", "2000 MB", met
+    ratio = times[1] / times[0]
+    yield "ten times the points", f"{ratio:.0f} times the time", "100", ratio <= 100
+
+
+def features(folder: Path) -> Iterator[Line]:
+    unit = unit_seconds(folder)
+    model, seconds, _, megabytes = fit_alone(SoftLMNN(), *synthetic(500, 4096))
+    yield cost_line("500 x 4,096", model, seconds, unit, megabytes, 20)
+
+
+def threads(folder: Path) -> Iterator[Line]:
+    X, _, y, _ = wide_split(folder, "banking77")
+    one, two = (fit_alone(SoftLMNN(n_jobs=n_jobs), X, y)[2] for n_jobs in (1, 2))
+    figure = f"{one / two:.2f} times ({one:.1f} and {two:.1f} s on the clock)"
+    yield "banking77 on two threads", figure, "1.5", one >= 1.5 * two
+
+
+PARTS = {
+    part.__name__: part
+    for part in (wide, baselines, letter, small, others, digits, growth, features, threads)
+}
+
+
+def main() -> int:
+    parser = data_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments, missed = parser.parse_args(), False
+    warnings.simplefilter("ignore")
+    print(markdown_table(["line", "measured", "target", ""], []))
+    with threadpool_limits(1):
+        SoftLMNN().fit(*synthetic(100, 8))
+        for name in arguments.only:
+            for *cells, met in PARTS[name](arguments.data):
+                missed |= not met
+                print("| " + " | ".join([*cells, "" if met else "MISSED"]) + " |", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

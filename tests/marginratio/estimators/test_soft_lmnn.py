@@ -1,0 +1,103 @@
+"""SoftLMNN and SoftLMNNCV."""
+
+import numpy as np
+import pytest
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import marginratio as mr
+from marginratio.estimators import SoftLMNN, SoftLMNNCV
+from tests.samples import blobs, bundled, random_psd, squared_distances
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+X, y = bundled("wine", 90, 6)
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@parametrize_with_checks([SoftLMNN(), SoftLMNNCV(lams=[1], max_passes=1, cv=2)])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_a_further_pass_has_the_targets_of_the_metric_before_and_its_own_certificate():
+    one, two = (SoftLMNN(n_neighbors=3, passes=passes).fit(X, y) for passes in (1, 2))
+    distances = squared_distances(X, one.result_.metric)
+    distances[(y[:, None] != y) | np.eye(len(y), dtype=bool)] = np.inf
+    np.testing.assert_array_equal(two.targets_, distances.argsort(axis=1)[:, :3])
+    assert two.beta_ == one.beta_
+    problem = mr.problems.soft_lmnn(X, y, targets=two.targets_, beta=two.beta_)
+    assert mr.certify(problem, two.result_.metric, two.result_.dual).gap <= 1e-4
+
+
+def test_refit_reaches_a_stationary_point_below_the_cut_metric():
+    prior = random_psd(6) + np.eye(6)
+    cut, refitted = (
+        SoftLMNN(n_components=2, lam=2.0, prior=prior, refit=refit).fit(X, y)
+        for refit in (False, True)
+    )
+    softmax = mr.problems.soft_lmnn(X, y, prior=prior).terms[1]
+    trace = mr.problems.Linear(2.0 * np.linalg.inv(cut.beta_ * prior))
+    objective = mr.Problem(X, [softmax, trace]).objective
+    best = refitted.get_mahalanobis_matrix()
+    assert refitted.components_.shape == (2, 6)
+    assert objective(best) < min(map(objective, (0.9 * best, 1.1 * best)))
+    assert objective(best) < objective(cut.get_mahalanobis_matrix())
+    np.testing.assert_array_equal(refitted.result_.metric, cut.result_.metric)
+
+
+def test_float32_stays_float32():
+    fitted = SoftLMNN().fit(X.astype(np.float32), y)
+    assert fitted.transform(X.astype(np.float32)).dtype == np.float32
+    assert fitted.transform(X).dtype == np.float64
+
+
+def test_the_scores_are_those_of_the_plain_estimator():
+    X, y = blobs(90, 4)
+    X[:, 0] = 10 * np.random.default_rng(1).normal(size=90)  # Noise that a metric can drop
+    chosen = SoftLMNNCV(lams=[4, 0.5], max_passes=2, tol=1e-8).fit(X, y)
+    vote, folds = KNeighborsClassifier(5), StratifiedKFold(3)
+    np.testing.assert_allclose(chosen.prior_scores_, cross_val_score(vote, X, y, cv=folds))
+    plain = make_pipeline(SoftLMNN(lam=0.5, passes=2, tol=1e-8), vote)
+    np.testing.assert_allclose(chosen.cv_scores_[1, 1], cross_val_score(plain, X, y, cv=folds))
+    assert chosen.cv_scores_.mean(axis=2).max() > chosen.prior_scores_.mean()
+    again = SoftLMNN(lam=chosen.lam_, passes=chosen.passes_, tol=1e-8).fit(X, y)
+    np.testing.assert_array_equal(chosen.components_, again.components_)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_the_prior_wins_where_nothing_beats_it(diagonal):
+    prior = np.diag([1.0, 2.0, 3.0])
+    chosen = SoftLMNNCV(prior=prior, diagonal=diagonal).fit(*blobs(separation=50))
+    assert (chosen.lam_, chosen.passes_, chosen.result_.status) == (np.inf, 0, "optimal")
+    np.testing.assert_allclose(chosen.get_mahalanobis_matrix() / chosen.beta_, prior, atol=1e-9)
+
+
+def test_groups_reach_the_splitter():
+    # Each point has a twin and a random label, so only a fold that splits twins can score well.
+    points, labels = (np.tile(each.T, 2).T for each in blobs(60, separation=0))
+    model = SoftLMNNCV(lams=[8], max_passes=1, n_voters=1)
+    assert model.fit(points, labels).prior_scores_.mean() > 0.9
+    assert model.fit(points, labels, np.tile(np.arange(60), 2)).prior_scores_.mean() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "message"),
+    [
+        (SoftLMNN(lam=0), y, "lam must be positive"),
+        (SoftLMNNCV(lams=[1, -1]), y, "lams must be positive"),
+        (SoftLMNN(prior=np.diag([1, 1, 1, 1, 1, 0])), y, "positive definite"),
+        (SoftLMNNCV(prior=-np.eye(6)), y, "negative eigenvalue"),
+        (SoftLMNN(), np.arange(90), "No class has two points"),
+        (SoftLMNNCV(), np.arange(90), "No class has two points"),
+        (SoftLMNN(passes=0), y, "passes must be at least 1"),
+        (SoftLMNN(refit=True, diagonal=True), y, "needs diagonal=False"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
+def test_bad_input_is_named(model, labels, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, labels)
