@@ -10,7 +10,7 @@ from .scan.embedding import Embedding
 from .scan.sampling import Sampling
 from .support import checks
 from .support.arrays import Floats
-from .support.psd import diagonal_factor, scaled_factor
+from .support.psd import diagonal_factor, is_diagonal, scaled_factor
 from .support.workers import Workers
 from .terms.loss import PiecewiseLinear
 from .terms.regulariser import Regularisation, Regulariser
@@ -89,12 +89,12 @@ class Objective:
         if not self.diagonal:
             spread = np.abs(self.X).max(axis=0)
             return scaled_factor(metric, np.where(spread > 0, spread, 1.0))
-        if np.count_nonzero(metric) > np.count_nonzero(np.diag(metric)):
+        if not is_diagonal(metric):
             raise ValueError("This problem has diagonal=True, but the metric is not diagonal.")
         return diagonal_factor(np.diag(metric))
 
     def embedding(self, factor: Floats) -> Embedding:
-        return Embedding(self.X @ factor, np.eye(factor.shape[1]))
+        return Embedding.of(self.X @ factor)
 
     def value(self, factor: Floats, workers: Workers) -> float:
         """Return the objective at M = factor factor'."""

@@ -129,19 +129,34 @@ class Interrupted(KeyboardInterrupt):
         return type(self), (self.result,)
 
 
-def components_of(factor: Floats, X: Floats, diagonal: bool) -> tuple[Floats, int]:
-    """Return the canonical (p, p) L with L'L = factor factor', and its rank."""
+def components_of(factor: Floats, X: Floats, diagonal: bool) -> tuple[Floats, Floats, int]:
+    """Return M = factor factor', the canonical (p, p) L with L'L = M, and its rank."""
     factor = factor[:, factor.any(axis=0)]
     Z = X @ factor
     Z -= Z.mean(axis=0)
-    if diagonal:
-        factor = factor[:, np.argsort(-np.square(Z).sum(axis=0), kind="stable")]
-    elif factor.size:
-        factor = factor @ np.linalg.eigh(Z.T @ Z)[1][:, ::-1]
     p, rank = factor.shape
+    components = np.zeros((p, p))
+    if diagonal:
+        factor = np.abs(factor[:, np.argsort(-np.square(Z).sum(axis=0), kind="stable")])
+        features = (np.arange(p, dtype=float) @ np.sign(factor)).astype(int)
+        components[np.arange(rank), features] = factor.sum(axis=0)
+        return np.diag(np.square(factor).sum(axis=1)), components, rank
+    if rank > len(Z):
+        factor = _turned_to_few_points(factor, Z)
+    elif rank:
+        factor = factor @ np.linalg.eigh(Z.T @ Z)[1][:, ::-1]
     # Signs follow the largest entry in standardised units, so they do not depend on X's units.
     spread = np.abs(X).max(axis=0)
     leading = np.abs(factor * np.where(spread > 0, spread, 1.0)[:, None]).argmax(axis=0)
-    components = np.zeros((p, p))
     components[:rank] = (factor * np.sign(factor[leading, np.arange(rank)])).T + 0.0
-    return components, rank
+    return components[:rank].T @ components[:rank], components, rank
+
+
+def _turned_to_few_points(factor: Floats, Z: Floats) -> Floats:
+    """Rotate a factor to Z's principal axes by n reflections, for Z of n < r points."""
+    from scipy.linalg import lapack, qr
+
+    (reflectors, scales), upper = qr(Z.T, mode="raw")
+    turned = lapack.dormqr("R", "N", reflectors, scales, factor, 128 * (len(factor) + 64))[0]
+    turned[:, : len(Z)] = turned[:, : len(Z)] @ np.linalg.eigh(upper @ upper.T)[1][:, ::-1]
+    return turned

@@ -49,7 +49,7 @@ class ConstraintSet(Immutable, ABC):
     def near_root(self, X: Floats, weights: Floats) -> tuple[Floats, float]:
         """Return R whose R'R is a weighted scatter of the near pairs, and the weights' total."""
 
-    def pull_sum(self, X: Floats, weights: Floats) -> ConstraintSum | None:
+    def pull_sum(self, X: Floats, weights: Floats, diagonal: bool) -> ConstraintSum | None:
         """Return the weighted sum of the constraints that only pull, if there are any."""
         return None
 

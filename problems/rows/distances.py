@@ -3,8 +3,11 @@
 import numpy as np
 
 from ..support.arrays import Floats, Ints
+from ..support.axes import column_products
 from ..support.jit import kernel
 from .pair_ops import add_pair, cross_distance
+
+_FEATURES_IN_CACHE = 64  # Rows of a factor that all points pass before the next are read
 
 
 @kernel
@@ -34,19 +37,40 @@ def add_pairs(laplacian: Floats, X: Floats, first: Ints, second: Ints, weights: 
     add_constraints(laplacian, X, first, first, second, weights)
 
 
-def outer_sum(X: Floats, laplacian: Floats) -> Floats:
-    """Return the sum of outer products that `laplacian` has gathered."""
-    total = X.T @ laplacian
-    return (total + total.T) / 2
+def outer_sum(X: Floats, laplacian: Floats, diagonal: bool = False) -> Floats:
+    """Return the sum of outer products that `laplacian` has gathered, or only its diagonal."""
+    total = column_products(X, laplacian, diagonal)
+    return total if diagonal else (total + total.T) / 2
+
+
+def embed(X: Floats, factor: Floats) -> Floats:
+    """Return X @ factor with the same bits on any machine and any number of threads."""
+    return _ordered_product(X, factor) if isinstance(factor, np.ndarray) else X @ factor
 
 
 @kernel
-def embed(X: Floats, factor: Floats) -> Floats:
-    """Return X @ factor with the same bits on any machine, which BLAS does not promise."""
-    Z = np.zeros((len(X), factor.shape[1]))
-    for i in range(len(X)):
-        for f in range(X.shape[1]):
+def _ordered_product(X: Floats, factor: Floats) -> Floats:
+    """Add the features up in order, which BLAS does not promise.
+
+    A step covers two points and four features, so that arithmetic sets the pace and not memory.
+    """
+    (n, p), width = X.shape, factor.shape[1]
+    Z, spare = np.zeros((n, width)), np.zeros(width)
+    for start in range(0, p - p % 4, _FEATURES_IN_CACHE):
+        for i in range(0, n, 2):
+            j = min(i + 1, n - 1)
+            first, second = Z[i], Z[j] if j > i else spare
+            for f in range(start, min(start + _FEATURES_IN_CACHE, p - p % 4), 4):
+                a0, a1, a2, a3 = X[i, f], X[i, f + 1], X[i, f + 2], X[i, f + 3]
+                b0, b1, b2, b3 = X[j, f], X[j, f + 1], X[j, f + 2], X[j, f + 3]
+                for k in range(width):
+                    w0, w1 = factor[f, k], factor[f + 1, k]
+                    w2, w3 = factor[f + 2, k], factor[f + 3, k]
+                    first[k] = first[k] + a0 * w0 + a1 * w1 + a2 * w2 + a3 * w3
+                    second[k] = second[k] + b0 * w0 + b1 * w1 + b2 * w2 + b3 * w3
+    for i in range(n):
+        for f in range(p - p % 4, p):
             value = X[i, f]
-            for k in range(factor.shape[1]):
+            for k in range(width):
                 Z[i, k] += value * factor[f, k]
     return Z

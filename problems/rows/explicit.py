@@ -34,9 +34,9 @@ class ExplicitSet(ConstraintSet):
         differences = X[self._listed.anchor] - X[self._listed.near]
         return np.sqrt(weights)[:, None] * differences, float(weights.sum())
 
-    def pull_sum(self, X: Floats, weights: Floats) -> ConstraintSum | None:
+    def pull_sum(self, X: Floats, weights: Floats, diagonal: bool) -> ConstraintSum | None:
         pulls = self._listed.pulls
-        return self._listed.weighted_sum(X, weights * pulls) if pulls.any() else None
+        return self._listed.weighted_sum(X, weights * pulls, diagonal) if pulls.any() else None
 
 
 class Pairs(ExplicitSet):

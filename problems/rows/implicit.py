@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import Floats, Ints
+from ..support.axes import column_products
 from .constraint_set import ConstraintSet
 from .listed import ConstraintSum, Listed
 
@@ -106,9 +107,9 @@ class AllPairs(ImplicitSet):
             return X[:0], 0.0
         return np.sqrt(weights) * self._scatter(X), float(weights) * len(self)
 
-    def pull_sum(self, X: Floats, weights: Floats) -> ConstraintSum | None:
+    def pull_sum(self, X: Floats, weights: Floats, diagonal: bool) -> ConstraintSum | None:
         root, mass = self.near_root(X, weights)
-        pull = root.T @ root
+        pull = column_products(root, root, diagonal)
         return ConstraintSum(pull, 0 * pull, -mass * self.margin, 0.0, mass) if mass else None
 
     def _index_of(self, first: Ints, second: Ints) -> Ints:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support.arrays import Bools, Floats, Ints
+from ..support.axes import diagonal_matrix
 from .distances import add_constraints, distances, outer_sum
 
 
@@ -17,6 +18,7 @@ class ConstraintSum:
 
     Pull holds the constraints that only draw two points together, so it is PSD. Push holds all
     others whole: a certificate may shrink it, and half a triplet cannot be shrunk.
+    For a diagonal problem, both hold their diagonals only.
     """
 
     pull: Floats
@@ -26,8 +28,8 @@ class ConstraintSum:
     mass: float = 0.0  # sum_k y_k
 
     @classmethod
-    def zero(cls, size: int) -> "ConstraintSum":
-        return cls(np.zeros((size, size)), np.zeros((size, size)))
+    def zero(cls, size: int, diagonal: bool = False) -> "ConstraintSum":
+        return cls(_zeros(size, diagonal), _zeros(size, diagonal))
 
     def __add__(self, other: "ConstraintSum") -> "ConstraintSum":
         return ConstraintSum(*map(add, vars(self).values(), vars(other).values()))
@@ -76,17 +78,21 @@ class Listed(NamedTuple):
         """Return each residual's excess over `level`, rounded exactly as the scan rounds it."""
         return self.kinks(Z, level) - distances(Z, self.anchor, self.far)
 
-    def weighted_sum(self, X: Floats, weights: Floats) -> ConstraintSum:
+    def weighted_sum(self, X: Floats, weights: Floats, diagonal: bool = False) -> ConstraintSum:
         """Return the sum of the constraints on the (n, p) points X, times their (m,) weights."""
         pulled = weights * self.pulls
         pushed = weights - pulled
         offsets = float(pulled @ self.offset), float(pushed @ self.offset)
-        pull, push = self._scatter(X, -pulled), self._scatter(X, pushed)
+        pull, push = self._scatter(X, -pulled, diagonal), self._scatter(X, pushed, diagonal)
         return ConstraintSum(pull, push, *offsets, float(weights.sum()))
 
-    def _scatter(self, X: Floats, weights: Floats) -> Floats:
+    def _scatter(self, X: Floats, weights: Floats, diagonal: bool) -> Floats:
         if not np.count_nonzero(weights):
-            return np.zeros((X.shape[1],) * 2)
+            return _zeros(X.shape[1], diagonal)
         laplacian = np.zeros(X.shape)
         add_constraints(laplacian, X, *self[:3], weights)
-        return outer_sum(X, laplacian)
+        return outer_sum(X, laplacian, diagonal)
+
+
+def _zeros(size: int, diagonal: bool) -> Floats:
+    return diagonal_matrix(np.zeros(size)) if diagonal else np.zeros((size, size))

@@ -6,17 +6,26 @@ import numpy as np
 
 from ..rows.distances import embed
 from ..support.arrays import Floats
+from ..support.axes import identity
 
 _USUAL_LENGTH = 10.0  # Times the median
 
 
 class Embedding:
-    """Points X of shape (n, p), a factor of shape (p, r), and their product Z."""
+    """Points X of shape (n, p), a factor of shape (p, r), and their product Z.
 
-    def __init__(self, X: Floats, factor: Floats):
-        self.X = np.ascontiguousarray(X)
-        self.factor = np.array(factor, order="C")
+    With `diagonal`, a scan returns only the diagonal of its sums of outer products.
+    """
+
+    def __init__(self, X: Floats, factor: Floats, diagonal: bool = False):
+        self.X, self.diagonal = np.ascontiguousarray(X), diagonal
+        self.factor = np.array(factor, order="C") if isinstance(factor, np.ndarray) else factor
         self.Z = embed(self.X, self.factor)
+
+    @classmethod
+    def of(cls, Z: Floats) -> "Embedding":
+        """Return points that are already mapped, for scans of which only the losses matter."""
+        return cls(Z, identity(Z.shape[1], True), True)
 
     @cached_property
     def floor(self) -> float:

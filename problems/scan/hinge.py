@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..rows import AllPairs, ConstraintSet, ExplicitSet, ImplicitSet, Impostors
-from ..rows.distances import add_constraints, outer_sum
+from ..rows.distances import add_constraints
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
 from .embedding import Embedding
 from .nearness import measure
 from .sampling import NO_CUTOFF, Reservoir, Sampling, keys_of
-from .tiles import TileScanner, scan_batch, spans
+from .tiles import Scatter, TileScanner, scan_batch, spans
 
 
 class ScanResult(NamedTuple):
@@ -40,7 +40,7 @@ def scan(
         measures = measure(constraints._listed, at, level, sampling)
         active = np.where(measures.residuals > 0, weights, 0.0)
         loss = float(active @ measures.residuals)
-        violated = constraints._listed.weighted_sum(at.X, active)
+        violated = constraints._listed.weighted_sum(at.X, active, at.diagonal)
         indices = np.flatnonzero(np.broadcast_to(weights, len(constraints)))
         reservoir.add(keys_of(measures.standing[indices], indices, sampling), indices)
     else:
@@ -68,25 +68,32 @@ def _scan_tiles(
         request = at.factor, level, sampling
         outcomes = workers.cluster.map(scan_batch, constraints, request, tiles, workers.check_time)
 
-    loss, violated, scatter = 0.0, 0, np.zeros((features, features))
+    loss, violated, singles, crowd = 0.0, 0, Scatter(n, features), Scatter(n, features)
     target_counts = np.zeros(
         constraints.targets.shape if isinstance(constraints, Impostors) else (n, 1)
     )
     for sums in outcomes:
         top, bottom, left, right = sums.span
         loss, violated = loss + sums.loss, violated + sums.violated
-        scatter += sums.scatter
+        singles.add(sums.span, sums.singles)
+        crowd.add(sums.span, sums.crowd)
         target_counts[top:bottom] += sums.target_counts[: bottom - top]
         target_counts[left:right] += sums.target_counts[bottom - top :]
         reservoir.add(sums.keys, sums.indices, sums.cutoff)
 
-    none, offset = np.zeros_like(scatter), violated * constraints.margin
-    if isinstance(constraints, AllPairs) and constraints.similar:
-        return loss, ConstraintSum(scatter, none, pull_offset=-offset, mass=violated)
+    position, laplacian = constraints._classes.position, None
     if isinstance(constraints, Impostors):
         anchor, slot, target = constraints._target_pairs()
         laplacian = np.zeros(at.X.shape)
-        counts = target_counts[constraints._classes.position[anchor], slot]
-        add_constraints(laplacian, at.X, anchor, anchor, target, counts)
-        scatter -= outer_sum(at.X, laplacian)
+        counts = target_counts[position[anchor], slot]
+        add_constraints(laplacian, at.X, anchor, target, anchor, counts)
+    scatter = singles.total(at, position, laplacian)
+    similar = isinstance(constraints, AllPairs) and constraints.similar
+    if not crowd.empty:
+        crowded = crowd.total(at, position)
+        distance = float(np.vdot(crowded @ at.factor, at.factor))
+        loss, scatter = loss + (distance if similar else -distance), scatter + crowded
+    none, offset = ConstraintSum.zero(features, at.diagonal).pull, violated * constraints.margin
+    if similar:
+        return loss, ConstraintSum(scatter, none, pull_offset=-offset, mass=violated)
     return loss, ConstraintSum(none, scatter, push_offset=offset, mass=violated)

@@ -18,6 +18,8 @@ Span = tuple[int, int, int, int]
 
 # Adding panels whole subtracts products of coordinates, which must not dwarf the distances.
 _WHOLESALE_RANGE = 1e3
+# Up to here a tile's scatter is cheap, and far smaller than its Laplacian products to pass on.
+_MOST_SCATTERED_FEATURES = 64
 
 
 class TileSums(NamedTuple):
@@ -26,11 +28,47 @@ class TileSums(NamedTuple):
     span: Span
     loss: float
     violated: int
-    scatter: Floats  # (p, p): the sum of (x_i - x_j)(x_i - x_j)' over the violated constraints
+    singles: Floats | None  # For a `Scatter`, of the violated constraints added one by one
+    crowd: Floats | None  # Of those added in whole panels, whose distances `loss` leaves out
     target_counts: Floats
     keys: Floats
     indices: Ints
     cutoff: float
+
+
+class Scatter:
+    """The sum of (x_i - x_j)(x_i - x_j)' over pairs that arrive tile by tile.
+
+    With many features the tiles pass on Laplacian products, and one (p, p) product ends the scan.
+    """
+
+    def __init__(self, n: int, features: int):
+        self._by_point = features > _MOST_SCATTERED_FEATURES
+        self._total = np.zeros((n if self._by_point else features, features))
+        self.empty = True
+
+    @staticmethod
+    def part(X: Floats, laplacian: Floats) -> Floats:
+        """Return what a tile passes on."""
+        return laplacian if X.shape[1] > _MOST_SCATTERED_FEATURES else outer_sum(X, laplacian)
+
+    def add(self, span: Span, part: Floats | None) -> None:
+        if part is None:
+            return
+        self.empty, (top, bottom, left, right) = False, span
+        if self._by_point:
+            self._total[top:bottom] += part[: bottom - top]
+            self._total[left:right] += part[bottom - top :]
+        else:
+            self._total += part
+
+    def total(self, at: Embedding, position: Ints, laplacian: Floats | None = None) -> Floats:
+        """Return the sum, with that of one more Laplacian product, in the points' own order."""
+        if self._by_point:
+            own = self._total.take(position, axis=0)
+            return outer_sum(at.X, own if laplacian is None else own + laplacian, at.diagonal)
+        total = self._total if laplacian is None else self._total + outer_sum(at.X, laplacian)
+        return np.diag(np.diag(total)) if at.diagonal else total
 
 
 def spans(constraints: ImplicitSet, features: int) -> list[Span]:
@@ -59,7 +97,7 @@ class TileScanner:
             kinks = kinks[order]
         else:
             kinks = np.full((len(order), 1), constraints.margin + (level if similar else -level))
-        self.X, self.factor, self.sampling = at.X.take(order, axis=0), at.factor, sampling
+        self.X, self.sampling = at.X.take(order, axis=0), sampling
         Z = at.Z.take(order, axis=0)
         self.screen = make_screen(Z, -1.0 if similar else 1.0)
         triplets = isinstance(constraints, Impostors)
@@ -99,15 +137,13 @@ class TileScanner:
         loss, singly, crowded, kept, cutoff = scan_tile(
             self.layout, self.screen, tile, self.sampling, cutoff
         )
-        scatter = outer_sum(X, tile.laplacian) if singly else np.zeros((X.shape[1],) * 2)
+        singles = Scatter.part(X, tile.laplacian) if singly else None
+        crowd = Scatter.part(X, tile.crowd_laplacian) if crowded else None
         if crowded:
-            crowd = outer_sum(X, tile.crowd_laplacian)
-            total_distance = np.vdot(crowd @ self.factor, self.factor)
-            loss += self.screen.sign * float(crowded * self.layout.kinks[0, 0] - total_distance)
-            scatter += crowd
+            loss += self.screen.sign * float(crowded * self.layout.kinks[0, 0])
         keys, indices = tile.keys[:kept].copy(), tile.indices[:kept].copy()
         return TileSums(
-            span, loss, singly + crowded, scatter, tile.target_counts, keys, indices, cutoff
+            span, loss, singly + crowded, singles, crowd, tile.target_counts, keys, indices, cutoff
         )
 
 

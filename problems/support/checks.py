@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Ints
 from .memory import require_memory
+from .psd import is_diagonal
 
 # Fourth powers of the data appear in penalties and Newton systems, and must not overflow.
 MAGNITUDE_LIMIT = 1e60
@@ -164,15 +165,22 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
 def as_square(values: ArrayLike, name: str, size: int | None = None) -> Floats:
     """Return a square matrix, with `size` rows if that is given."""
     matrix = as_floats(values, name)
+    check_square(matrix, name, size)
+    return matrix
+
+
+def check_square(matrix: Floats, name: str, size: int | None) -> None:
+    """Raise unless an array is square, with `size` rows if that is given."""
     if matrix.ndim != 2 or matrix.shape != (size or len(matrix),) * 2 or matrix.size == 0:
         side = size or "p"
         raise ValueError(f"{name} must have shape ({side}, {side}), not {matrix.shape}.")
-    return matrix
 
 
 def as_psd(values: ArrayLike, name: str, size: int | None = None) -> Floats:
     """Return a matrix that is symmetric and PSD up to float32 rounding, symmetrised."""
     matrix = as_square(values, name, size)
+    if is_diagonal(matrix) and (np.diag(matrix) >= 0).all():
+        return matrix
     variances = np.abs(np.diag(matrix))
     # A diagonal entry at rounding level must not magnify the noise in its row.
     scale = np.sqrt(np.maximum(variances, 1e-9 * variances.max() or 1.0))

@@ -3,11 +3,16 @@
 import numpy as np
 
 from .arrays import EPSILON, Floats
+from .axes import diagonal_matrix, identity
+
+
+def is_diagonal(matrix: Floats) -> bool:
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diag(matrix)))
 
 
 def eigenpairs(matrix: Floats, diagonal: bool) -> tuple[Floats, Floats]:
     """Return the eigenvalues and vectors of a symmetric matrix, or of its diagonal."""
-    return (np.diag(matrix), np.eye(len(matrix))) if diagonal else np.linalg.eigh(matrix)
+    return (np.diag(matrix), identity(len(matrix), True)) if diagonal else np.linalg.eigh(matrix)
 
 
 def positive_factor(matrix: Floats) -> Floats:
@@ -19,7 +24,7 @@ def positive_factor(matrix: Floats) -> Floats:
 
 def diagonal_factor(diagonal: Floats) -> Floats:
     """Factor the diagonal matrix that holds the positive entries of a vector."""
-    return np.diag(np.sqrt(np.maximum(diagonal, 0)))[:, diagonal > 0]
+    return diagonal_matrix(np.sqrt(np.maximum(diagonal, 0)))[:, diagonal > 0]
 
 
 def feasible_factor(matrix: Floats, diagonal: bool) -> Floats:
@@ -34,6 +39,8 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
     matrix can be indefinite well beyond rounding. It is clipped in the units of `spread`,
     the size of each feature, where the solver's error is even.
     """
+    if is_diagonal(matrix):
+        return np.asarray(diagonal_factor(np.diag(matrix)))
     matrix = (matrix + matrix.T) / 2
     size = np.sqrt(np.abs(np.diag(matrix)))
     size = np.where(size > 0, size, 1.0 if spread is None else EPSILON / spread)
@@ -49,7 +56,8 @@ def triangular_root(rows: Floats) -> Floats:
 
 def blend(first: Floats, second: Floats, share: float, diagonal: bool) -> Floats:
     """Factor the matrix that lies this share of the way from one factor's to another's."""
-    both = np.hstack([np.sqrt(1 - share) * first, np.sqrt(share) * second])
     if diagonal:
-        return diagonal_factor(np.square(both).sum(axis=1))
+        before, after = (np.square(factor).sum(axis=1) for factor in (first, second))
+        return diagonal_factor((1 - share) * before + share * after)
+    both = np.hstack([np.sqrt(1 - share) * first, np.sqrt(share) * second])
     return triangular_root(both.T).T if both.shape[1] > len(both) else both

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import Floats
+from ..support.axes import diagonal_matrix
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
@@ -36,13 +37,17 @@ class Frobenius(Regulariser):
 
     def check(self, n: int, p: int) -> None:
         if self.prior is not None:
-            checks.as_square(self.prior, "prior", p)
+            checks.check_square(self.prior, "prior", p)
 
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         if self.prior is None or not self.weight:
             return Regularisation(np.empty((0, p)), diagonal, self.weight)
-        prior = np.diag(np.diag(self.prior)) if diagonal else self.prior
-        rest = self.weight * float(np.square(self.prior - prior).sum())
+        prior, rest = self.prior, 0.0
+        if diagonal:
+            prior = diagonal_matrix(np.diag(self.prior))
+            rest = (
+                2 * self.weight * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))
+            )
         return Regularisation(np.empty((0, p)), diagonal, self.weight, prior, constant=rest)
 
     def expression(self, M: "Symbol") -> "Modelled":

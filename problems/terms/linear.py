@@ -1,5 +1,6 @@
 """A linear cost."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
@@ -24,7 +25,6 @@ class Linear(Regulariser):
     """
 
     structure = Structure.QUADRATIC
-    C: Floats
     _root: Floats  # C = root' root. A builder's root keeps digits that C has lost.
 
     def __init__(self, C: ArrayLike):
@@ -35,12 +35,20 @@ class Linear(Regulariser):
     def _of_differences(cls, differences: Floats) -> "Linear":
         """Return the sum of the squared lengths of (m, p) vectors."""
         term = cls.__new__(cls)
-        root = triangular_root(differences)
-        term._set(C=root.T @ root, _root=root)
+        tall = len(differences) > differences.shape[1]
+        term._set(_root=triangular_root(differences) if tall else differences)
         return term
 
+    @cached_property
+    def C(self) -> Floats:
+        """The (p, p) matrix, which a builder's term forms only if it is asked for."""
+        C = self._root.T @ self._root
+        C.flags.writeable = False
+        return C
+
     def check(self, n: int, p: int) -> None:
-        checks.as_square(self.C, "C", p)
+        if self._root.shape[1] != p:
+            checks.check_square(self.C, "C", p)
 
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         return Regularisation(self._root, diagonal)

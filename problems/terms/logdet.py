@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import EPSILON, Floats
-from ..support.psd import eigenpairs, triangular_root
+from ..support.axes import diagonal_matrix, identity
+from ..support.psd import eigenpairs, is_diagonal, triangular_root
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
@@ -43,13 +44,18 @@ class LogDet(Regulariser):
 
     def check(self, n: int, p: int) -> None:
         if self.prior is not None:
-            checks.as_square(self.prior, "prior", p)
+            checks.check_square(self.prior, "prior", p)
 
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
-        root = np.eye(p) if self.prior is None else _inverse(np.linalg.cholesky(self.prior).T).T
-        divergence = _Divergence(self.weight, root, diagonal)
-        if diagonal:
-            divergence = _merged([divergence], np.diag(np.linalg.norm(root, axis=0)))
+        if self.prior is None or is_diagonal(self.prior):
+            root = identity(p, diagonal)
+            root = root if self.prior is None else root / np.sqrt(np.diag(self.prior))
+            divergence = _Divergence(self.weight, root, diagonal)
+        else:
+            root = _inverse(np.linalg.cholesky(self.prior).T).T
+            divergence = _Divergence(self.weight, root, False)
+            if diagonal:
+                divergence = _merged([divergence], _column_lengths(root), diagonal)
         return Regularisation(np.empty((0, p)), diagonal, divergence=divergence)
 
     def expression(self, M: "Symbol") -> "Modelled":
@@ -98,9 +104,8 @@ class _Divergence:
             return np.inf
         # Added up so, every part is at least 0, and nothing cancels near the prior.
         pivots = np.diag(upper) ** 2
-        parts = (
-            np.square(np.triu(upper, 1)).sum() + np.maximum(pivots - 1 - np.log(pivots), 0).sum()
-        )
+        parts = np.maximum(pivots - 1 - np.log(pivots), 0).sum()
+        parts += 0.0 if self.diagonal else np.square(np.triu(upper, 1)).sum()
         return self.weight * float(parts) + self.constant
 
     def gradient(self, metric: Floats) -> Floats:
@@ -124,7 +129,9 @@ class _Divergence:
 
     def minimiser(self, slope: Floats) -> Floats | None:
         basis = self.whitening[0]
-        upper = _cholesky(np.eye(len(basis)) + basis.T @ slope @ basis / self.weight)
+        upper = _cholesky(
+            identity(len(basis), self.diagonal) + basis.T @ slope @ basis / self.weight
+        )
         return None if upper is None else basis @ _inverse(upper)
 
     def in_basis(self, basis: Floats, scale: float = 1.0) -> "_Divergence":
@@ -137,20 +144,29 @@ class _Divergence:
             np.sqrt(each.weight / (self.weight + other.weight)) * each.root
             for each in (self, other)
         ]
-        return _merged([self, other], triangular_root(np.vstack(shares)))
+        if self.diagonal:
+            return _merged([self, other], _column_lengths(*shares), True)
+        return _merged([self, other], triangular_root(np.vstack(shares)), False)
 
 
-def _merged(parts: list[_Divergence], root: Floats) -> _Divergence:
+def _column_lengths(*roots: Floats) -> Floats:
+    """Return the diagonal root that agrees, on diagonal matrices, with these stacked."""
+    return diagonal_matrix(np.sqrt(sum(np.square(root).sum(axis=0) for root in roots)))
+
+
+def _merged(parts: list[_Divergence], root: Floats, diagonal: bool) -> _Divergence:
     """Return the divergence that differs from the parts' sum by a constant, given its root."""
     least = np.linalg.inv(root)
     constant = sum(part.value(least @ least.T) for part in parts)
-    return _Divergence(sum(part.weight for part in parts), root, parts[0].diagonal, constant)
+    return _Divergence(sum(part.weight for part in parts), root, diagonal, constant)
 
 
 def _cholesky(matrix: Floats) -> Floats | None:
     """Return U with U'U = matrix, if that is positive definite."""
     from scipy.linalg import lapack
 
+    if not isinstance(matrix, np.ndarray):
+        return np.sqrt(matrix) if (np.diag(matrix) > 0).all() else None
     upper, failed = lapack.dpotrf(matrix)
     return None if failed else upper
 
@@ -158,4 +174,4 @@ def _cholesky(matrix: Floats) -> Floats | None:
 def _inverse(upper: np.ndarray) -> Floats:
     from scipy.linalg import lapack
 
-    return lapack.dtrtri(upper)[0]
+    return lapack.dtrtri(upper)[0] if isinstance(upper, np.ndarray) else np.linalg.inv(upper)

@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..support.arrays import Floats
+from ..support.axes import column_products, diagonal_matrix
 from ..support.psd import eigenpairs
 from .term import Term
 
@@ -60,7 +61,7 @@ class Regularisation:
 
     @cached_property
     def cost(self) -> Floats:
-        return self.root.T @ self.root
+        return column_products(self.root, self.root, self.diagonal)
 
     @property
     def strict(self) -> bool:
@@ -81,7 +82,7 @@ class Regularisation:
 
     def in_basis(self, basis: Floats, unit: float) -> "Regularisation":
         """Return its form at M = basis N basis'. With a weight, unit * basis is orthonormal."""
-        prior = basis.T @ np.dot(self.prior, basis) * unit**4 if self.weight else 0.0
+        prior = basis.T @ np.dot(self.prior, basis) * unit**4 if np.ndim(self.prior) else 0.0
         divergence, weight = (
             self.divergence and self.divergence.in_basis(basis),
             self.weight / unit**4,
@@ -93,7 +94,9 @@ class Regularisation:
     def value(self, factor: Floats) -> float:
         """Return its value at M = factor factor'."""
         value = self.constant + float(np.square(self.root @ factor).sum())
-        if self.strict:
+        if self.divergence is None and np.isscalar(self.prior):  # Which is 0, so M is not needed
+            value += self.weight and self.weight * float(np.square(factor.T @ factor).sum())
+        else:
             metric = factor @ factor.T
             value += self.weight * float(np.square(metric - self.prior).sum())
             value += self.divergence.value(metric) if self.divergence else 0.0
@@ -101,7 +104,7 @@ class Regularisation:
 
     def least(self, slope: Floats) -> tuple[float, Floats | None]:
         """Return the least <slope, M> + itself, and that M's factor, if it is strict."""
-        total = np.diag(np.diag(slope + self.cost)) if self.diagonal else slope + self.cost
+        total = diagonal_matrix(np.diag(slope + self.cost)) if self.diagonal else slope + self.cost
         if self.divergence is None:
             value, root = least_quadratic(total, self.weight, self.prior, self.diagonal)
             return self.constant + value, root
@@ -131,6 +134,6 @@ def least_quadratic(
     # Two equal forms; the first cancels if the prior dominates, the second if the slope does.
     if np.square(values).sum() > 16 * weight**2 * size:
         return weight * size - float(values[kept] @ values[kept]) / (4 * weight), factor
-    net = np.diag(np.diag(slope)) if diagonal else slope
+    net = diagonal_matrix(np.diag(slope)) if diagonal else slope
     net = net + (vectors * np.minimum(values, 0)) @ vectors.T
     return float((net * prior).sum() - np.vdot(net, net) / (4 * weight)), factor

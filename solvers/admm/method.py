@@ -53,6 +53,7 @@ class AlternatingDirections:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
+        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         best_bounds = BestBounds(small, start, accuracy, _PATIENCE * (1 if self.adaptive else 10))
         metric = start.factor @ start.factor.T
         residuals = small.residuals(metric)
@@ -98,7 +99,7 @@ class AlternatingDirections:
         copy = state.point[len(splitting.offset) :][: len(splitting.svec.row)]
         for line in sizes:
             factor = divergence.prox(splitting.svec.unpack(copy), 1.0)
-            np.matmul(factor, factor.T, out=state.metric)
+            state.metric[:] = factor @ factor.T
             iterate(splitting, state, self.relaxation, line[None])
 
     def _tune(
@@ -112,6 +113,7 @@ class AlternatingDirections:
         values, axes = eigenpairs(
             point.metric - (not small.divergence) * d * dual_slack, small.diagonal
         )
+        axes = np.asarray(axes)
         primal, dual = np.maximum(values, 0), np.maximum(-values, 0)
         stretch = np.sqrt(d * (primal + 0.3) / (4 * self.penalty * (dual + 0.3)))
         subgradient = -(axes * dual / d) @ axes.T

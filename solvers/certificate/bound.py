@@ -4,6 +4,7 @@ import numpy as np
 
 from ...problems.rows.listed import ConstraintSum
 from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.axes import diagonal_matrix, stored
 from ...problems.terms.regulariser import Regularisation
 from ..presolve.presolved import Presolved
 
@@ -15,9 +16,10 @@ _ROUNDING = 16 * EPSILON
 
 def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
     """Return a bound on the optimum, given an affine minorant of each loss."""
-    zero, regularisation = ConstraintSum.zero(presolved.size), presolved.regularisation
+    zero = ConstraintSum.zero(presolved.size, presolved.diagonal)
+    regularisation = presolved.regularisation
     total, cost, constant = sum(sums.values(), zero), regularisation.cost, regularisation.constant
-    if not (np.isfinite(total.pull).all() and np.isfinite(total.push).all()):
+    if not (np.isfinite(stored(total.pull)).all() and np.isfinite(stored(total.push)).all()):
         return constant
     best = _penalised(regularisation, total) - constant if regularisation.strict else 0.0
     if not regularisation.strict or cost.any():
@@ -54,8 +56,8 @@ def push_ratio(push: Floats, pull: Floats, diagonal: bool) -> float:
 def _repaired(cost: Floats, total: ConstraintSum, diagonal: bool) -> float:
     """Without a penalty the bound needs pull - push PSD: shrink the push until it is."""
     pull = cost + total.pull
-    push = total.push.copy()
-    push.flat[:: len(push) + 1] += _ROUNDING * len(pull) * (abs(pull) + abs(push)).diagonal()
+    sizes = np.abs(pull.diagonal()) + np.abs(total.push.diagonal())
+    push = total.push + diagonal_matrix(_ROUNDING * len(pull) * sizes)
     ratio = push_ratio(push, pull, diagonal)
     if ratio == np.inf and not diagonal and np.linalg.eigvalsh(pull - push)[0] >= 0:
         ratio = 1.0

@@ -84,7 +84,7 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
             continue
         indices, values = distinct(multipliers, len(term.rows))
         constraints = term.rows.take(indices)
-        folded, at_bound = ConstraintSum.zero(presolved.size), np.zeros(len(indices))
+        folded, at_bound = presolved.restrict(None), np.zeros(len(indices))
         if multipliers.level is not None and reference is not None and term.folds:
             level = checks.as_number(multipliers.level, "level")
             folded = presolved.restrict(term.fold(reference, level, Sampling(), workers).violated)
@@ -92,7 +92,7 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
         values = np.clip(values * presolved.inside(constraints), 0, term.bounds(indices))
         change = term.feasible(constraints, values) - at_bound
         sums[place] = within_budget(
-            term, folded + constraints.weighted_sum(presolved.points, change)
+            term, folded + constraints.weighted_sum(presolved.points, change, presolved.diagonal)
         )
     return lower_bound(presolved, sums)
 

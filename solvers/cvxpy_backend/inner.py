@@ -34,6 +34,7 @@ class GeneralMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
+        small = small.written_out()
         M, (slack, price) = (
             Symbol(small.X, np.eye(small.size), small.diagonal, vector=small.diagonal),
             _slacks(small),

@@ -35,6 +35,7 @@ class FactoredMethod:
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
         """Run cycles of descent, each on only the constraints it might bring to their kinks."""
+        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         factor, multipliers = start
         best_bounds = BestBounds(small, start, accuracy, _PATIENCE)
         residuals = small.residuals(factor @ factor.T)

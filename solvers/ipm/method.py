@@ -34,6 +34,7 @@ class InteriorPointMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
+        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         ends, point_budgets = small.point_slacks
         system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
         objective, cone, slacks = _central_start(small, system, start.factor, accuracy)

@@ -10,6 +10,7 @@ import numpy as np
 from ...problems.rows.distances import add_constraints
 from ...problems.rows.pair_ops import cross_distance
 from ...problems.support.arrays import Floats, Ints
+from ...problems.support.axes import diagonal_matrix
 from ...problems.support.jit import kernel
 from .dense import multiply
 
@@ -23,18 +24,37 @@ class ConstraintOperator(NamedTuple):
     far: Ints
     diagonal: bool
 
+    def apply(self, metric: Floats) -> Floats:
+        """Return <A_k, M> for each constraint."""
+        if self.diagonal:
+            return mapped_values(self, self.X * metric.diagonal())
+        return constraint_values(self, metric)
+
+    def adjoint(self, weights: Floats) -> Floats:
+        """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
+        if self.diagonal:
+            return diagonal_matrix(adjoint_diagonal(self, weights))
+        return adjoint(self, weights)
+
 
 @kernel
 def constraint_values(operator: ConstraintOperator, metric: Floats) -> Floats:
     """Return <A_k, M> for each constraint."""
-    X, anchor, near, far, diagonal = operator
-    if diagonal:
+    X = operator.X
+    if operator.diagonal:
         XM = np.empty(X.shape)
         for i in range(len(X)):
             for f in range(X.shape[1]):
                 XM[i, f] = X[i, f] * metric[f, f]
     else:
         XM = multiply(X, False, metric, False)
+    return mapped_values(operator, XM)
+
+
+@kernel
+def mapped_values(operator: ConstraintOperator, XM: Floats) -> Floats:
+    """Return <A_k, M> for each constraint, given X M."""
+    X, anchor, near, far, _ = operator
     values = np.empty(len(anchor))
     for k in range(len(anchor)):
         value = cross_distance(XM, X, anchor[k], far[k]) if far[k] != anchor[k] else 0.0
@@ -48,19 +68,30 @@ def constraint_values(operator: ConstraintOperator, metric: Floats) -> Floats:
 def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
     X, anchor, near, far, diagonal = operator
+    if diagonal:
+        entries, total = adjoint_diagonal(operator, weights), np.zeros((X.shape[1], X.shape[1]))
+        for f in range(X.shape[1]):
+            total[f, f] = entries[f]
+        return total
     laplacian = np.zeros(X.shape)
     add_constraints(laplacian, X, anchor, near, far, weights)
-    if diagonal:
-        total = np.zeros((X.shape[1], X.shape[1]))
-        for i in range(len(X)):
-            for f in range(X.shape[1]):
-                total[f, f] += X[i, f] * laplacian[i, f]
-        return total
     total = multiply(X, True, laplacian, False)
     for f in range(len(total)):
         for g in range(f):
             total[f, g] = total[g, f] = (total[f, g] + total[g, f]) / 2
     return total
+
+
+@kernel
+def adjoint_diagonal(operator: ConstraintOperator, weights: Floats) -> Floats:
+    """Return the diagonal of sum_k weights_k A_k."""
+    X, anchor, near, far, _ = operator
+    laplacian, entries = np.zeros(X.shape), np.zeros(X.shape[1])
+    add_constraints(laplacian, X, anchor, near, far, weights)
+    for i in range(len(X)):
+        for f in range(X.shape[1]):
+            entries[f] += X[i, f] * laplacian[i, f]
+    return entries
 
 
 @kernel

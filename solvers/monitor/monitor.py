@@ -129,7 +129,7 @@ class Monitor:
         self._observed, record = [], self._history[-1]
         self.log.record(record)
         factor, callback = self._primal[1], self.options.callback
-        if callback is not None and callback(record.copy(), factor @ factor.T):
+        if callback is not None and callback(record.copy(), np.asarray(factor @ factor.T)):
             raise Stop(Status.STOPPED, "the callback stopped it")
         if not self.solved:
             self.check_limits()
@@ -156,10 +156,13 @@ class Monitor:
             status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."
         else:
             message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
-        components, rank = components_of(self._primal[1], self.objective.X, self.problem.diagonal)
+        factor, dual = self._primal[1], self._dual[1]
+        metric, components, rank = components_of(factor, self.objective.X, self.problem.diagonal)
+        if dual.reference is not None:
+            dual = Dual(dual.terms, np.asarray(dual.reference))
         compiling = compile_seconds() - self._compiled
         return Result(
-            metric=components.T @ components,
+            metric=metric,
             components=components,
             rank=rank,
             objective=objective,
@@ -167,7 +170,7 @@ class Monitor:
             gap=gap,
             status=status,
             message=message,
-            dual=self._dual[1],
+            dual=dual,
             history=np.array(self._history, HISTORY),
             trace=np.concatenate([np.empty(0, TRACE), *self._trace]),
             iterations=self.iterations,

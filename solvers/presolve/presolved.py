@@ -11,7 +11,8 @@ from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import EPSILON, Bools, Floats, Ints
-from ...problems.support.psd import positive_factor, triangular_root
+from ...problems.support.axes import column_products, diagonal_matrix, identity
+from ...problems.support.psd import diagonal_factor, is_diagonal, positive_factor, triangular_root
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
 from ...problems.terms.regulariser import Regularisation
@@ -64,7 +65,8 @@ class Presolved:
     def even_pulls(self) -> dict[int, ConstraintSum]:
         """For each term that has pulling constraints, their sum under even, valid multipliers."""
         sums = {
-            k: t.rows.pull_sum(self.points, t.even_multipliers()) for k, t in self.losses.items()
+            k: t.rows.pull_sum(self.points, t.even_multipliers(), self.diagonal)
+            for k, t in self.losses.items()
         }
         return {place: total for place, total in sums.items() if total is not None}
 
@@ -72,12 +74,15 @@ class Presolved:
         """Place the points at a (size, r) factor, with enough of the free directions."""
         free = self.X.shape[1] - self.size
         if not free:
-            return Embedding(self.X, factor)
-        whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
-        whole[: self.size, : factor.shape[1]] = factor
+            return Embedding(self.X, factor, self.diagonal)
         Z = self.points @ factor
         needed = max(term.rows.largest_kink(Z) for term in self.losses.values())
         amount = np.sqrt(needed / self._closest_islands) * (1 + 1e-6)
+        if self.diagonal:
+            weights = np.append(np.square(factor).sum(axis=1), np.full(free, amount**2))
+            return Embedding(self.X, diagonal_factor(weights), True)
+        whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
+        whole[: self.size, : factor.shape[1]] = factor
         whole[self.size :, factor.shape[1] :] = amount * np.eye(free)
         return Embedding(self.X, whole)
 
@@ -95,18 +100,19 @@ class Presolved:
     def restrict(self, total: ConstraintSum | None) -> ConstraintSum:
         """Drop the free coordinates, on which constraints within islands are 0."""
         if total is None:
-            return ConstraintSum.zero(self.size)
+            return ConstraintSum.zero(self.size, self.diagonal)
         part = np.s_[: self.size, : self.size]
         offsets = total.pull_offset, total.push_offset
         return ConstraintSum(total.pull[part], total.push[part], *offsets, total.mass)
 
     def pull_back(self, factor: Floats) -> Floats:
         """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
+        if self.diagonal:
+            axes, weights = self.basis[:, : self.size], np.square(factor).sum(axis=1)
+            roots = np.sqrt(weights) @ np.abs(np.sign(axes)) / np.abs(axes).sum(axis=0)
+            return diagonal_matrix(roots)[:, roots > 0]
         if self.inverse is not None:
             return self.inverse @ factor
-        if self.problem.diagonal:
-            column = np.abs(self.basis).argmax(axis=0)[: self.size]
-            return factor[column] / self.basis[column, np.arange(self.size)][:, None]
         scale = np.abs(self.X).max(axis=0)
         fit = np.linalg.lstsq(self.X / scale, self.objective.X @ factor, rcond=0)[0]
         return (fit / scale[:, None])[: self.size]
@@ -126,6 +132,8 @@ def presolve(problem: Problem) -> Presolved:
     X = objective.X
     if objective.regularisation.strict:
         return _with_every_direction(problem, X, objective.regularisation)
+    if problem.diagonal:
+        return _with_scaled_columns(problem, objective)
 
     spread = np.abs(X).max(axis=0)
     varying = np.flatnonzero(spread)
@@ -133,22 +141,17 @@ def presolve(problem: Problem) -> Presolved:
     scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
     axes = np.eye(X.shape[1])[:, varying] / scale
     root, weight = _costed_differences(objective)
-    if problem.diagonal:
-        size = np.linalg.norm(root @ axes, axis=0)
-        costed, free = axes[:, size > 0] / size[size > 0], axes[:, size == 0]
-    else:
-        costed, free = _split_directions(X, axes, root, weight)
+    costed, free = _split_directions(X, axes, root, weight)
     if costed.size:
         costed = costed / (X @ costed).std(axis=0).min()
 
-    points, rounding_bound = X @ costed, 0.0
-    if not problem.diagonal:
-        rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
-        if costed.shape[1] < len(varying) and _is_wild(X[:, varying]):
-            rounding_bound = 1.0
+    points = X @ costed
+    rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
+    if costed.shape[1] < len(varying) and _is_wild(X[:, varying]):
+        rounding_bound = 1.0
     if not (free.size and objective.losses):
         return Presolved(problem, points, costed, costed.shape[1], rounding_bound=rounding_bound)
-    apart = _snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE)
+    apart = _snap(X @ free, _ISLAND_TOLERANCE)
     size = np.ptp(apart, axis=0)
     apart, free = apart[:, size > 0] / size[size > 0], free[:, size > 0] / size[size > 0]
     islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
@@ -156,28 +159,57 @@ def presolve(problem: Problem) -> Presolved:
     return Presolved(problem, *whole, costed.shape[1], islands, rounding_bound)
 
 
+def _with_scaled_columns(problem: Problem, objective: Objective) -> Presolved:
+    """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
+    X, root = objective.X, _costed_differences(objective)[0]
+    spread, cost = np.ptp(X, axis=0), np.sqrt(np.diag(column_products(root, root, True)))
+    costed = np.flatnonzero((spread > 0) & (cost > 0))
+    free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
+    units = cost[costed] * (X.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)
+    basis = identity(X.shape[1], True)[:, np.append(costed, free)] / np.append(units, spread[free])
+    points, islands = np.ascontiguousarray(X @ basis), None
+    if free.size:
+        islands = np.unique(points[:, len(costed) :], axis=0, return_inverse=True)[1].ravel()
+    return Presolved(problem, points, basis, len(costed), islands)
+
+
 def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -> Presolved:
     """Keep the regulariser simple, which leaves the scaling to each round, and drop nothing."""
     (n, p), unit, alone = X.shape, 1.0, not (strict.weight and strict.divergence)
+    # These stay vectors until the end, as with few points no (p, p) basis is needed.
     if alone and strict.divergence:
-        (basis, inverse), prior = strict.divergence.whitening, np.eye(p)
+        (basis, inverse), prior = strict.divergence.whitening, identity(p, True)
     else:
         unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
-        basis, inverse = np.eye(p) / unit, np.eye(p) * unit
-        prior = np.broadcast_to(strict.prior * unit**2, (p, p))
+        basis, inverse = identity(p, True) / unit, identity(p, True) * unit
+        prior = np.dot(strict.prior, identity(p, True) * unit**2)
     X = X @ basis
     if n < p and alone and not problem.diagonal and not strict.root.size:
-        span, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
-        # Where the prior does not tie the unused directions to the data, M keeps its block.
-        if np.linalg.norm(span.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
-            rest, rounding = (
-                basis @ unused @ positive_factor(unused.T @ prior @ unused),
-                8 * EPSILON * _range(X),
-            )
+        span, unused = np.linalg.qr(X.T)[0], _outside_the_span(X, prior)
+        if unused is not None:
+            rest, rounding = basis @ unused if unused.size else None, 8 * EPSILON * _range(X)
             return Presolved(
                 problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
             )
+    if not problem.diagonal:
+        basis, inverse = np.asarray(basis), np.asarray(inverse)
     return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
+
+
+def _outside_the_span(X: Floats, prior: Floats) -> Floats | None:
+    """Factor the prior's block on the directions that no point uses, which M keeps.
+
+    Return None if the prior ties those directions to the points' span.
+    """
+    (n, p), weights = X.shape, np.diag(prior)
+    if not prior.any():
+        return np.zeros((p, 0))
+    span, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
+    if is_diagonal(prior) and (weights == weights[0]).all():
+        return unused * np.sqrt(weights[0])
+    if np.linalg.norm(span.T @ prior @ unused) > 8 * p * EPSILON * np.linalg.norm(prior):
+        return None
+    return unused @ positive_factor(unused.T @ prior @ unused)
 
 
 def _range(X: Floats) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import identity, outer_square
 from ...problems.support.psd import eigenpairs
 from ...problems.support.workers import Workers
 from ..certificate.bound import lower_bound
@@ -26,7 +27,7 @@ class WorkingSet:
         losses, regularisation = presolved.losses, presolved.regularisation
         point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}
-        blocks, zero = list(self.blocks.values()), ConstraintSum.zero(presolved.size)
+        blocks, zero = list(self.blocks.values()), presolved.restrict(None)
 
         orders, lengths = zip(*(block.groups() for block in blocks), strict=True)
         self._offsets = np.cumsum([0, *(len(block.indices) for block in blocks)])
@@ -98,8 +99,7 @@ class WorkingSet:
         return np.concatenate(parts)[self._order]
 
     def _scaled(self, cost: Floats) -> Floats:
-        cost = self._transform.T @ cost @ self._transform / self.scale
-        return np.diag(np.diag(cost)) if self.presolved.diagonal else cost
+        return self._transform.T @ cost @ self._transform / self.scale
 
     def _coordinates(self, expected: ConstraintSum) -> tuple[Floats, Floats]:
         """Return the transform, and its inverse, that makes the forces on M even.
@@ -109,15 +109,16 @@ class WorkingSet:
         """
         presolved, factor = self.presolved, self.point.factor
         d, regularisation = presolved.size, presolved.regularisation
-        values, vectors = np.linalg.eigh(expected.push)
+        values, vectors = eigenpairs(expected.push, presolved.diagonal)
         forces = regularisation.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
         for even in presolved.even_pulls.values():
             forces += 0.3 * even.pull
         if weight := regularisation.weight:
-            forces += np.eye(d) * 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+            pressure = 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+            forces += identity(d, presolved.diagonal) * pressure
         if regularisation.divergence:
-            pressure = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
-            forces += pressure @ pressure.T
+            root = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
+            forces += root @ root.T
         values, vectors = eigenpairs(forces, presolved.diagonal)
         stretch = np.sqrt(2 * self.scale / (d * np.maximum(values, 1e-15 * values.max() or 1.0)))
         transform, inverse = vectors * stretch, (vectors / stretch).T
@@ -137,5 +138,6 @@ class WorkingSet:
         if not weight:
             return damped, metric
         own = np.sqrt(2 * weight / self.scale) * np.square(self._transform).sum(axis=0)
-        share = np.outer(own / (own + damped), own / (own + damped))
-        return own + damped, share * (inverse @ np.dot(prior, inverse.T)) + (1 - share) * metric
+        share = outer_square(own / (own + damped), self.presolved.diagonal)
+        target = inverse @ prior @ inverse.T if np.ndim(prior) else 0.0
+        return own + damped, share * target + (metric - share * metric)

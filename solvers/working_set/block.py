@@ -79,7 +79,9 @@ class Block:
             self.unlisted += self._sum(-self.at_bound * self.counts)
 
     def _sum(self, weights: Floats) -> ConstraintSum:
-        return self.constraints.weighted_sum(self.presolved.points, weights)
+        return self.constraints.weighted_sum(
+            self.presolved.points, weights, self.presolved.diagonal
+        )
 
     @property
     def budget(self) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...problems.scan.hinge import ScanResult
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import stored
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
@@ -94,7 +95,7 @@ class Loop:
         if self.monitor.options.trace and not self.working_set:
             self.monitor.observer = chosen.interval
         found = self.inner.minimise(chosen.small, chosen.start, accuracy, self.monitor)
-        if not all(np.isfinite(part).all() for part in found):
+        if not all(np.isfinite(stored(part)).all() for part in found):
             raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
         return found
 

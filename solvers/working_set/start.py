@@ -6,6 +6,7 @@ import numpy as np
 
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import identity
 from ...problems.support.psd import blend, diagonal_factor, positive_factor
 from ...problems.terms.loss import PiecewiseLinear
 from ..certificate.certify import distinct
@@ -91,7 +92,7 @@ def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
 
 def _unconstrained(presolved: Presolved) -> Floats:
     """Return the optimum of a problem that has no constraints."""
-    regularisation, zero = presolved.regularisation, np.zeros((presolved.size,) * 2)
+    regularisation, zero = presolved.regularisation, presolved.restrict(None).pull
     factor = regularisation.least(zero)[1] if regularisation.strict else None
     return zero[:, :0] if factor is None else factor
 
@@ -124,12 +125,15 @@ def _cold_start(presolved: Presolved) -> Floats:
 
 
 def _shapes(presolved: Presolved) -> list[Floats]:
-    regularisation, shapes = presolved.regularisation, [np.eye(presolved.size)]
-    if regularisation.weight and (prior := _unconstrained(presolved)).size:
+    regularisation, shapes = (
+        presolved.regularisation,
+        [identity(presolved.size, presolved.diagonal)],
+    )
+    if np.ndim(regularisation.prior) and (prior := _unconstrained(presolved)).size:
         shapes.append(prior)
     elif not regularisation.strict and regularisation.root.size and not presolved.diagonal:
         # Targets are usually near in the caller's own metric, which whitening may spoil.
-        own = presolved.pull_back(np.eye(len(presolved.basis)))
+        own = presolved.pull_back(identity(len(presolved.basis), True))
         shapes.append(positive_factor(own @ own.T))
     return shapes
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Bools, Floats, Ints
+from ...problems.support.axes import diagonal_matrix, identity, outer_square
 from ...problems.support.psd import feasible_factor
 from ...problems.terms.regulariser import Divergence, least_quadratic
 from ..certificate.bound import push_ratio
-from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
+from ..linalg.operator import ConstraintOperator
 from ..monitor.monitor import Monitor
 from .point_slacks import PointSlacks
 
@@ -59,7 +60,7 @@ class Subproblem:
 
     @cached_property
     def curvature(self) -> Floats:
-        return np.outer(self.hessian_factor, self.hessian_factor)
+        return outer_square(self.hessian_factor, not isinstance(self.centre, np.ndarray))
 
     @cached_property
     def operator(self) -> ConstraintOperator:
@@ -91,7 +92,7 @@ class Subproblem:
 
     def residuals(self, metric: Floats) -> Floats:
         """Return r_k(M) = offset_k - <A_k, M> for each constraint."""
-        return self.constraints.offset - constraint_values(self.operator, metric)
+        return self.constraints.offset - self.operator.apply(metric)
 
     def gradient(self, metric: Floats) -> Floats:
         """Return the gradient of the terms that depend on M alone."""
@@ -128,9 +129,9 @@ class Subproblem:
         if not self.diagonal and factor.size:
             factor = factor @ np.linalg.eigh(factor.T @ factor)[1]
         weights = np.square(factor).sum(axis=0)
-        dual_slack = self.gradient(factor @ factor.T) - adjoint(self.operator, found.multipliers)
+        dual_slack = self.gradient(factor @ factor.T) - self.operator.adjoint(found.multipliers)
         # At the optimum a direction has weight or resists it, never both.
-        spare = weights**2 < self.size * np.einsum("ia,ia->a", factor, dual_slack @ factor)
+        spare = weights**2 < self.size * (factor * (dual_slack @ factor)).sum(axis=0)
         # With point slacks, `value` cannot see what dropping a direction costs.
         spare &= weights < (accuracy / 10 if len(self.point_slacks.ends) else np.sqrt(accuracy))
         if (spare | (weights == 0)).any():
@@ -180,15 +181,24 @@ class Subproblem:
             reach=self.reach[keep],
             starts=np.cumsum(np.append(0, lengths)),
             budgets=np.maximum(budgets, 0),
-            cost=self.cost - adjoint(self.operator, fixed),
+            cost=self.cost - self.operator.adjoint(fixed),
         )
+
+    def written_out(self) -> "Subproblem":
+        """Return the problem with its matrices as arrays, for a solver that needs them so."""
+        if not self.diagonal:
+            return self
+        cost, pull, even, centre = map(
+            np.asarray, (self.cost, self.pull, self.even_pull, self.centre)
+        )
+        return replace(self, cost=cost, pull=pull, even_pull=even, centre=centre)
 
     def unconstrained(self) -> Iterate:
         """Return the minimiser of the terms that depend on M alone."""
         if not self.hessian_factor.all():
             factor = self.divergence.minimiser(self.cost) if self.divergence else None
             return Iterate(np.zeros((self.size, 0)) if factor is None else factor, np.empty(0))
-        scale, units = np.sqrt(self.curvature), np.diag(self.hessian_factor**-0.5)
+        scale, units = np.sqrt(self.curvature), diagonal_matrix(self.hessian_factor**-0.5)
         target = self.centre * scale - self.cost / scale
         if self.divergence:
             return Iterate(units @ self.divergence.in_basis(units).prox(target, 1.0), np.empty(0))
@@ -206,7 +216,7 @@ class Subproblem:
         The estimate is the Lagrangian at a nearly optimal metric, less what a certificate would
         lose in making the gradient PSD.
         """
-        dual_slack = self.gradient(metric) - adjoint(self.operator, multipliers)
+        dual_slack = self.gradient(metric) - self.operator.adjoint(multipliers)
         shortfall = float(np.vdot(dual_slack, metric))
         if self.divergence:
             slope = dual_slack - self.divergence.gradient(metric)
@@ -219,8 +229,8 @@ class Subproblem:
             shortfall -= least_quadratic(dual_slack / scale, 0.5, metric * scale, self.diagonal)[0]
         else:
             mixed = self.even_pull * (accuracy / 3)
-            pull = self.pull - adjoint(self.operator, multipliers * self.constraints.pulls)
-            pull += mixed + np.eye(self.size) * (1e-3 * accuracy / self.size)
+            pull = self.pull - self.operator.adjoint(multipliers * self.constraints.pulls)
+            pull += mixed + identity(self.size, self.diagonal) * (1e-3 * accuracy / self.size)
             shortfall += max(push_ratio(-dual_slack - mixed, pull, self.diagonal), 0.0)
         lagrangian = self.smooth_part(metric) + float(multipliers @ residuals)
         return lagrangian - abs(shortfall), abs(shortfall)
