@@ -34,6 +34,7 @@ class InteriorPointMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
+        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         ends, point_budgets = small.point_slacks
         system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
         objective, cone, slacks = _central_start(small, system, start.factor, accuracy)
@@ -65,6 +66,7 @@ class InteriorPointMethod:
                 objective = objective._replace(same_lengths=True)
                 setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
             monitor.count(began, [primal], [dual], gap / degree)
+            monitor.observe(cone.primal, slacks.dual[:constraints])
             error = gap + primal + dual
             stalled += 1
             if error < 0.8 * milestone or gap > max(accuracy, 1e-3 * error):

@@ -11,7 +11,8 @@ from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import EPSILON, Bools, Floats, Ints
-from ...problems.support.psd import positive_factor, triangular_root
+from ...problems.support.axes import column_products, diagonal_matrix, identity
+from ...problems.support.psd import diagonal_factor, is_diagonal, positive_factor, triangular_root
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
 from ...problems.terms.regulariser import Regularisation
@@ -58,7 +59,7 @@ class Presolved:
 
     @cached_property
     def scatter(self) -> Floats:
-        return self.points.T @ self.points
+        return column_products(self.points, self.points, self.diagonal)
 
     @cached_property
     def regularisation(self) -> Regularisation:
@@ -68,7 +69,8 @@ class Presolved:
     def even_pulls(self) -> dict[int, ConstraintSum]:
         """For each term that has pulling constraints, their sum under even, valid multipliers."""
         sums = {
-            k: t.rows.pull_sum(self.points, t.even_multipliers()) for k, t in self.losses.items()
+            k: t.rows.pull_sum(self.points, t.even_multipliers(), self.diagonal)
+            for k, t in self.losses.items()
         }
         return {place: total for place, total in sums.items() if total is not None}
 
@@ -76,12 +78,15 @@ class Presolved:
         """Place the points at a (size, r) factor, with enough of the free directions."""
         free = self.X.shape[1] - self.size
         if not free:
-            return Embedding(self.X, factor)
-        whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
-        whole[: self.size, : factor.shape[1]] = factor
+            return Embedding(self.X, factor, self.diagonal)
         Z = self.points @ factor
         needed = max(term.rows.largest_kink(Z) for term in self.losses.values())
         amount = np.sqrt(needed / self._closest_islands) * (1 + 1e-6)
+        if self.diagonal:
+            weights = np.append(np.square(factor).sum(axis=1), np.full(free, amount**2))
+            return Embedding(self.X, diagonal_factor(weights), True)
+        whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
+        whole[: self.size, : factor.shape[1]] = factor
         whole[self.size :, factor.shape[1] :] = amount * np.eye(free)
         return Embedding(self.X, whole)
 
@@ -99,18 +104,19 @@ class Presolved:
     def restrict(self, total: ConstraintSum | None) -> ConstraintSum:
         """Drop the free coordinates, on which constraints within islands are 0."""
         if total is None:
-            return ConstraintSum.zero(self.size)
+            return ConstraintSum.zero(self.size, self.diagonal)
         part = np.s_[: self.size, : self.size]
         offsets = total.pull_offset, total.push_offset
         return ConstraintSum(total.pull[part], total.push[part], *offsets, total.mass)
 
     def pull_back(self, factor: Floats) -> Floats:
         """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
+        if self.diagonal:
+            axes, weights = self.basis[:, : self.size], np.square(factor).sum(axis=1)
+            roots = np.sqrt(weights) @ np.abs(np.sign(axes)) / np.abs(axes).sum(axis=0)
+            return diagonal_matrix(roots)[:, roots > 0]
         if self.inverse is not None:
             return self.inverse @ factor
-        if self.problem.diagonal:
-            column = np.abs(self.basis).argmax(axis=0)[: self.size]
-            return factor[column] / self.basis[column, np.arange(self.size)][:, None]
         scale = np.abs(self.X).max(axis=0)
         fit = np.linalg.lstsq(self.X / scale, self.objective.X @ factor, rcond=0)[0]
         return (fit / scale[:, None])[: self.size]
@@ -132,6 +138,8 @@ def presolve(problem: Problem) -> Presolved:
         for column in objective.wild:
             column.check(_heaviest(objective, column.number))
         return _with_every_direction(problem, X, objective.regularisation)
+    if problem.diagonal:
+        return _with_scaled_columns(problem, objective)
 
     spread = np.abs(X).max(axis=0)
     varying = np.flatnonzero(spread)
@@ -141,26 +149,21 @@ def presolve(problem: Problem) -> Presolved:
     if objective.resolved is not None:
         axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
     root, weight = _costed_differences(objective)
-    if problem.diagonal:
-        size = np.linalg.norm(root @ axes, axis=0)
-        costed, free = axes[:, size > 0] / size[size > 0], axes[:, size == 0]
-    else:
-        costed, free = _split_directions(X, axes, root, weight)
+    costed, free = _split_directions(X, axes, root, weight)
     if costed.size:
         costed = costed / (X @ costed).std(axis=0).min()
 
-    points, size, rounding_bound, merged, islands = X @ costed, costed.shape[1], 0.0, None, None
-    if not problem.diagonal:
-        rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
+    points, size, merged, islands = X @ costed, costed.shape[1], None, None
+    rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
     for column in objective.wild:
         column.check(float(np.square(costed[column.number]).sum()))
     reduced = size < len(varying)
-    if reduced and not problem.diagonal and objective.resolved is None:
+    if reduced and objective.resolved is None:
         merged = merged_points(X[:, varying] / scale, costed[varying] * scale[:, None])
     if free.size and objective.losses:
         lengths = np.linalg.norm(costed[varying] * scale[:, None], axis=0)
         condition = lengths.max(initial=1.0) / lengths.min(initial=np.inf) + np.sqrt(len(varying))
-        apart, joined = snap(X @ free, 0.0 if problem.diagonal else _ISLAND_TOLERANCE, condition)
+        apart, joined = snap(X @ free, _ISLAND_TOLERANCE, condition)
         width, merged = np.ptp(apart, axis=0), merged or joined
         apart, free = (each[:, width > 0] / width[width > 0] for each in (apart, free))
         islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
@@ -180,28 +183,62 @@ def _heaviest(objective: Objective, column: int) -> float:
     return float(np.max(strict.prior) + np.sqrt(objective.magnitude / strict.weight))
 
 
+def _with_scaled_columns(problem: Problem, objective: Objective) -> Presolved:
+    """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
+    X, root = objective.X, _costed_differences(objective)[0]
+    spread, cost = np.ptp(X, axis=0), np.sqrt(np.diag(column_products(root, root, True)))
+    costed = np.flatnonzero((spread > 0) & (cost > 0))
+    free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
+    units = cost[costed] * (X.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)
+    basis = identity(X.shape[1], True)[:, np.append(costed, free)] / np.append(units, spread[free])
+    for column in objective.wild:
+        column.check(float(np.sum(units[costed == column.number] ** -2.0)))
+    points, islands = np.ascontiguousarray(X @ basis), None
+    if free.size:
+        islands = np.unique(points[:, len(costed) :], axis=0, return_inverse=True)[1].ravel()
+    obstacle = next((str(column) for column in objective.wild if column.number in free), None)
+    return Presolved(
+        problem, points, basis, len(costed), islands, float(bool(obstacle)), obstacle=obstacle
+    )
+
+
 def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -> Presolved:
     """Keep the regulariser simple, which leaves the scaling to each round, and drop nothing."""
     (n, p), unit, alone = X.shape, 1.0, not (strict.weight and strict.divergence)
+    # These stay vectors until the end, as with few points no (p, p) basis is needed.
     if alone and strict.divergence:
-        (basis, inverse), prior = strict.divergence.whitening, np.eye(p)
+        (basis, inverse), prior = strict.divergence.whitening, identity(p, True)
     else:
         unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
-        basis, inverse = np.eye(p) / unit, np.eye(p) * unit
-        prior = np.broadcast_to(strict.prior * unit**2, (p, p))
+        basis, inverse = identity(p, True) / unit, identity(p, True) * unit
+        prior = np.dot(strict.prior, identity(p, True) * unit**2)
     X = X @ basis
     if n < p and alone and not problem.diagonal and not strict.root.size:
-        span, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
-        # Where the prior does not tie the unused directions to the data, M keeps its block.
-        if np.linalg.norm(span.T @ prior @ unused) <= 8 * p * EPSILON * np.linalg.norm(prior):
-            rest, rounding = (
-                basis @ unused @ positive_factor(unused.T @ prior @ unused),
-                8 * EPSILON * _range(X),
-            )
+        span, unused = np.linalg.qr(X.T)[0], _outside_the_span(X, prior)
+        if unused is not None:
+            rest, rounding = basis @ unused if unused.size else None, 8 * EPSILON * _range(X)
             return Presolved(
                 problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
             )
+    if not problem.diagonal:
+        basis, inverse = np.asarray(basis), np.asarray(inverse)
     return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
+
+
+def _outside_the_span(X: Floats, prior: Floats) -> Floats | None:
+    """Factor the prior's block on the directions that no point uses, which M keeps.
+
+    Return None if the prior ties those directions to the points' span.
+    """
+    (n, p), weights = X.shape, np.diag(prior)
+    if not prior.any():
+        return np.zeros((p, 0))
+    span, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
+    if is_diagonal(prior) and (weights == weights[0]).all():
+        return unused * np.sqrt(weights[0])
+    if np.linalg.norm(span.T @ prior @ unused) > 8 * p * EPSILON * np.linalg.norm(prior):
+        return None
+    return unused @ positive_factor(unused.T @ prior @ unused)
 
 
 def _range(X: Floats) -> float:

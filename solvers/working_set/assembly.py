@@ -4,7 +4,10 @@ import numpy as np
 
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import identity, outer_square
 from ...problems.support.psd import eigenpairs
+from ...problems.support.workers import Workers
+from ..certificate.bound import lower_bound
 from ..certificate.certify import gap_scale
 from ..dual import Dual, Multipliers
 from ..presolve.presolved import Presolved
@@ -35,7 +38,7 @@ class WorkingSet:
         losses, regularisation = presolved.losses, presolved.regularisation
         point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}
-        blocks, zero = list(self.blocks.values()), ConstraintSum.zero(presolved.size)
+        blocks, zero = list(self.blocks.values()), presolved.restrict(None)
 
         orders, lengths = zip(*(block.groups() for block in blocks), strict=True)
         self._offsets = np.cumsum([0, *(len(block.indices) for block in blocks)])
@@ -97,12 +100,18 @@ class WorkingSet:
         dual = Dual(tuple(entries), (presolved.basis[:, : presolved.size] @ self.point.factor).T)
         return sums, dual
 
+    def interval(self, metric: Floats, multipliers: Floats) -> tuple[float, float]:
+        """Return the whole problem's objective and bound at an iterate of the small problem."""
+        presolved, found = self.presolved, Iterate(self.small.factor_of(metric), multipliers)
+        whole = presolved.lift(presolved.embed(self.factor(found)))
+        objective = presolved.objective.value(whole, Workers())
+        return objective, lower_bound(presolved, self.accept(found)[0])
+
     def _gather(self, parts: list[Floats]) -> Floats:
         return np.concatenate(parts)[self._order]
 
     def _scaled(self, cost: Floats) -> Floats:
-        cost = self._transform.T @ cost @ self._transform / self.scale
-        return np.diag(np.diag(cost)) if self.presolved.diagonal else cost
+        return self._transform.T @ cost @ self._transform / self.scale
 
     def _scatter(self) -> Floats:
         """Return the multiple of the points' scatter that costs the objective's size at M."""
@@ -117,18 +126,19 @@ class WorkingSet:
         """
         presolved, factor = self.presolved, self.point.factor
         d, regularisation = presolved.size, presolved.regularisation
-        values, vectors = np.linalg.eigh(expected.push)
+        values, vectors = eigenpairs(expected.push, presolved.diagonal)
         forces = regularisation.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
         for even in presolved.even_pulls.values():
             forces += 0.3 * even.pull
         if weight := regularisation.weight:
-            forces += np.eye(d) * 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+            pressure = 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+            forces += identity(d, presolved.diagonal) * pressure
         if regularisation.strict:
             # At the optimum the push is as weak as the penalty, though the losses are not.
             forces += _LEAST_FORCE * self._scatter()
         if regularisation.divergence:
-            pressure = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
-            forces += pressure @ pressure.T
+            root = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
+            forces += root @ root.T
         values, vectors = eigenpairs(forces, presolved.diagonal)
         stretch = np.sqrt(2 * self.scale / (d * np.maximum(values, 1e-15 * values.max() or 1.0)))
         transform, inverse = vectors * stretch, (vectors / stretch).T
@@ -148,5 +158,6 @@ class WorkingSet:
         if not weight:
             return damped, metric
         own = np.sqrt(2 * weight / self.scale) * np.square(self._transform).sum(axis=0)
-        share = np.outer(own / (own + damped), own / (own + damped))
-        return own + damped, share * (inverse @ np.dot(prior, inverse.T)) + (1 - share) * metric
+        share = outer_square(own / (own + damped), self.presolved.diagonal)
+        target = inverse @ prior @ inverse.T if np.ndim(prior) else 0.0
+        return own + damped, share * target + (metric - share * metric)
