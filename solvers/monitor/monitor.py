@@ -69,15 +69,17 @@ class Monitor:
         """The gap, which once it closes also covers the rounding of M as a matrix."""
         (value, factor), bound, tol = self._primal, self._dual[0], self.options.tol
         found = certificate(self.problem, value, bound)
+        negligible = _NEGLIGIBLE * tol * gap_scale(self.problem, value)
         if self._rounding is None and found.gap <= tol:
-            negligible = _NEGLIGIBLE * tol * gap_scale(self.problem, value)
             workers = Workers(self.options.n_jobs)
             self._rounding = metric_rounding(self.objective, factor, value, negligible, workers)
             workers.close()
         if not self._rounding:
             return found
-        gap = found.gap + self._rounding / (gap_scale(self.problem, value) or math.inf)
-        return Certificate(value, max(found.lower_bound - self._rounding, 0.0), gap)
+        # A bound near 0 cannot fall by that much, so there the objective takes the allowance.
+        lowered = found.lower_bound - self._rounding
+        value -= lowered if -lowered > negligible else 0.0
+        return certificate(self.problem, value, max(lowered, 0.0))
 
     @property
     def ill_conditioned(self) -> bool:

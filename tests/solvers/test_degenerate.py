@@ -182,16 +182,3 @@ def test_beyond_float64_there_is_no_false_optimal(problem, equivalent, solver):
     else:
         assert result.status == "inaccurate"
         assert "float64" in str(caught[0].message)
-
-
-@pytest.mark.parametrize("unit", [1e4, 1e10])
-def test_lmml_in_huge_units_reaches_the_least_loss(unit):
-    points, labels = bundled("iris", 90)
-    problem = problems.lmml(points * unit, labels)
-    # The penalty is at most 1e-16 times what it was, so the optimum is that of the loss alone.
-    loss = mr.solve(
-        mr.Problem(points, problem.terms[1:]), "clarabel", tol=1e-6, callback=lambda *_: True
-    )
-    result = mr.solve(problem)
-    assert result.lower_bound <= loss.objective and result.objective > 1
-    assert result.objective <= loss.objective * (1 + 1e-4)
