@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..problems.problem import Problem, objective_of
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
-from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
+from ..problems.support.errors import CALLERS_NOTE, ConvergenceWarning, DataWarning, warn
 from ..problems.support.workers import OutOfTime
 from .backends import AnySolver, Backend, resolve
 from .monitor.candidates import counted, judge
@@ -117,6 +117,8 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
         except OutOfTime:
             ending = Status.TIME_LIMIT, f"it reached time_limit={options.time_limit:g}"
         except np.linalg.LinAlgError as error:
+            if CALLERS_NOTE in getattr(error, "__notes__", ()):
+                raise
             ending = Status.INACCURATE, f"a numerical step failed: {error}"
         except (KeyboardInterrupt, SystemError) as error:
             # numba wraps a Ctrl-C that arrives while a kernel boxes its results.

@@ -98,3 +98,13 @@ def assert_agree(results, tol):
     objectives = [result.objective for result in results]
     assert max(result.lower_bound for result in results) <= min(objectives) * (1 + 1e-9)
     assert max(objectives) - min(objectives) <= tol * max(objectives)
+
+
+def drawn_tuples(y, count, seed=0):
+    """Return `count` pairs of each kind and their labels, triplets, and quadruplets."""
+    rng = np.random.default_rng(seed)
+    a, b, c, d = rng.integers(len(y), size=(4, 30 * count))
+    fitting = (a != b) & (y[a] == y[b]) & (y[c] != y[d]) & (y[a] != y[d])
+    quadruplets = np.column_stack([a, b, c, d])[fitting][:count]
+    pairs = np.vstack([quadruplets[:, :2], quadruplets[:, 2:]])
+    return pairs, np.repeat([1, -1], count), quadruplets[:, [0, 1, 3]], quadruplets

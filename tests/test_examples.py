@@ -69,6 +69,11 @@ def check_nearest_neighbours(text, _):
     assert 0.9 < accuracy["Euclidean"] < min(accuracy["LMNN"], accuracy["MetricTransfer"])
 
 
+def check_own_loss(text, _):
+    euclidean, learned = numbers(r"on new patients: (.+)", text)
+    assert text.startswith("<Result: optimal") and 0 < euclidean < learned - 0.1
+
+
 def check_own_terms_and_solver(text, _):
     (own,) = numbers(r"optimal by dual-ascent, objective ([\d.]+)", text)
     assert numbers(r"optimal by auto, objective ([\d.]+)", text) == [pytest.approx(own, rel=1e-4)]

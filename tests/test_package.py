@@ -29,15 +29,15 @@ def test_the_public_names():
         "TooLargeError certify compare feature_shares "
         "plots problems solve solve_path solvers to_cvxpy",
         "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
-        "Pairs "
-        "PointSlack Problem Softmax Term Triplets diagnostics from_pairs from_triplets lmml lmnn "
-        "margin_ratio soft_lmnn transfer transfer_bounds",
+        "Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics from_pairs "
+        "from_triplets itml lmml lmnn lsml margin_ratio mmc soft_lmnn soft_pairs soft_triplets "
+        "transfer transfer_bounds",
         "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
         "PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
-        "marginratio.estimators": "LMML LMNN LipschitzClassifier LocalMetricClassifier "
-        "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer SmoothMLIEClassifier "
-        "SoftLMNN SoftLMNNCV",
+        "marginratio.estimators": "ITML LMML LMNN LSML MMC LipschitzClassifier LocalMetricClassifier "
+        "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer PairMetric SmoothMLIEClassifier "
+        "SoftLMNN SoftLMNNCV Supervised TripletMetric",
     }
 
 

@@ -7,17 +7,24 @@ from .margin_ratio_cv import MarginRatioCV
 from .nonconvex import LocalMetricClassifier, MLIEClassifier, SmoothMLIEClassifier
 from .soft_lmnn import SoftLMNN, SoftLMNNCV
 from .transfer import MetricTransfer
+from .tuples import ITML, LSML, MMC, PairMetric, Supervised, TripletMetric
 
 __all__ = [
+    "ITML",
     "LMML",
     "LMNN",
+    "LSML",
+    "MMC",
     "LipschitzClassifier",
     "LocalMetricClassifier",
     "MLIEClassifier",
     "MarginRatio",
     "MarginRatioCV",
     "MetricTransfer",
+    "PairMetric",
     "SmoothMLIEClassifier",
     "SoftLMNN",
     "SoftLMNNCV",
+    "Supervised",
+    "TripletMetric",
 ]

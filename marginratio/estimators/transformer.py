@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,54 +20,13 @@ from .learner import ConvexLearner
 from .validation import batches_of, validate_new_points
 
 
-class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ConvexLearner, ABC):
-    """A transformer under which the Euclidean distance is the learned one."""
+class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A linear map under which the Euclidean distance is the learned one."""
 
     # Whether `transform` returns float32 for float32. The first release's always return float64.
     _keeps_float32: ClassVar[bool] = False
 
-    n_components: int | None
-
-    @abstractmethod
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
-        """Return the problem for checked rows and labels."""
-
-    def _begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray]:
-        X, y = super()._begin_fit(X, y)
-        if self.n_components is not None and (
-            as_count(self.n_components, "n_components") > X.shape[1]
-        ):
-            raise ValueError(
-                f"n_components={self.n_components} is more than the {X.shape[1]} feature(s) of X."
-            )
-        return X, y
-
-    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
-        """Set `result_`. `earlier_gaps` are those of the solves that chose the setting."""
-        self._fit_problem(self._problem(X, y), earlier_gaps)
-
-    def _components(self, X: Floats, y: NDArray) -> Floats:
-        """Return the map, once `result_` is set."""
-        return self.result_.components[: self.n_components].copy()
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the metric.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The training rows, which are not scaled. A sparse matrix is made dense.
-        y : array-like of shape (n_samples,)
-            Their labels, from two or more classes.
-
-        Returns
-        -------
-        self
-        """
-        X, y = self._begin_fit(X, y)
-        self._learn(X, y)
-        self.components_ = self._components(X, y)
-        return self
+    components_: Floats
 
     def transform(self, X: ArrayLike) -> NDArray[np.floating]:
         """Return ``X @ components_.T``.
@@ -159,6 +118,56 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Conve
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+
+class MetricTransformer(MetricMap, ConvexLearner, ABC):
+    """A map that is learned from class labels, by solving one convex problem."""
+
+    n_components: int | None
+
+    @abstractmethod
+    def _problem(self, X: Floats, y: NDArray) -> Problem:
+        """Return the problem for checked rows and labels."""
+
+    def _begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray]:
+        X, y = super()._begin_fit(X, y)
+        check_n_components(self.n_components, X)
+        return X, y
+
+    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
+        """Set `result_`. `earlier_gaps` are those of the solves that chose the setting."""
+        self._fit_problem(self._problem(X, y), earlier_gaps)
+
+    def _components(self, X: Floats, y: NDArray) -> Floats:
+        """Return the map, once `result_` is set."""
+        return self.result_.components[: self.n_components].copy()
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows, which are not scaled. A sparse matrix is made dense.
+        y : array-like of shape (n_samples,)
+            Their labels, from two or more classes.
+
+        Returns
+        -------
+        self
+        """
+        X, y = self._begin_fit(X, y)
+        self._learn(X, y)
+        self.components_ = self._components(X, y)
+        return self
+
+
+def check_n_components(n_components: int | None, X: Floats) -> None:
+    """Raise unless a map of the (n, p) points can have this many rows."""
+    if n_components is not None and as_count(n_components, "n_components") > X.shape[1]:
+        raise ValueError(
+            f"n_components={n_components} is more than the {X.shape[1]} feature(s) of X."
+        )
 
 
 def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:

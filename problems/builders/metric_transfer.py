@@ -10,11 +10,10 @@ from ..objective import centre
 from ..problem import Problem
 from ..rows import AllPairs
 from ..scan.embedding import Embedding
-from ..scan.quantile import adjacent_levels, tail_level
+from ..scan.quantile import percentile
 from ..support import checks
 from ..support.arrays import Ints
 from ..support.psd import scaled_factor
-from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Term
 from .comparisons import as_margins
 from .source_weight import exact_beta
@@ -77,7 +76,7 @@ def transfer(
     if margins is None:
         everyone = AllPairs(labels, "all", similar=True, margin=0.0)
         power = 1.0 if rule == "default" else 0.5
-        margins = as_margins([_percentile(everyone, source, q, power) for q in (0.05, 0.95)])
+        margins = as_margins([percentile(everyone, source, q, power) for q in (0.05, 0.95)])
     losses = pair_losses(labels, margins)
     if lam is None:
         lam = _penalty_scale(rule, source, losses) / prior_norm**2
@@ -95,17 +94,6 @@ def pair_losses(labels: Ints, margins: tuple[float, float]) -> list[Term]:
         Hinge(AllPairs(labels, "within", similar=True, margin=margins[0]), share),
         Hinge(AllPairs(labels, "between", similar=False, margin=margins[1]), share),
     ]
-
-
-def _percentile(pairs: AllPairs, source: Embedding, share: float, power: float) -> float:
-    """Return a linearly interpolated quantile of rho ** power."""
-    rank, fraction = divmod(share * (len(pairs) - 1), 1)
-    above = len(pairs) - 1 - rank
-    # Half a point more makes the level one order statistic, and not the span between two.
-    if not fraction:
-        return tail_level(pairs, above + 0.5, source, Workers()) ** power
-    lower, upper = adjacent_levels(pairs, above + 0.5, source, Workers())
-    return lower**power + fraction * (upper**power - lower**power)
 
 
 def _penalty_scale(rule: str, source: Embedding, losses: list[Term]) -> float:

@@ -30,6 +30,17 @@ def adjacent_levels(
     return level, higher[0] if higher else tail_level(constraints, k - 1, at, workers)
 
 
+def percentile(pairs: AllPairs, at: Embedding, share: float, power: float = 1.0) -> float:
+    """Return a linearly interpolated quantile of rho ** power."""
+    rank, fraction = divmod(share * (len(pairs) - 1), 1)
+    above = len(pairs) - 1 - rank
+    # Half a point more makes the level one order statistic, and not the span between two.
+    if not fraction:
+        return tail_level(pairs, above + 0.5, at, Workers()) ** power
+    lower, upper = adjacent_levels(pairs, above + 0.5, at, Workers())
+    return lower**power + fraction * (upper**power - lower**power)
+
+
 def _levels(
     constraints: ConstraintSet, k: float, at: Embedding, workers: Workers, stride: int
 ) -> list[float]:

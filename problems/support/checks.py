@@ -140,6 +140,14 @@ def as_number(value: Any, name: str, *, positive: bool = False, most: float = ma
     return number
 
 
+def as_real(value: Any, name: str) -> float:
+    """Return a finite number of either sign."""
+    number = as_floats(value, name)
+    if number.size != 1:
+        raise ValueError(f"{name} must be one number, not have shape {number.shape}.")
+    return float(number.item())
+
+
 def as_count(value: Any, name: str, *, least: int = 1) -> int:
     """Return a whole number that is at least `least`."""
     if not isinstance(value, Integral):

@@ -5,6 +5,9 @@ import warnings
 from pathlib import Path
 from types import FrameType
 
+# Added to an exception from the caller's own code, so that no solver takes it for its own.
+CALLERS_NOTE = "It was raised by the function of a Smooth term."
+
 
 class TooLargeError(ValueError):
     """The request is past a stated size limit, or cannot fit in memory."""

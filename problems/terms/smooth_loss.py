@@ -144,8 +144,13 @@ class ListedLoss(SmoothLoss):
         return PairModel(self._first, self._second, self.of_distances)
 
     def pair_root(self, X: Floats) -> Floats:
-        root, size = X[:0], max(_CELLS_PER_BATCH // X.shape[1], X.shape[1])
-        for start in range(0, self.pair_count, size):
-            first, second = self._first[start : start + size], self._second[start : start + size]
-            root = triangular_root(np.vstack([root, X[first] - X[second]]))
-        return root / np.sqrt(self.pair_count)
+        return scatter_root(X, self._first, self._second)
+
+
+def scatter_root(X: Floats, first: Ints, second: Ints) -> Floats:
+    """Return R, for which R'R is the mean of (x_i - x_j)(x_i - x_j)' over the listed pairs."""
+    root, size = X[:0], max(_CELLS_PER_BATCH // X.shape[1], X.shape[1])
+    for start in range(0, len(first), size):
+        batch = slice(start, start + size)
+        root = triangular_root(np.vstack([root, X[first[batch]] - X[second[batch]]]))
+    return root / np.sqrt(len(first))

@@ -1,0 +1,7 @@
+"""The estimators that learn from pairs, triplets and quadruplets."""
+
+from .orderings import LSML, TripletMetric
+from .pairs import ITML, MMC, PairMetric
+from .supervised import Supervised
+
+__all__ = ["ITML", "LSML", "MMC", "PairMetric", "Supervised", "TripletMetric"]

@@ -1,0 +1,226 @@
+"""The estimators that learn from similar and dissimilar pairs."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from marginratio.problems import itml, mmc, soft_pairs
+from marginratio.problems.problem import Problem
+from marginratio.problems.support.arrays import Bools, Floats
+from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.options import DEFAULT_TOLERANCE
+
+from .base import Prior, prior_matrix
+from .pair_learner import PairLearner
+from .reading import Tuples
+
+
+class PairMetric(PairLearner):
+    """Learn a metric from pairs by a logistic loss. It is the first to try on pairs.
+
+    It solves `marginratio.problems.soft_pairs`.
+
+    Parameters
+    ----------
+    lam : float, default 1
+        The weight of the penalty. A larger one keeps the metric nearer the prior.
+    prior : array-like of shape (n_features, n_features), "identity" or "covariance", optional
+        Positive definite. The default is the identity, and "covariance" is the inverse of the
+        training points' covariance.
+    beta : float, optional
+        The prior's scale. The default fits the tuples best, whatever the data's overall scale.
+    diagonal : bool, default False
+        Learn one weight per feature.
+    preprocessor : array-like of shape (n_samples, n_features) or callable, optional
+        The points, so that tuples can be given as row numbers; or a function from an array of
+        keys to their points.
+    solver, tol, max_iter, time_limit, n_jobs, verbose
+        As for `marginratio.solve`.
+    n_components : int, optional
+        Keep this many of the map's rows, after the solve. The default is all n_features.
+    warm_start : bool, default False
+        Start from the last fit's result.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map L, with rows in order of the variance of the transformed training points.
+    result_ : Result
+        The solve, with the whole metric and its certificate.
+    n_iter_ : int
+    threshold_ : float
+        The largest distance, not squared, at which `predict` calls a pair similar.
+    classes_ : ndarray of shape (2,)
+        The labels of a dissimilar and of a similar pair.
+    beta_ : float
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: float = 1.0,
+        prior: Prior = None,
+        beta: float | None = None,
+        diagonal: bool = False,
+        preprocessor: Any = None,
+        solver: AnySolver = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_components: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.lam = lam
+        self.prior = prior
+        self.beta = beta
+        super().__init__(
+            diagonal=diagonal,
+            preprocessor=preprocessor,
+            solver=solver,
+            tol=tol,
+            max_iter=max_iter,
+            time_limit=time_limit,
+            n_components=n_components,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+
+    def fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        calibration_params: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Learn the metric, and calibrate the threshold on the same pairs.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features), or (n_pairs, 2) with a preprocessor
+        y : array-like of shape (n_pairs,)
+            1 for a similar pair and -1 for a dissimilar one; or 1 and 0, or True and False.
+        sample_weight : array-like of shape (n_pairs,), optional
+            A pair of weight 2 counts as two copies of it.
+        calibration_params : dict, optional
+            `strategy`, `min_rate` and `beta`, as for `calibrate_threshold`.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(pairs, y, sample_weight, calibration_params)
+
+    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
+        problem = soft_pairs(
+            *pairs,
+            similar,
+            lam=self.lam,
+            prior=prior_matrix(self.prior, pairs.points),
+            beta=self.beta,
+            weights=weights,
+            diagonal=self.diagonal,
+        )
+        self.beta_ = problem.parameters["beta"]
+        return problem
+
+
+class ITML(PairLearner):
+    """Information-theoretic metric learning (Davis and others, 2007).
+
+    It solves `marginratio.problems.itml`.
+
+    Parameters
+    ----------
+    bounds : (float, float), optional
+        Similar pairs should have a squared distance under the first, and dissimilar pairs over
+        the second. The default is the 5th and 95th percentiles of the prior's squared distances
+        between the training points.
+    gamma : float, default 1
+        The weight of the pairs that break their bounds.
+    prior : array-like of shape (n_features, n_features), "identity" or "covariance", optional
+        Positive definite. The default is the identity, and "covariance" is the inverse of the
+        training points' covariance.
+    diagonal, preprocessor, solver, tol, max_iter, time_limit
+        As for `PairMetric`.
+    n_components, warm_start, n_jobs, verbose
+        As for `PairMetric`.
+
+    Attributes
+    ----------
+    components_, result_, n_iter_, threshold_, classes_
+        As for `PairMetric`.
+    bounds_ : (float, float)
+    """
+
+    def __init__(
+        self,
+        *,
+        bounds: tuple[float, float] | None = None,
+        gamma: float = 1.0,
+        prior: Prior = None,
+        diagonal: bool = False,
+        preprocessor: Any = None,
+        solver: AnySolver = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_components: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.bounds = bounds
+        self.gamma = gamma
+        self.prior = prior
+        super().__init__(
+            diagonal=diagonal,
+            preprocessor=preprocessor,
+            solver=solver,
+            tol=tol,
+            max_iter=max_iter,
+            time_limit=time_limit,
+            n_components=n_components,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+
+    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
+        problem = itml(
+            *pairs,
+            similar,
+            bounds=self.bounds,
+            gamma=self.gamma,
+            prior=prior_matrix(self.prior, pairs.points),
+            diagonal=self.diagonal,
+        )
+        self.bounds_ = problem.parameters["bounds"]
+        return problem
+
+
+class MMC(PairLearner):
+    """Metric learning for clustering with side information (Xing and others, 2002).
+
+    It solves `marginratio.problems.mmc`. The optimum does not depend on the features' units, and
+    often has rank 1. With no penalty, it needs many more similar pairs than features.
+
+    Parameters
+    ----------
+    diagonal, preprocessor, solver, tol, max_iter, time_limit
+        As for `PairMetric`.
+    n_components, warm_start, n_jobs, verbose
+        As for `PairMetric`.
+
+    Attributes
+    ----------
+    components_, result_, n_iter_, threshold_, classes_
+        As for `PairMetric`.
+    """
+
+    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
+        return mmc(*pairs, similar, diagonal=self.diagonal)

@@ -1,0 +1,1 @@
+"""The smooth losses on listed pairs, triplets and quadruplets."""
