@@ -35,9 +35,9 @@ def test_the_public_names():
         "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
         "PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
-        "marginratio.estimators": "ITML LMML LMNN LSML MMC LipschitzClassifier LocalMetricClassifier "
-        "MLIEClassifier MarginRatio MarginRatioCV MetricTransfer PairMetric SmoothMLIEClassifier "
-        "SoftLMNN SoftLMNNCV Supervised TripletMetric",
+        "marginratio.estimators": "ITML LMML LMNN LSML MMC LipschitzClassifier "
+        "LocalMetricClassifier MLIEClassifier MarginRatio MarginRatioCV MetricTransfer PairMetric "
+        "SmoothMLIEClassifier SoftLMNN SoftLMNNCV Supervised TripletMetric",
     }
 
 
