@@ -1,60 +1,86 @@
-"""Seeded random problems of every kind, degenerate ones included, and a brute-force objective."""
+"""Seeded random problems of every kind, degenerate ones included."""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.optimize import linprog
 
 import marginratio as mr
 from marginratio import problems
 
-KINDS = ("margin_ratio", "margin_ratio", "lmnn", "lmml", "transfer", "from_pairs", "from_triplets")
-FAULTS = (
+from .brute_force import SMOOTH_KINDS, brute_force, smooth_brute_force
+
+HINGE_KINDS = (
+    "margin_ratio",
+    "margin_ratio",
+    "lmnn",
+    "lmml",
+    "transfer",
+    "from_pairs",
+    "from_triplets",
+)
+KINDS = (*HINGE_KINDS, *HINGE_KINDS, "lmnn with LogDet", *SMOOTH_KINDS)
+PLAIN_FAULTS = (
     *("none", "none", "whole numbers", "repeated rows", "constant column", "repeated column"),
     *("wide", "class-constant column", "far classes", "outlier", "lone row", "units"),
 )
+FAULTS = (
+    *PLAIN_FAULTS,
+    *("grid", "float32 columns", "rounded columns", "fill value", "near-duplicates", "unscaled"),
+)
+_MANY_FEATURES = 0.04  # The share of cases with 14 to 200 features, which take far longer
 
 
 @dataclass(frozen=True)
 class Case:
-    """A problem, and one with the same optimum that a general solver can take."""
+    """A problem, one with the same optimum that a general solver can take, and their objective."""
 
     name: str
     problem: mr.Problem
     equivalent: mr.Problem
+    objective: Callable[..., float]  # Of a problem, components, and perhaps their rounded metric
 
 
-def random_case(seed: int) -> Case:
-    """Return the case with this seed."""
+def random_case(
+    seed: int, kinds: tuple[str, ...] = KINDS, faults: tuple[str, ...] = FAULTS
+) -> Case:
+    """Return the case with this seed. A builder may refuse its data, with `ValueError`."""
     rng = np.random.default_rng(seed)
-    kind, fault = str(rng.choice(KINDS)), str(rng.choice(FAULTS))
+    kind, fault = str(rng.choice(kinds)), str(rng.choice(faults))
     X, y = _data(rng, fault)
     options = _options(rng, kind, X, y)
     # Only these problems keep their optimum when X changes units; the others get milder ones.
-    invariant = kind in ("margin_ratio", "lmnn") or options.get("regularizer") == "pull"
+    invariant = kind in ("margin_ratio", "lmnn", "mmc") or options.get("regularizer") == "pull"
     if fault in ("far classes", "outlier"):
         size = 10 ** rng.uniform(1, 6 if invariant else 1.5)
         X[y == 0 if fault == "far classes" else 0, 0] += size
-    build: Callable[..., mr.Problem] = getattr(problems, kind)
-    labels = () if kind.startswith("from") else (y,)
+    build = _lmnn_with_log_det if kind == "lmnn with LogDet" else getattr(problems, kind)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mr.DataWarning)
-        problem = equivalent = build(X, *labels, **options)
+        problem = equivalent = build(X, **options)
         if kind == "lmnn":
             options["targets"] = problem.parameters["targets"]
         if fault == "units" and invariant:
             scales = 10 ** rng.uniform(-6, 6, X.shape[1]) * 10 ** rng.uniform(-10, 10)
-            problem = build(X * scales, *labels, **options)
+            problem = build(X * scales, **options)
     shown = {name: value for name, value in options.items() if np.ndim(value) == 0}
-    return Case(f"{seed}: {kind} {X.shape}, {fault}, {shown}", problem, equivalent)
+    objective = partial(smooth_brute_force, kind, options) if kind in SMOOTH_KINDS else brute_force
+    return Case(f"{seed}: {kind} {X.shape}, {fault}, {shown}", problem, equivalent, objective)
+
+
+def _lmnn_with_log_det(X: np.ndarray, diagonal: bool, **options: object) -> mr.Problem:
+    loss = problems.lmnn(X, **options).terms[1]
+    return mr.Problem(X, [problems.LogDet(1.0), loss], diagonal=diagonal)
 
 
 def _data(rng: np.random.Generator, fault: str) -> tuple[np.ndarray, np.ndarray]:
     n, p = int(rng.integers(4, 36)), int(rng.integers(1, 7))
     if fault == "wide":
         n, p = int(rng.integers(3, 9)), int(rng.integers(8, 13))
+    if rng.spawn(1)[0].random() < _MANY_FEATURES:
+        n, p = int(rng.integers(10, 80)), round(np.exp(rng.uniform(np.log(14), np.log(200))))
     y = rng.integers(rng.integers(2, 5), size=n)
     y[:2] = 0, 1
     X = rng.normal(size=(n, p)) + rng.uniform(0, 2) * rng.normal(size=(4, p))[y]
@@ -71,6 +97,23 @@ def _data(rng: np.random.Generator, fault: str) -> tuple[np.ndarray, np.ndarray]
         X = np.column_stack([X, y // rng.integers(1, 3) * 0.3])
     elif fault == "lone row":
         y[-1] = 4
+    elif fault == "grid":
+        X = rng.integers(rng.integers(2, 4), size=(int(rng.integers(30, 120)), max(p, 2))) * 1.0
+        y = (X[:, 0] + X[:, 1] + rng.normal(size=len(X)) > X.max()) * 1
+        y[:2], X[:2, 0] = (0, 1), (0, 1)
+    elif fault == "float32 columns":
+        mixing = rng.normal(size=(-(-p // 4), p + 1)).astype(np.float32)
+        X = (X[:, : len(mixing)].astype(np.float32) @ mixing).astype(float)
+    elif fault == "rounded columns":
+        form = f".{rng.integers(6, 11)}g"
+        X = np.column_stack([X, X @ rng.normal(size=(p, 2))])
+        X = np.vectorize(lambda value: float(format(value, form)))(X)
+    elif fault == "fill value":
+        X[rng.random(n) < rng.uniform(0.1, 0.7), 0] = rng.choice([-1, -99, -999, -9999, 1e6, 1e20])
+    elif fault == "near-duplicates":
+        X[-1] = X[-2] * (1 + 10 ** rng.uniform(-15, -3) * rng.normal(size=p))
+    elif fault == "unscaled":
+        X = (X + rng.uniform(0, 5, p)) * 10 ** rng.uniform(-2, 3, p)
     return X, y
 
 
@@ -86,7 +129,11 @@ def _options(rng: np.random.Generator, kind: str, X: np.ndarray, y: np.ndarray) 
             "tail": float(rng.choice([0, 0, 0.05, 0.5, 1])),
             "slack": "point" if rng.random() < 0.2 else "pair",
         }
-    elif kind in ("lmnn", "lmml"):
+    elif kind in SMOOTH_KINDS:
+        options |= _smooth_options(rng, kind, y, trade_off)
+        if kind != "mmc" and prior is not None:
+            options["prior"] = prior + 0.1 * np.eye(p)
+    elif kind in ("lmnn", "lmml", "lmnn with LogDet"):
         slack = "point" if rng.random() < 0.3 else "triplet"
         options |= {
             "n_neighbors": int(rng.integers(1, 4)),
@@ -106,38 +153,19 @@ def _options(rng: np.random.Generator, kind: str, X: np.ndarray, y: np.ndarray) 
             "regularizer": str(rng.choice(["frobenius", "pull"])),
             "weights": rng.integers(3, size=3 * n),
         }
-    return options
+    labelled = kind.startswith(("margin", "lm", "transfer", "soft_lmnn"))
+    return options | {"y": y} if labelled else options
 
 
-def brute_force(problem: mr.Problem, components: np.ndarray) -> float:
-    """Return the objective at L'L from every row, written out, with no scan."""
-    total, metric = 0.0, components.T @ components
-    for term in problem.terms:
-        if isinstance(term, problems.Linear):
-            total += np.square(term._root @ components.T).sum()
-        elif isinstance(term, problems.Frobenius):
-            total += (
-                term.weight * np.square(metric - (0 if term.prior is None else term.prior)).sum()
-            )
-        elif len(term.rows):
-            anchor, near, far, offset = term.rows.take(np.arange(len(term.rows)))
-            close, distant = (
-                np.square((problem.X[anchor] - problem.X[other]) @ components.T).sum(axis=1)
-                for other in (near, far)
-            )
-            total += _loss(term, np.maximum(offset + close - distant, 0), anchor, far)
-    return float(total)
-
-
-def _loss(term: object, hinges: np.ndarray, anchor: np.ndarray, far: np.ndarray) -> float:
-    if isinstance(term, problems.Hinge):
-        return float((term.weights * hinges).sum())
-    if isinstance(term, problems.Largest):
-        if term.per_anchor:
-            return term.weight * sum(hinges[anchor == i].max() for i in set(anchor))
-        shares = np.clip(term.k - np.arange(len(hinges)), 0, 1)
-        return term.weight * float(shares @ np.sort(hinges)[::-1]) / term.k
-    points = np.eye(max(anchor.max(), far.max()) + 1)
-    ends = points[anchor] + points[far]
-    exact = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    return float(linprog(ends.sum(axis=0), A_ub=-ends, b_ub=-hinges, options=exact).fun)
+def _smooth_options(rng: np.random.Generator, kind: str, y: np.ndarray, trade_off: float) -> dict:
+    tuples = rng.integers(len(y), size=(3 * len(y), 4))
+    tuples[:2, :2] = (0, 1), (2, 2)  # One pair of each kind
+    pairs = {"pairs": tuples[:, :2], "similar": y[tuples[:, 0]] == y[tuples[:, 1]]}
+    return {
+        "soft_lmnn": {"n_neighbors": int(rng.integers(1, 11)), "lam": trade_off},
+        "itml": pairs | {"gamma": trade_off},
+        "mmc": pairs,
+        "lsml": {"quadruplets": tuples},
+        "soft_pairs": pairs | {"lam": trade_off},
+        "soft_triplets": {"triplets": tuples[:, :3], "lam": trade_off},
+    }[kind]

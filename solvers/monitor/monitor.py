@@ -198,6 +198,8 @@ class Monitor:
             status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."
         else:
             message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
+            if objective == math.inf and self._stand_in is not None:
+                message += " As no full scan has ended, the metric's objective is unknown."
         factor, dual = self._primal[1], self._dual[1]
         metric, components, rank = components_of(factor, self.objective.X, self.problem.diagonal)
         if dual.reference is not None:

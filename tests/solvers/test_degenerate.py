@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from benchmarks.random_problems import brute_force
+from benchmarks.brute_force import brute_force
 from marginratio import problems
-from tests.samples import BUILDERS, blobs, bundled
+from tests.samples import BUILDERS, blobs
 
 X, y = blobs(30, 3, separation=1.5)
 TARGETS = problems.lmnn(X, y).parameters["targets"]

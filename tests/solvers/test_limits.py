@@ -46,7 +46,8 @@ def test_the_time_limit_cuts_a_scan_short(n_jobs, monkeypatch):
     with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
         result = mr.solve(problem, time_limit=10, n_jobs=n_jobs)
     assert len(result.history) == 0
-    assert result.objective == 2 * len(problem.terms[1].rows)
+    assert (result.rank, result.objective, result.gap) == (2, np.inf, np.inf)
+    assert "no full scan" in result.message
 
 
 @pytest.mark.parametrize("solver", ["auto", "admm", "clarabel"])

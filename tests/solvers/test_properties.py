@@ -6,7 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import marginratio as mr
-from benchmarks.random_problems import brute_force, random_case
+from benchmarks.brute_force import brute_force
+from benchmarks.random_problems import HINGE_KINDS, PLAIN_FAULTS, random_case
+from benchmarks.stress import FAULTS, outcomes
 from marginratio import problems
 from tests.samples import assert_agree, blobs
 
@@ -22,7 +24,7 @@ solvers = st.sampled_from(["admm", "ipm"])
 @example(1642, 0.0)  # Rows that are far from their kinks until one weight reaches 0
 @example(1315, 0.0)  # More free directions than costed ones
 def test_the_bound_is_under_every_feasible_objective(seed, distance):
-    problem = random_case(seed).problem
+    problem = random_case(seed, HINGE_KINDS, PLAIN_FAULTS).problem
     result = mr.solve(problem)
     noise = np.random.default_rng(seed).normal(size=result.components.shape)
     other = result.components * (1 + distance**4 * noise)
@@ -34,13 +36,20 @@ def test_the_bound_is_under_every_feasible_objective(seed, distance):
 @quick
 @given(seeds, solvers, st.integers(0, 60))
 def test_a_stop_at_any_iteration_leaves_a_valid_interval(seed, solver, limit):
-    problem = random_case(seed).problem
+    problem = random_case(seed, HINGE_KINDS, PLAIN_FAULTS).problem
     stopped, best = mr.solve(problem, solver, tol=0, max_iter=limit), mr.solve(problem)
     rounding = 1e-12 * brute_force(problem, 0 * best.components)
     assert stopped.iterations <= limit
     assert stopped.lower_bound <= best.objective * (1 + 1e-9) + rounding
     true = brute_force(problem, stopped.components)
     assert stopped.objective == pytest.approx(true, rel=1e-7, abs=rounding)
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+def test_the_first_stress_cases_are_sound():
+    found = [outcomes(seed, ["auto"], 1e-4) for seed in range(60)]
+    assert not [name for name, kinds in found if kinds["auto"] in FAULTS]
+    assert sum(kinds["auto"] == "optimal" for _, kinds in found) >= 55
 
 
 @quick
