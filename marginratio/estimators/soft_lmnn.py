@@ -80,7 +80,10 @@ class _Soft(MetricTransformer):
             return components
         seconds = math.inf if self.time_limit is None else self.time_limit
         with one_blas_thread(), closing(self._workers()) as workers:
-            return refit(problem, components, problem.parameters["lam"], workers, seconds)
+            # A spare dimension lets classes pass each other, which avoids poor local minima.
+            spare, lam = result.components[: len(components) + 1], problem.parameters["lam"]
+            spare = refit(problem, spare, lam, workers, seconds / 2)
+            return refit(problem, spare[:-1], lam, workers, seconds / 2)
 
     def _final_map(self, X: Floats, y: NDArray, lam: float) -> Floats:
         if lam == math.inf or not self._refits(X.shape[1]):

@@ -17,7 +17,7 @@ from .descent import Point, descend
 _DRAWS = 64
 _STEPS = 12  # On one sample. In few dimensions a point's impostors soon change.
 _MOST_ROUNDS = 30
-_SETTLED = 1e-3  # The relative decrease of a last round
+_SETTLED = 1e-4  # The relative decrease of a last round
 
 
 def refit(
