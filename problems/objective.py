@@ -12,6 +12,7 @@ from .scan.embedding import Embedding
 from .scan.sampling import Sampling
 from .support import checks
 from .support.arrays import Floats
+from .support.axes import diagonal_matrix
 from .support.psd import diagonal_factor, is_diagonal, scaled_factor
 from .support.workers import Workers
 from .terms.loss import PiecewiseLinear
@@ -80,7 +81,8 @@ class Objective:
     def best_identity(self) -> Floats:
         """The factor of about the best multiple of the identity, in standardised units."""
         spread = np.sqrt(np.square(self.X).mean(axis=0))
-        factor = np.diag(1 / np.where(spread > 0, spread, spread.max() or 1.0)) / len(spread) ** 0.5
+        spread = np.where(spread > 0, spread, spread.max() or 1.0)
+        factor = diagonal_matrix(1 / (spread * np.sqrt(len(spread))))
         best = self.value(factor, Workers())
         for stride in (2.0, 0.5):
             first = best

@@ -48,7 +48,7 @@ class LogDet(Regulariser):
 
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         if self.prior is None or is_diagonal(self.prior):
-            root = identity(p, diagonal)
+            root = identity(p, True)  # A vector, so that a wide problem has no (p, p) products
             root = root if self.prior is None else root / np.sqrt(np.diag(self.prior))
             divergence = _Divergence(self.weight, root, diagonal)
         else:
@@ -73,11 +73,11 @@ def as_definite(prior: ArrayLike, size: int | None = None) -> Floats:
     """Return a prior that is positive definite beyond rounding, whatever its rows' units."""
     prior = checks.as_psd(prior, "prior", size)
     scale = np.sqrt(np.maximum(np.diag(prior), 0))
-    if (
-        not scale.all()
-        or _cholesky(prior / np.outer(scale, scale) - 4 * len(prior) * EPSILON * np.eye(len(prior)))
-        is None
-    ):
+    definite = bool(scale.all())
+    if definite and not is_diagonal(prior):
+        unit = prior / np.outer(scale, scale)
+        definite = _cholesky(unit - 4 * len(prior) * EPSILON * np.eye(len(prior))) is not None
+    if not definite:
         raise ValueError("prior must be positive definite for LogDet, but is singular.")
     return prior
 
@@ -105,7 +105,7 @@ class _Divergence:
         # Added up so, every part is at least 0, and nothing cancels near the prior.
         pivots = np.diag(upper) ** 2
         parts = np.maximum(pivots - 1 - np.log(pivots), 0).sum()
-        parts += 0.0 if self.diagonal else np.square(np.triu(upper, 1)).sum()
+        parts += np.square(np.triu(upper, 1)).sum() if isinstance(upper, np.ndarray) else 0.0
         return self.weight * float(parts) + self.constant
 
     def gradient(self, metric: Floats) -> Floats:
@@ -115,8 +115,13 @@ class _Divergence:
         return np.sqrt(self.weight) * np.linalg.inv(metric)
 
     def of_triangle(self, triangle: Floats) -> tuple[float, Floats]:
-        half, pivots = self._cost.astype(triangle.dtype, copy=False) @ triangle, np.diag(triangle)
+        pivots = np.diag(triangle)
         volume = np.log(pivots, dtype=float).sum()
+        if self.diagonal:
+            lengths = np.diag(self._cost) * pivots
+            gradient = diagonal_matrix(2 * (lengths - self.weight / pivots))
+            return float(lengths @ pivots - 2 * self.weight * volume), gradient
+        half = np.asarray(self._cost, triangle.dtype) @ triangle
         value = (half * triangle).sum(dtype=float) - 2 * self.weight * volume
         half.flat[:: len(half) + 1] -= self.weight / pivots
         return float(value), 2 * half

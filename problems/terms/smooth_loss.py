@@ -11,6 +11,7 @@ from ..rows.distances import add_pairs, distances, outer_sum
 from ..rows.listed import ConstraintSum
 from ..support import checks
 from ..support.arrays import EPSILON, Floats, Ints
+from ..support.axes import diagonal_matrix, stored
 from ..support.psd import triangular_root
 from ..support.workers import Workers
 from .term import Structure, Term
@@ -33,23 +34,25 @@ class Tangent(NamedTuple):
     """A loss at one metric R. By convexity it is at least value + <gradient, M - R> at any M."""
 
     value: float
-    gradient: Floats  # (p, p)
+    gradient: Floats  # (p, p), or its diagonal part for a diagonal problem
     rounding: Floats  # (p,): rounding moves the gradient by less than this diagonal matrix
 
     @classmethod
-    def of(cls, value: float, X: Floats, laplacian: Floats, degrees: Floats) -> "Tangent":
+    def of(
+        cls, value: float, X: Floats, laplacian: Floats, degrees: Floats, diagonal: bool
+    ) -> "Tangent":
         """Build it from the pairs' Laplacian product, and the slopes' total size at each point."""
         gross = np.einsum("i,if,if->f", degrees, X, X)
-        return cls(value, outer_sum(X, laplacian), 4 * EPSILON * X.shape[1] * gross)
+        return cls(value, outer_sum(X, laplacian, diagonal), 4 * EPSILON * X.shape[1] * gross)
 
     def minorant(self, factor: Floats) -> ConstraintSum:
         """Return the affine function under the loss, given R's factor. Any share of it is too."""
         doubt = 16 * EPSILON * self.value + self.rounding @ np.square(factor).sum(axis=1)
         offset = float(self.value - np.vdot(self.gradient @ factor, factor) - doubt)
-        if not (np.isfinite(offset) and np.isfinite(self.gradient).all()):
-            return ConstraintSum.zero(len(factor))
-        push = np.diag(self.rounding) - self.gradient
-        return ConstraintSum(np.zeros_like(push), push, push_offset=offset)
+        if not (np.isfinite(offset) and np.isfinite(stored(self.gradient)).all()):
+            return ConstraintSum.zero(len(factor), True)
+        push = diagonal_matrix(self.rounding) - self.gradient
+        return ConstraintSum(0 * push, push, push_offset=offset)
 
 
 class SmoothLoss(Term):
@@ -80,7 +83,14 @@ class SmoothLoss(Term):
 
     @abstractmethod
     def tangent(
-        self, X: Floats, factor: Floats, workers: Workers, draws: int = 0, *, rough: bool = False
+        self,
+        X: Floats,
+        factor: Floats,
+        workers: Workers,
+        diagonal: bool,
+        draws: int = 0,
+        *,
+        rough: bool = False,
     ) -> tuple[Tangent, PairModel | None]:
         """Return the tangent and, with `draws`, what `model` would. A rough one proves nothing."""
 
@@ -130,7 +140,14 @@ class ListedLoss(SmoothLoss):
         return self.of_distances(distances(X @ factor, self._first, self._second))[0]
 
     def tangent(
-        self, X: Floats, factor: Floats, workers: Workers, draws: int = 0, *, rough: bool = False
+        self,
+        X: Floats,
+        factor: Floats,
+        workers: Workers,
+        diagonal: bool,
+        draws: int = 0,
+        *,
+        rough: bool = False,
     ) -> tuple[Tangent, PairModel]:
         pairs, laplacian, degrees = (self._first, self._second), np.zeros(X.shape), np.zeros(len(X))
         value, slopes = self.of_distances(distances(X @ factor, *pairs))
@@ -138,7 +155,9 @@ class ListedLoss(SmoothLoss):
             slopes = np.where(self._first == self._second, 0.0, slopes)
             add_pairs(laplacian, X, *pairs, slopes)
             degrees += sum(np.bincount(ends, np.abs(slopes), len(X)) for ends in pairs)
-        return Tangent.of(value, X, laplacian, degrees), self.model(X, factor, workers, draws)
+        return Tangent.of(value, X, laplacian, degrees, diagonal), self.model(
+            X, factor, workers, draws
+        )
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
         return PairModel(self._first, self._second, self.of_distances)

@@ -62,11 +62,18 @@ class Softmax(SmoothLoss):
         return sweep(self.rows, X, factor, Request(), workers).loss
 
     def tangent(
-        self, X: Floats, factor: Floats, workers: Workers, draws: int = 0, *, rough: bool = False
+        self,
+        X: Floats,
+        factor: Floats,
+        workers: Workers,
+        diagonal: bool,
+        draws: int = 0,
+        *,
+        rough: bool = False,
     ) -> tuple[Tangent, PairModel | None]:
         found = sweep(self.rows, X, factor, Request(True, draws, rough), workers)
         assert found.laplacian is not None and found.degrees is not None
-        tangent = Tangent.of(found.loss, X, found.laplacian, found.degrees)
+        tangent = Tangent.of(found.loss, X, found.laplacian, found.degrees, diagonal)
         return tangent, found.sample and _as_model(found.sample)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:

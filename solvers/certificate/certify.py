@@ -102,7 +102,7 @@ def _tangents(presolved: Presolved, at: Embedding, workers: Workers) -> dict[int
     X, factor = presolved.points, at.factor[: presolved.size]
     with np.errstate(over="ignore", invalid="ignore"):  # A wild reference gives a minorant of 0.
         return {
-            place: term.tangent(X, factor, workers)[0].minorant(factor)
+            place: term.tangent(X, factor, workers, presolved.diagonal)[0].minorant(factor)
             for place, term in presolved.objective.smooth_losses.items()
         }
 

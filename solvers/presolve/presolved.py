@@ -221,7 +221,12 @@ def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -
                 problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
             )
     if not problem.diagonal:
-        basis, inverse = np.asarray(basis), np.asarray(inverse)
+        basis, inverse, used = np.asarray(basis), np.asarray(inverse), X.any(axis=0)
+        if alone and strict.divergence and not strict.root.size and 0 < used.sum() < p:
+            # On a constant feature, such as the border of an image, M keeps the prior.
+            points, rest = X.compress(used, axis=1), basis[:, ~used]
+            kept = points, basis[:, used], points.shape[1]
+            return Presolved(problem, *kept, inverse=inverse[used], rest=rest)
     return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import diagonal_matrix, identity, stored
 from ...problems.support.workers import Workers
 from ...problems.terms.regulariser import Regularisation
 from ...problems.terms.smooth_loss import PairModel
@@ -45,8 +46,7 @@ class Chart:
         tilt: float = 0.0,
     ):
         self._regularisation, diagonal, size = regularisation, regularisation.diagonal, len(factor)
-        self._entries = np.flatnonzero(np.eye(size) if diagonal else np.tri(size))
-        self._identity = np.eye(size, dtype=Z.dtype)
+        self._size, self._lower = size, None if diagonal else np.tri(size, dtype=bool)
         self._panels = Panels(Z, models, diagonal, workers)
         scatter, stiffness = _scatter(self._panels)
         curvature = stiffness * scatter
@@ -64,50 +64,57 @@ class Chart:
 
         value, losses_gradient = self._panels.evaluate(None)
         slope = losses_gradient()
-        linear = np.zeros((size, size))
+        linear = 0 * identity(size, diagonal)
         if regularisation.root.size:
             linear += self.origin.T @ regularisation.cost @ self.origin
         if gradient is not None:
-            linear += self.origin.T @ gradient @ self.origin - _symmetric(slope) / 2
+            linear += self.origin.T @ gradient @ self.origin - _symmetric(slope, diagonal) / 2
         if tilt and scatter.any():
             linear -= tilt / np.trace(scatter) * scatter
-        self._linear = linear.astype(Z.dtype) if linear.any() else None
-        value += self._add_regularisation(self._identity, slope)
-        self._scale, self._gap_weights = self._preconditioner(loss_roots, slope.diagonal() / 2)
-        start = np.zeros(len(self._entries), Z.dtype)
-        self.start = Point(start, value, self._scale * slope.take(self._entries))
+        self._linear = (linear if diagonal else linear.astype(Z.dtype)) if linear.any() else None
+        start = np.zeros(size if diagonal else size * (size + 1) // 2, Z.dtype)
+        value, slope = self._regularised(self._triangle(start), value, slope)
+        scale, self._gap_weights = self._preconditioner(loss_roots, slope.diagonal() / 2)
+        self._scale = scale.astype(Z.dtype)
+        self.start = Point(start, value, self._scale * self._entries(slope))
 
     def evaluate(self, x: Floats) -> Point:
-        triangle = self._triangle(x)
+        triangle = self._triangle(self._scale * x)
         if self._divergence and not triangle.diagonal().min() > 0:
             return Point(x, np.inf, x)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may be far too long.
             value, losses_gradient = self._panels.evaluate(triangle)
             if not value < np.inf:
                 return Point(x, np.inf, x)
-            slope = losses_gradient()
-            value += self._add_regularisation(triangle, slope)
-            return Point(x, value, self._scale * slope.take(self._entries))
+            value, slope = self._regularised(triangle, value, losses_gradient())
+            return Point(x, value, self._scale * self._entries(slope))
 
     def factor(self, x: Floats) -> Floats:
         """Return the (d, d) factor of the metric at x."""
-        return self.origin @ self._triangle(x.astype(np.float64))
+        return self.origin @ self._triangle((self._scale * x).astype(np.float64))
 
     def gap(self, point: Point) -> float:
         """Estimate the certificate's gap, which is curved by the regularisation alone."""
         return float(np.square(point.gradient, dtype=np.float64) @ self._gap_weights) / 2
 
-    def _triangle(self, x: Floats) -> Floats:
-        triangle = np.zeros(self._identity.shape, x.dtype)
-        triangle.put(self._entries, self._scale * x)
-        return triangle + self._identity
+    def _triangle(self, entries: Floats) -> Floats:
+        """Return T, given the entries of T - I."""
+        if self._lower is None:
+            return diagonal_matrix(1 + entries)
+        triangle = np.zeros(self._lower.shape, entries.dtype)
+        triangle[self._lower] = entries
+        triangle.flat[:: self._size + 1] += 1
+        return triangle
 
-    def _add_regularisation(self, triangle: Floats, slope: Floats) -> float:
-        """Add the gradient in T to `slope`, and return the value up to a constant."""
-        value, regularisation = 0.0, self._regularisation
+    def _entries(self, matrix: Floats) -> Floats:
+        return matrix.diagonal() if self._lower is None else matrix[self._lower]
+
+    def _regularised(self, triangle: Floats, value: float, slope: Floats) -> tuple[float, Floats]:
+        """Add the regularisation, up to a constant, to a value and its gradient in T."""
+        regularisation = self._regularisation
         if self._linear is not None:
             half = self._linear @ triangle
-            value += float((half * triangle).sum(dtype=np.float64))
+            value += float(stored(half * triangle).sum(dtype=np.float64))
             slope += 2 * half
         if regularisation.weight:
             factor = self.origin @ triangle
@@ -118,11 +125,12 @@ class Chart:
             part, gradient = self._divergence.of_triangle(triangle)
             value += part
             slope += gradient
-        return value
+        return value, slope
 
     def _preconditioner(self, loss_roots: Floats, slopes: Floats) -> tuple[Floats, Floats]:
         """Return each entry's scale, and the weight of its squared gradient in the gap."""
-        row, column = np.divmod(self._entries, len(slopes))
+        diagonal = self._lower is None
+        row, column = (np.diag_indices if diagonal else np.tril_indices)(self._size)
         repeats = np.where(row == column, 4.0, 2.0)
 
         def products(roots: Floats) -> Floats:
@@ -132,18 +140,18 @@ class Chart:
         turning = 2 * np.abs(slopes)[row]
         hessian, own = products(loss_roots) + turning, None
         if self._divergence:
-            own = products(np.diag(self._divergence.hessian_factor(np.eye(len(slopes)))))
+            own = products(np.diag(self._divergence.hessian_factor(identity(self._size, diagonal))))
             hessian += own
         elif weight := self._regularisation.weight:
             own = 2 * weight * products(np.square(self.origin).sum(axis=0)) + turning
         hessian += 1e-24 * hessian.max() or 1.0
         weights = np.ones(len(row)) if own is None else hessian / np.maximum(own, 1e-12 * hessian)
-        return (hessian**-0.5).astype(self._identity.dtype), weights
+        return hessian**-0.5, weights
 
 
 def _scatter(panels: Panels) -> tuple[Floats, float]:
     """Return the pairs' scatter C, and s such that dM -> s^2 C dM C has the Hessian's trace."""
-    (Z, lengths), random = panels.measure(None), np.random.default_rng(0)
+    lengths, random = panels.measure(None), np.random.default_rng(0)
     weights, trace = [], 0.0
     for model, distances in zip(panels.models, lengths, strict=True):
         slopes = model.function(distances)[1]
@@ -153,9 +161,9 @@ def _scatter(panels: Panels) -> tuple[Floats, float]:
         if value < np.inf:
             trace += max(float(nudge @ (nudged - slopes)), 0.0) / _PROBE**2
         weights.append(np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean())
-    scatter = _symmetric(panels.gather(Z, weights))
+    scatter = _symmetric(panels.gather(weights), panels.diagonal)
     return scatter, np.sqrt(trace) / (np.trace(scatter) or 1.0)
 
 
-def _symmetric(lower: Floats) -> Floats:
-    return np.tril(lower).astype(np.float64) + np.tril(lower, -1).T
+def _symmetric(lower: Floats, diagonal: bool) -> Floats:
+    return lower if diagonal else np.tril(lower).astype(np.float64) + np.tril(lower, -1).T

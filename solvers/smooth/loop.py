@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import diagonal_matrix
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
@@ -60,7 +61,7 @@ def run_smooth(monitor: Monitor) -> None:
         presolved = presolve(monitor.problem)
     n, size = presolved.points.shape
     require_memory(
-        8.0 * size * (_COPIES * size + 8 * n),
+        8.0 * size * (_COPIES * (1 if presolved.diagonal else size) + 8 * n),
         f"Solving for {n:,} points in {size:,} dimensions",
         "Reduce the features first, for example with PCA.",
     )
@@ -138,23 +139,26 @@ class _Loop:
         else:
             factor = objective.factor(np.diag(np.diag(start)) if objective.diagonal else start)
         if objective.diagonal:
-            factor = np.diag(np.linalg.norm(factor, axis=1))
+            factor = self._square(factor)
         factor = self._square(self.presolved.pull_back(factor))
         # A singular factor can never regain its rank.
-        spread = np.linalg.svd(np.linalg.solve(self.cold, factor), compute_uv=False)
+        relative = np.linalg.inv(self.cold) @ factor
+        spread = np.diag(relative) if objective.diagonal else np.linalg.svdvals(relative)
         if spread.min(initial=1.0) > 1e-4 * spread.max(initial=1.0):
             return factor
         return self._blend(factor, self.cold, _SETTINGS.revival * self.monitor.options.tol + 1e-12)
 
     def _square(self, factor: Floats) -> Floats:
-        return self._blend(factor, np.zeros((len(factor),) * 2), 0.0)
+        if self.presolved.diagonal:
+            return self._blend(factor, factor, 0.0)
+        return blend(np.asarray(factor), np.zeros((len(factor),) * 2), 0.0, False)
 
     def _blend(self, first: Floats, second: Floats, share: float) -> Floats:
         """Return a square factor of the matrix this share of the way from one to the other."""
         if not self.presolved.diagonal:
             return blend(first, second, share, False)
         first, second = np.square(first).sum(axis=1), np.square(second).sum(axis=1)
-        return np.diag(np.sqrt(first + share * (second - first)))
+        return diagonal_matrix(np.sqrt(first + share * (second - first)))
 
     def _visit(self, factor: Floats, detail: Detail) -> Visit:
         spent = self.monitor.iterations == self.monitor.options.max_iter
@@ -208,7 +212,7 @@ class _Loop:
 
     def _may_use_singles(self, Z: Floats) -> bool:
         """Only a divergence keeps every direction of Z far above float32's rounding."""
-        worthwhile = Z.size * Z.shape[1] >= _SETTINGS.single_work
+        worthwhile = Z.size * Z.shape[1] >= _SETTINGS.single_work and not self.presolved.diagonal
         coarse = min(self.monitor.options.tol, 1.0) >= _SETTINGS.single_tolerance
         sound = self.regularisation.divergence is not None and not self.idle_rounds
         return worthwhile and coarse and sound and 1e-6 < np.abs(Z).max() < 1e6
@@ -221,7 +225,7 @@ class _Loop:
         detail = here.detail
         if detail == Detail.SAMPLE:
             detail = Detail(step.decrease < _SETTINGS.near * scale)
-        elif step.reached and _SETTINGS.contraction * step.first_gap <= allowed:
+        elif step.reached and _SETTINGS.contraction * step.first_gap <= monitor.options.tol * scale:
             detail = Detail.EXACT
         if self.steps == _SETTINGS.most_steps:
             detail = Detail.EXACT

@@ -6,11 +6,12 @@ import numpy as np
 
 from ...problems.rows.distances import add_pairs, distances
 from ...problems.support.arrays import Floats
+from ...problems.support.axes import diagonal_matrix
 from ...problems.support.workers import Workers
 from ...problems.terms.smooth_loss import PairModel
 
 _WIDTH = 112  # At most. Narrower panels slow the products, and wider ones leave the cache.
-_ALIGNMENT = 16
+_LINE = 64  # Bytes. A point that straddles lines of the cache is slower to gather.
 
 
 class Panels:
@@ -22,51 +23,64 @@ class Panels:
 
     def __init__(self, Y: Floats, models: Sequence[PairModel], diagonal: bool, workers: Workers):
         self.Y, self.models, self.diagonal, self.workers = Y, models, diagonal, workers
-        size = Y.shape[1]
-        width = -(-size // (-(-size // _WIDTH) * _ALIGNMENT)) * _ALIGNMENT
+        size, count = Y.shape[1], -(-Y.shape[1] // _WIDTH)
+        width = -(-size // (count * _LINE // 4)) * _LINE // 4
         self._panels = [slice(left, left + width) for left in range(0, size, width)]
+        self._Z = [_aligned_like(Y[:, panel]) for panel in self._panels]
+        self._laplacians = [_aligned_like(Z) for Z in self._Z]
 
     def evaluate(self, triangle: Floats | None) -> tuple[float, Callable[[], Floats]]:
         """Return the models' sum at T, or at I, and a function for its gradient's lower half."""
-        Z, lengths = self.measure(triangle)
+        lengths = self.measure(triangle)
         found = [model.function(d) for model, d in zip(self.models, lengths, strict=True)]
         slopes = [each for _, each in found]
-        return sum(value for value, _ in found), lambda: 2 * self.gather(Z, slopes)
+        return sum(value for value, _ in found), lambda: 2 * self.gather(slopes)
 
-    def measure(self, triangle: Floats | None) -> tuple[list[Floats], list[Floats]]:
-        """Return the panels of Y @ T, and each model's squared distances."""
+    def measure(self, triangle: Floats | None) -> list[Floats]:
+        """Move to Z = Y @ T, and return each model's squared distances."""
 
-        def work(panel: slice) -> tuple[Floats, list[Floats]]:
+        def work(k: int) -> list[Floats]:
+            panel, Z = self._panels[k], self._Z[k]
             if triangle is None:
-                Z = np.ascontiguousarray(self.Y[:, panel])
+                Z[:] = self.Y[:, panel]
             elif self.diagonal:
-                Z = self.Y[:, panel] * triangle.diagonal()[panel]
+                np.multiply(self.Y[:, panel], triangle.diagonal()[panel], out=Z)
             else:
-                Z = self.Y[:, panel.start :] @ triangle[panel.start :, panel]
-            return Z, [distances(Z, model.first, model.second) for model in self.models]
+                np.matmul(self.Y[:, panel.start :], triangle[panel.start :, panel], out=Z)
+            return [distances(Z, model.first, model.second) for model in self.models]
 
-        Z, parts = zip(*self.workers.map(work, self._panels), strict=True)
-        return list(Z), [sum(each[1:], each[0]) for each in zip(*parts, strict=True)]
+        parts = self.workers.map(work, range(len(self._panels)))
+        totals = next(parts)
+        for part in parts:
+            for total, more in zip(totals, part, strict=True):
+                total += more
+        return totals
 
-    def gather(self, Z: list[Floats], weights: Sequence[Floats]) -> Floats:
+    def gather(self, weights: Sequence[Floats]) -> Floats:
         """Return, on and under its diagonal, the weighted sum of (y_i - y_j)(z_i - z_j)'."""
-        total = np.zeros((self.Y.shape[1],) * 2, self.Y.dtype)
+        size = self.Y.shape[1]
+        total = np.zeros(size if self.diagonal else (size, size), self.Y.dtype)
         if self.Y.dtype == np.float32:
-            # Subnormal products are slow, and these are far under the sum's rounding.
-            floor = 1e-15 * max(np.abs(each).max() for each in weights)
-            weights = [np.where(np.abs(each) > floor, each, 0.0) for each in weights]
+            # These are lost in the sum's rounding, and skipping them saves time.
+            floor = np.finfo(np.float32).eps * max(np.abs(each).mean() for each in weights)
+            weights = [each * (np.abs(each) > floor) for each in weights]
 
         def work(k: int) -> None:
-            panel, laplacian = self._panels[k], np.zeros_like(Z[k])
+            panel, laplacian = self._panels[k], self._laplacians[k]
+            laplacian.fill(0)
             for model, each in zip(self.models, weights, strict=True):
-                add_pairs(laplacian, Z[k], model.first, model.second, each)
+                add_pairs(laplacian, self._Z[k], model.first, model.second, each)
             if self.diagonal:
-                np.fill_diagonal(
-                    total[panel, panel], np.einsum("if,if->f", self.Y[:, panel], laplacian)
-                )
+                total[panel] = np.einsum("if,if->f", self.Y[:, panel], laplacian)
             else:
                 total[panel.start :, panel] = self.Y[:, panel.start :].T @ laplacian
 
-        for _ in self.workers.map(work, range(len(Z))):
+        for _ in self.workers.map(work, range(len(self._panels))):
             pass
-        return total
+        return diagonal_matrix(total) if self.diagonal else total
+
+
+def _aligned_like(matrix: Floats) -> Floats:
+    room = np.empty(matrix.size + _LINE, matrix.dtype)
+    start = -room.ctypes.data % _LINE // room.itemsize
+    return room[start : start + matrix.size].reshape(matrix.shape)

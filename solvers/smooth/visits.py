@@ -1,6 +1,8 @@
 """Look at the true losses at one metric, as closely as the stage of the solve deserves."""
 
 from enum import IntEnum
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +61,9 @@ class Visitor:
                     value += model.function(distances(X @ factor, model.first, model.second))[0]
                 else:
                     rough = detail < Detail.EXACT
-                    tangents[place], model = term.tangent(X, factor, workers, draws, rough=rough)
+                    tangents[place], model = term.tangent(
+                        X, factor, workers, self.presolved.diagonal, draws, rough=rough
+                    )
                     value += tangents[place].value
                 assert model is not None
                 models.append(model)
@@ -73,7 +77,7 @@ class Visitor:
                 self.monitor.offer_bound(lower_bound(self.presolved, sums), dual)
         gradient = None
         if self.sampled and tangents:
-            gradient = np.sum([tangent.gradient for tangent in tangents.values()], axis=0)
+            gradient = reduce(add, (tangent.gradient for tangent in tangents.values()))
         return Visit(factor, detail, value, models, gradient)
 
     def value(self, factor: Floats) -> None:

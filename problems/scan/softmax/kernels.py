@@ -9,7 +9,7 @@ from llvmlite import ir
 from ...support.arrays import Floats, Ints
 from ...support.jit import emitted, inlined, summing_kernel
 
-_STRETCH = 32  # The sampler adds up this many weights at once, and skips them if none is drawn.
+_LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
 # A point with almost no loss still keeps a few impostors, as a step may bring them near.
 _LEAST_EFFORT = 0.05
@@ -90,22 +90,22 @@ def _threshold(weights: Floats, total: float, wanted: float) -> float:
 
 
 @inlined
-def _draw(weights: Floats, threshold: float, phase: float, drawn: Ints) -> int:
-    """Draw each weight with probability min(weight / threshold, 1), by systematic sampling."""
+def _draw(weights: Floats, groups: Floats, threshold: float, phase: float, drawn: Ints) -> int:
+    """Draw each weight with probability min(weight / threshold, 1), by systematic sampling.
+
+    `groups` holds the sums of every len(groups)-th weight, so most weights are never read.
+    Return the number drawn, which may be more than `drawn` has room for.
+    """
     count, carried = 0, phase * threshold
-    for start in range(0, len(weights), _STRETCH):
-        stretch = weights[start : start + _STRETCH]
-        total = weights.dtype.type(0)
-        for k in range(len(stretch)):
-            total += stretch[k]
-        if carried + total < threshold:
-            carried += total
+    for group in range(len(groups)):
+        if carried + groups[group] < threshold:
+            carried += groups[group]
             continue
-        for k in range(len(stretch)):
-            carried += min(stretch[k], threshold)
-            if carried >= threshold and count < len(drawn):
+        for k in range(group, len(weights), len(groups)):
+            carried += min(weights[k], threshold)
+            if carried >= threshold and weights[k] > 0:
                 carried -= threshold
-                drawn[count] = start + k
+                drawn[min(count, len(drawn) - 1)] = k
                 count += 1
     return count
 
@@ -127,7 +127,7 @@ class TileWeights(NamedTuple):
     target_slopes: Floats  # (anchors, k)
     scales: Floats  # An anchor's weights, times this, are minus the loss's slopes in its distances
     counts: Ints  # Of the impostors drawn
-    drawn: Ints  # (anchors, draws + 1)
+    drawn: Ints  # (anchors, room)
     log_counts: Floats  # The log of how many impostors each drawn one stands for
 
 
@@ -136,21 +136,34 @@ def weigh_tile(tile: Floats, bits: Ints, anchors: Anchors, draws: int, out: Tile
     """Replace a tile's distances by softmax weights, and draw impostors in proportion to them."""
     scratch_bits = np.empty(1, bits.dtype)
     scratch = scratch_bits.view(tile.dtype)
+    # Enough groups that few hold two heavy weights, and few enough to be quick to search.
+    width = max(int(math.sqrt(tile.shape[1] * draws)), 8 * draws, 16 * _LANES) // _LANES * _LANES
+    groups = np.empty(min(width, tile.shape[1]), tile.dtype)
     for a in range(len(tile)):
         row, targets = tile[a], anchors.targets[a]
         row[anchors.class_start[a] : anchors.class_stop[a]] = np.inf
         least = _least(row, bits[a], scratch, scratch_bits)
-        total = tile.dtype.type(0)
-        for k in range(len(row)):
-            row[k] = _decay(row[k] - least)
-            total += row[k]
-        crowd = math.log(np.float64(total)) - least
+        groups[:] = 0
+        for start in range(0, len(row), len(groups)):
+            part = row[start : start + len(groups)]
+            for k in range(len(part)):
+                part[k] = _decay(part[k] - least)
+                groups[k] += part[k]
+        total = 0.0
+        for k in range(len(groups)):
+            total += groups[k]
+        crowd = math.log(total) - least
         loss, pressure = _target_loss(anchors.near[a, :targets], crowd, out.target_slopes[a])
         out.losses[a], out.scales[a] = loss, pressure / total
         if draws == 0 or targets == 0:
             continue
-        threshold = _threshold(row, total, draws * max(math.sqrt(pressure), _LEAST_EFFORT))
-        count = _draw(row, threshold, anchors.position[a] * _GOLDEN % 1.0, out.drawn[a])
+        threshold = _threshold(groups, total, draws * max(math.sqrt(pressure), _LEAST_EFFORT))
+        phase = anchors.position[a] * _GOLDEN % 1.0
+        while True:
+            count = _draw(row, groups, threshold, phase, out.drawn[a])
+            if count <= out.drawn.shape[1]:
+                break
+            threshold += threshold
         estimate = 0.0
         for k in range(count):
             estimate += max(row[out.drawn[a, k]], threshold)

@@ -16,7 +16,7 @@ class Request(NamedTuple):
     """What a sweep gathers beside the loss."""
 
     gradient: bool = False
-    draws: int = 0  # The most impostors to keep for a point
+    draws: int = 0  # About the most impostors to keep for a point
     rough: bool = False  # Whether float32 will do
 
 
@@ -66,7 +66,7 @@ class _Sweeper:
 
     def __call__(self, span: Span) -> _TileSums:
         tile, bits, anchors = self.tiles.tile(span)
-        height, room = len(tile), self.request.draws + 1
+        height, room = len(tile), 2 * self.request.draws + 1
         out = TileWeights(
             np.empty(height),
             np.zeros(anchors.near.shape),

@@ -91,10 +91,17 @@ class Smooth(ListedLoss):
         return self._checked(self._call(pair_distances(X @ factor, self._first, self._second))[0])
 
     def tangent(
-        self, X: Floats, factor: Floats, workers: Workers, draws: int = 0, *, rough: bool = False
+        self,
+        X: Floats,
+        factor: Floats,
+        workers: Workers,
+        diagonal: bool,
+        draws: int = 0,
+        *,
+        rough: bool = False,
     ) -> tuple[Tangent, PairModel]:
         self._test_tangent(pair_distances(X @ factor, self._first, self._second))
-        return super().tangent(X, factor, workers, draws, rough=rough)
+        return super().tangent(X, factor, workers, diagonal, draws, rough=rough)
 
     def expression_of(self, distances: Any) -> "Modelled":
         if self._expression is None:
