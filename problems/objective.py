@@ -60,7 +60,10 @@ class Objective:
     @cached_property
     def at_zero(self) -> float:
         """The objective at M = 0, which may be infinite."""
-        return self.regularisation.value(self.X[:0].T) + self._losses_at_zero
+        return (
+            self.regularisation.value(diagonal_factor(np.zeros(self.X.shape[1])))
+            + self._losses_at_zero
+        )
 
     @cached_property
     def magnitude(self) -> float:
@@ -105,7 +108,7 @@ class Objective:
         metric = checks.as_square(metric, "metric", self.X.shape[1])
         if not self.diagonal:
             spread = np.abs(self.X).max(axis=0)
-            return scaled_factor(metric, np.where(spread > 0, spread, 1.0))
+            return np.asarray(scaled_factor(metric, np.where(spread > 0, spread, 1.0)))
         if not is_diagonal(metric):
             raise ValueError("This problem has diagonal=True, but the metric is not diagonal.")
         return diagonal_factor(np.diag(metric))

@@ -15,6 +15,7 @@ from marginratio.problems.support.arrays import Floats
 from marginratio.problems.support.checks import as_flag
 from marginratio.problems.support.errors import warn
 from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.resources import require_room_for
 from marginratio.solvers.result import Result, Status
 from marginratio.solvers.solve import solve_quietly, warn_of_data
 
@@ -40,6 +41,9 @@ class ConvexLearner(BaseEstimator):
         """Return the checked rows and their labels, and be unfitted until `components_` is set."""
         self.__dict__.pop("components_", None)
         as_flag(self.warm_start, "warm_start")
+        if len(shape := getattr(X, "shape", ())) == 2:
+            # Before a sparse X is made dense. The one more matrix is `components_`.
+            require_room_for(*shape, 1.0)
         X, classes, codes = validate_training_data(self, X, y)
         if self._unpenalised and not as_flag(self.diagonal, "diagonal"):
             warn_of_overfitting(X, type(self).__name__, "SoftLMNN")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..problem import Problem
 from ..rows import Pairs, Triplets, as_similar
 from ..support import checks
+from ..support.psd import scaled_identity
 from ..terms import Frobenius, Hinge
 from .large_margin import regulariser_of
 
@@ -52,7 +53,7 @@ def from_pairs(
     if not shares.any():
         raise ValueError("The weights are all 0, so they have no weighted mean.")
     rows = Pairs(pairs, similar=similar, margin=np.where(similar, *margins))
-    penalty = Frobenius(lam, np.eye(X.shape[1]) if prior is None else prior)
+    penalty = Frobenius(lam, scaled_identity(X.shape[1]) if prior is None else prior)
     problem = Problem(X, [penalty, Hinge(rows, shares / shares.sum())], diagonal=diagonal)
     return problem._described(margins=margins, lam=lam, prior=penalty.prior)
 

@@ -11,7 +11,10 @@ from ..scan.partners import nearest
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.errors import DataWarning, warn
+from ..support.memory import require_copies
 from ..terms import Frobenius, Hinge, Largest, Linear, Term
+
+_COPIES_OF_DIFFERENCES = 3  # Their own, and the two that NumPy's QR makes
 
 
 def lmnn(
@@ -76,7 +79,10 @@ def lmml(
 
 def regulariser_of(kind: str, X: Floats, anchor: Ints, near: Ints) -> Term:
     """Return LMNN's pull on these pairs, or LMML's penalty."""
-    return Linear._of_differences(X[anchor] - X[near]) if kind == "pull" else Frobenius(1.0)
+    if kind != "pull":
+        return Frobenius(1.0)
+    require_copies(X, _COPIES_OF_DIFFERENCES * len(anchor) / len(X))
+    return Linear._of_differences(X[anchor] - X[near])
 
 
 def _large_margin(

@@ -7,18 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..objective import centre
-from ..problem import Problem
+from ..problem import Problem, objective_of
 from ..rows import AllPairs
 from ..scan.embedding import Embedding
 from ..scan.quantile import percentile
 from ..support import checks
 from ..support.arrays import Ints
-from ..support.psd import scaled_factor
+from ..support.memory import require_copies
+from ..support.psd import multiple_of, scaled_factor, scaled_identity
+from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Term
 from .comparisons import as_margins
 from .source_weight import exact_beta
 
 _DEFAULT_PENALTY_SHARE = 0.01
+_COPIES_OF_X = 10  # The source metric's points, and a scan of them
 
 
 def transfer(
@@ -63,8 +66,10 @@ def transfer(
     checks.check_choice(rule, "rule", ("default", "published"))
     X = checks.as_features(X)
     labels = checks.as_labels(y, len(X))[1]
-    prior = checks.as_psd(np.eye(X.shape[1]) if prior is None else prior, "prior", X.shape[1])
-    prior_norm = float(np.linalg.norm(prior))
+    prior = checks.as_psd(
+        scaled_identity(X.shape[1]) if prior is None else prior, "prior", X.shape[1]
+    )
+    prior_norm = math.sqrt(np.einsum("fg,fg->", prior, prior))
     if prior_norm == 0:
         raise ValueError("The prior is 0, so there is no source metric to transfer.")
     margins = None if margins is None else as_margins(margins)
@@ -72,7 +77,8 @@ def transfer(
     beta = None if beta is None else checks.as_number(beta, "beta")
 
     factor = scaled_factor(prior)
-    source = Embedding(centre(X) @ factor, np.eye(factor.shape[1]))
+    require_copies(X, _COPIES_OF_X)
+    source = Embedding.of(centre(X) @ factor)
     if margins is None:
         everyone = AllPairs(labels, "all", similar=True, margin=0.0)
         power = 1.0 if rule == "default" else 0.5
@@ -82,7 +88,7 @@ def transfer(
         lam = _penalty_scale(rule, source, losses) / prior_norm**2
     if beta is None:
         beta = exact_beta(source.Z, labels, margins, lam, prior_norm)
-    problem = Problem(X, [Frobenius(lam, beta * prior), *losses], diagonal=diagonal)
+    problem = Problem(X, [Frobenius(lam, multiple_of(prior, beta)), *losses], diagonal=diagonal)
     prior.flags.writeable = False
     return problem._described(prior=prior, rule=rule, beta=beta, lam=lam, margins=margins)
 
@@ -102,7 +108,7 @@ def _penalty_scale(rule: str, source: Embedding, losses: list[Term]) -> float:
         raise ValueError("The prior puts all rows at distance 0, so no rule sets lam. Pass lam.")
     if rule == "default":
         return _DEFAULT_PENALTY_SHARE * mean_distance
-    loss = Problem(source.Z, losses).objective(source.factor)
+    loss = objective_of(Problem(source.Z, losses)).value(source.factor, Workers())
     if loss == 0:
         raise ValueError("The prior's loss is 0, so the published rule gives lam = 0. Pass lam.")
     return loss

@@ -10,6 +10,7 @@ from ..scan.softmax.temperature import best_multiple
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.blas_threads import one_blas_thread
+from ..support.psd import multiple_of, scaled_identity
 from ..support.workers import Workers
 from ..terms.logdet import LogDet, as_definite
 from ..terms.softmax import Softmax
@@ -86,9 +87,9 @@ def build_soft_lmnn(
         with one_blas_thread():
             beta = _best_scale(X, rows, prior, workers)
     beta = checks.as_number(beta, "beta", positive=True)
-    prior = np.eye(X.shape[1]) if prior is None else prior
+    prior = scaled_identity(X.shape[1]) if prior is None else prior
     prior.flags.writeable = False
-    problem = Problem(X, [LogDet(lam, beta * prior), Softmax(rows)], diagonal=diagonal)
+    problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), Softmax(rows)], diagonal=diagonal)
     return problem._described(
         n_neighbors=n_neighbors, targets=rows.targets, lam=lam, prior=prior, beta=beta
     )

@@ -8,12 +8,14 @@ from ..rows import Relation
 from ..rows.pair_ops import cross_distance
 from ..support.arrays import Floats, Ints
 from ..support.jit import inlined, kernel
+from ..support.memory import require_copies
 from ..support.workers import Workers
 from .lanes import LANES, lanes_below, lowest_bit
 from .screen import Screen, make_screen
 
 _ANCHORS_PER_SWEEP = 128
 _WORK_PER_TASK = 2**26
+_COPIES_IN_A_SEARCH = 3  # Of the points: sorted, and twice in float32; and the classes' sums
 
 
 class _Sorted(NamedTuple):
@@ -76,6 +78,7 @@ class PartnerSearch:
 
 def nearest(X: Floats, labels: Ints, k: int, relation: Relation) -> Ints:
     """Return the (n, k) nearest others of each point; -1 where there are too few."""
+    require_copies(X, _COPIES_IN_A_SEARCH + 4 * k / X.shape[1])
     return PartnerSearch(X, labels, relation).find(np.arange(len(X)), k, Workers())[0]
 
 

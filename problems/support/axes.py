@@ -135,12 +135,16 @@ class Axes(NDArrayOperatorsMixin):
 
 
 def _product(A: Any, B: Any) -> Any:
-    if not (A.size and B.size):
-        return None
     if A.shape[-1] != len(B):
         raise ValueError(f"Matrices of shapes {A.shape} and {B.shape} have no product.")
+    if not (A.size and B.size):
+        both = isinstance(A, Axes) and isinstance(B, Axes)
+        return Axes(np.zeros(B.shape[1], np.int64), np.zeros(B.shape[1]), len(A)) if both else None
     if not isinstance(B, Axes):
-        return np.ascontiguousarray(_product(B.T, A.T).T)
+        turned = A.T
+        product = B.take(turned.rows, axis=0)
+        product *= turned.values.reshape(-1, *[1] * (B.ndim - 1))
+        return product
     if isinstance(A, Axes):
         return Axes(A.rows[B.rows], A.values[B.rows] * B.values, len(A))
     product = A.take(B.rows, axis=-1)

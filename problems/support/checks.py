@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Ints
 from .memory import require_memory
-from .psd import is_diagonal
+from .psd import is_diagonal, is_scaled_identity
 
 # Fourth powers of the data appear in penalties and Newton systems, and must not overflow.
 MAGNITUDE_LIMIT = 1e60
+_COPIES_OF_X = 4  # The most that checking X holds at once, or centring it
+_COPIES_OF_A_MATRIX = 6  # Likewise, to check or factor a (p, p) one
 
 
 def as_floats(values: Any, name: str) -> Floats:
@@ -36,13 +38,16 @@ def as_floats(values: Any, name: str) -> Floats:
 
 def as_features(X: Any) -> Floats:
     """Return a dense float64 copy of the (n, p) data."""
+    needed = 8.0 * _COPIES_OF_X * math.prod(getattr(X, "shape", ()))
     if hasattr(X, "toarray"):
         require_memory(
-            32.0 * math.prod(X.shape),
+            needed,
             f"Making this sparse X of shape {X.shape} dense",
             "Reduce its columns first, for example with TruncatedSVD.",
         )
         X = X.toarray()
+    elif hasattr(X, "shape"):
+        require_memory(needed, f"Copying X, of shape {X.shape},", "Use fewer points or features.")
     X = as_floats(X, "X")
     if X.size == 0:
         raise ValueError(f"X is empty: its shape is {X.shape}.")
@@ -172,6 +177,9 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
 
 def as_square(values: ArrayLike, name: str, size: int | None = None) -> Floats:
     """Return a square matrix, with `size` rows if that is given."""
+    shape = getattr(values, "shape", ())
+    needed = 8.0 * _COPIES_OF_A_MATRIX * math.prod(shape)
+    require_memory(needed, f"Checking {name}, of shape {shape},", "Use fewer features.")
     matrix = as_floats(values, name)
     check_square(matrix, name, size)
     return matrix
@@ -186,6 +194,9 @@ def check_square(matrix: Floats, name: str, size: int | None) -> None:
 
 def as_psd(values: ArrayLike, name: str, size: int | None = None) -> Floats:
     """Return a matrix that is symmetric and PSD up to float32 rounding, symmetrised."""
+    if is_scaled_identity(values):
+        check_square(np.asarray(values), name, size)
+        return np.asarray(values)
     matrix = as_square(values, name, size)
     if is_diagonal(matrix) and (np.diag(matrix) >= 0).all():
         return matrix

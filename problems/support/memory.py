@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from .arrays import Floats
 from .errors import TooLargeError
 
 _ALWAYS_FITS = 2**28
@@ -36,6 +37,12 @@ def require_memory(needed: float, what: str, advice: str) -> None:
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {usable / 1e9:,.1f} GB is "
             f"usable. {advice}"
         )
+
+
+def require_copies(X: Floats, copies: float) -> None:
+    """Raise `TooLargeError` unless a builder's work fits, which is this many times its (n, p) X."""
+    what = f"Building this problem on {len(X):,} x {X.shape[1]:,} points"
+    require_memory(copies * X.nbytes, what, "Use fewer points or features.")
 
 
 def _limit_files() -> Iterator[Path]:

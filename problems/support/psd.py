@@ -6,8 +6,34 @@ from .arrays import EPSILON, Floats
 from .axes import diagonal_matrix, identity
 
 
+def scaled_identity(size: int, multiple: float = 1.0) -> Floats:
+    """Return multiple * I as a read-only array whose rows are windows on one vector."""
+    line = np.zeros(2 * size - 1)
+    line[size - 1] = multiple
+    return np.lib.stride_tricks.sliding_window_view(line, size)[::-1]
+
+
+def multiple_of(matrix: Floats, scale: float) -> Floats:
+    """Return scale * matrix, which stays a `scaled_identity` if it is one."""
+    if is_scaled_identity(matrix):
+        return scaled_identity(len(matrix), scale * matrix[0, 0])
+    return scale * matrix
+
+
+def is_scaled_identity(matrix: object) -> bool:
+    """Whether it is a PSD matrix from `scaled_identity`, which a copy would blow up."""
+    return (
+        isinstance(matrix, np.ndarray)
+        and (matrix.strides, matrix.dtype, matrix.flags.writeable) == ((-8, 8), float, False)
+        and 0 <= matrix[0, 0] < np.inf
+        and not (matrix[0, 1:].any() or matrix[1:, 0].any())
+    )
+
+
 def is_diagonal(matrix: Floats) -> bool:
-    return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diag(matrix)))
+    return is_scaled_identity(matrix) or np.count_nonzero(matrix) == np.count_nonzero(
+        np.diag(matrix)
+    )
 
 
 def eigenpairs(matrix: Floats, diagonal: bool) -> tuple[Floats, Floats]:
@@ -40,7 +66,7 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
     the size of each feature, where the solver's error is even.
     """
     if is_diagonal(matrix):
-        return np.asarray(diagonal_factor(np.diag(matrix)))
+        return diagonal_factor(np.diag(matrix))
     matrix = (matrix + matrix.T) / 2
     size = np.sqrt(np.abs(np.diag(matrix)))
     size = np.where(size > 0, size, 1.0 if spread is None else EPSILON / spread)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..support import checks
 from ..support.arrays import Floats
 from ..support.axes import diagonal_matrix
+from ..support.psd import is_diagonal
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
@@ -43,7 +44,9 @@ class Frobenius(Regulariser):
         if self.prior is None or not self.weight:
             return Regularisation(np.empty((0, p)), diagonal, self.weight)
         prior, rest = self.prior, 0.0
-        if diagonal:
+        if is_diagonal(prior):
+            prior = diagonal_matrix(np.diag(prior))
+        elif diagonal:
             prior = diagonal_matrix(np.diag(self.prior))
             rest = (
                 2 * self.weight * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support import checks
@@ -29,7 +30,7 @@ class Linear(Regulariser):
 
     def __init__(self, C: ArrayLike):
         C = checks.as_psd(C, "C")
-        self._set(C=C, _root=scaled_factor(C).T)
+        self._set(C=C, _root=np.asarray(scaled_factor(C).T))
 
     @classmethod
     def _of_differences(cls, differences: Floats) -> "Linear":

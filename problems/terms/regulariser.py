@@ -93,7 +93,8 @@ class Regularisation:
 
     def value(self, factor: Floats) -> float:
         """Return its value at M = factor factor'."""
-        value = self.constant + float(np.square(self.root @ factor).sum())
+        linear = factor * (self.cost @ factor) if self.diagonal else np.square(self.root @ factor)
+        value = self.constant + float(linear.sum())
         if self.divergence is None and np.isscalar(self.prior):  # Which is 0, so M is not needed
             value += self.weight and self.weight * float(np.square(factor.T @ factor).sum())
         else:

@@ -16,6 +16,7 @@ from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
 from ..dual import AnyMultipliers, Dual, Multipliers, as_dual
 from ..presolve.presolved import Presolved, presolve
+from ..resources import require_room
 from .bound import lower_bound
 
 
@@ -44,6 +45,7 @@ def certify(problem: Problem, metric: ArrayLike, dual: AnyMultipliers) -> Certif
     Certificate
         The named tuple (objective, lower_bound, gap).
     """
+    require_room(problem)
     terms = objective_of(problem)
     with one_blas_thread():
         factor, bound = terms.factor(metric), 0.0

@@ -95,6 +95,12 @@ class Presolved:
         factor = self.basis @ at.factor
         return factor if self.rest is None else np.hstack([factor, self.rest])
 
+    def regularisation_at(self, at: Embedding, lifted: Floats) -> float:
+        """Return the regularisers' value at an embedding. The rest of M, at the prior, adds 0."""
+        if self.rest is None:
+            return self.objective.regularisation.value(lifted)
+        return self.regularisation.value(at.factor)
+
     def inside(self, constraints: Listed) -> Bools:
         """Return which constraints no free direction separates."""
         if self.islands is None:
@@ -214,9 +220,10 @@ def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -
         prior = np.dot(strict.prior, identity(p, True) * unit**2)
     X = X @ basis
     if n < p and alone and not problem.diagonal and not strict.root.size:
-        span, unused = np.linalg.qr(X.T)[0], _outside_the_span(X, prior)
-        if unused is not None:
-            rest, rounding = basis @ unused if unused.size else None, 8 * EPSILON * _range(X)
+        axes = _spanning_axes(X, p if prior.any() else n)
+        span = np.ascontiguousarray(axes[:, :n])
+        if (kept := _prior_outside(span, axes[:, n:], prior)) is not None:
+            rest, rounding = basis @ kept if kept.size else None, 8 * EPSILON * _range(X)
             return Presolved(
                 problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
             )
@@ -230,18 +237,26 @@ def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -
     return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
 
 
-def _outside_the_span(X: Floats, prior: Floats) -> Floats | None:
+def _spanning_axes(X: Floats, count: int) -> Floats:
+    """Return (p, count) orthonormal columns, of which the first n span the n < p points."""
+    from scipy.linalg import lapack
+
+    # The recursive QR takes a third of the time of NumPy's, and no time limit can cut it short.
+    reflectors, blocks, _ = lapack.dgeqrt(min(len(X), 64), X.T)
+    return lapack.dgemqrt(reflectors, blocks, np.eye(X.shape[1], count, order="F"), overwrite_c=1)[
+        0
+    ]
+
+
+def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None:
     """Factor the prior's block on the directions that no point uses, which M keeps.
 
     Return None if the prior ties those directions to the points' span.
     """
-    (n, p), weights = X.shape, np.diag(prior)
-    if not prior.any():
-        return np.zeros((p, 0))
-    span, unused = np.split(np.linalg.qr(X.T, mode="complete")[0], [n], axis=1)
+    weights = np.diag(prior)
     if is_diagonal(prior) and (weights == weights[0]).all():
         return unused * np.sqrt(weights[0])
-    if np.linalg.norm(span.T @ prior @ unused) > 8 * p * EPSILON * np.linalg.norm(prior):
+    if np.linalg.norm(span.T @ prior @ unused) > 8 * len(prior) * EPSILON * np.linalg.norm(prior):
         return None
     return unused @ positive_factor(unused.T @ prior @ unused)
 

@@ -127,7 +127,7 @@ class _Loop:
 
     def _cold_start(self) -> Floats:
         if self.regularisation.divergence:
-            return self.regularisation.divergence.whitening[0]
+            return np.asarray(self.regularisation.divergence.whitening[0])
         return self._square(self.presolved.pull_back(self.presolved.objective.best_identity))
 
     def _warm_start(self) -> Floats:

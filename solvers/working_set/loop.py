@@ -179,7 +179,7 @@ class Loop:
                 scans[place] = found
             whole = presolved.lift(at)
             monitor.reserve(_RESERVE * stride * (clock() - began))
-            objective = presolved.objective.regularisation.value(whole)
+            objective = presolved.regularisation_at(at, whole)
             objective += sum(found.loss for found in scans.values())
         if not np.isfinite(objective):
             raise np.linalg.LinAlgError("the objective overflowed")

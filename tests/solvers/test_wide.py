@@ -1,11 +1,16 @@
 """Many features: diagonal problems work on vectors, and limits hold."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy import sparse
 
 import marginratio as mr
 from marginratio import problems
-from marginratio.problems.support import axes
+from marginratio.estimators import LMML, LMNN, MarginRatio
+from marginratio.problems.support import axes, memory
+from marginratio.solvers.resources import blas_thread_count
 from tests.samples import BUILDERS, assert_agree, blobs, random_psd
 
 
@@ -37,3 +42,76 @@ def test_vectors_and_matrices_give_one_optimum(name, monkeypatch):
     monkeypatch.undo()
     assert mr.certify(matrices, results[0].metric, results[0].dual).gap <= 1e-4
     assert type(results[0].metric) is type(results[0].dual.reference) is np.ndarray
+
+
+def test_a_smooth_loss_on_vectors(monkeypatch):
+    on_matrices = mr.solve(problems.soft_lmnn(*awkward_points(), diagonal=True))
+    monkeypatch.setattr(axes, "_LARGEST_WRITTEN_OUT", 0)
+    for diagonal in (False, True):
+        result = mr.solve(problems.soft_lmnn(*awkward_points(), diagonal=diagonal))
+        assert result.status == "optimal"
+    assert_agree([on_matrices, result], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["lmml", "transfer", "soft_lmnn"])
+def test_few_points_give_the_optimum_of_their_span(name):
+    """Zero columns change no distance, and at the optimum their block of M is the prior's."""
+    X, y = blobs(20, 8)
+    given = {"lmml": {}, "transfer": {"lam": 0.1, "beta": 0.5}, "soft_lmnn": {"beta": 0.5}}[name]
+    narrow, wide = (
+        getattr(problems, name)(points, y, **given)
+        for points in (X, np.hstack([X, np.zeros((20, 82))]))
+    )
+    result = mr.solve(wide)
+    assert_agree([mr.solve(narrow), result], 1e-4)
+    assert mr.certify(wide, result.metric, result.dual).gap <= 1e-4
+    np.testing.assert_allclose(result.metric[8:, 8:], given.get("beta", 0) * np.eye(82), atol=1e-9)
+    assert (np.diff((wide.X @ result.components.T).var(axis=0)) <= 1e-12).all()
+
+
+def traced_peak(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("estimator", [LMML(), LMNN(diagonal=True), MarginRatio()], ids=repr)
+@pytest.mark.parametrize("shape", [(500, 50_000), (40, 20_000), (8_000_000, 50)])
+def test_an_estimator_refuses_before_it_allocates(estimator, shape, monkeypatch):
+    monkeypatch.setattr(memory, "usable_memory", lambda: 4e9)
+    X, y = sparse.coo_array(([1.0], ([0], [0])), shape), np.arange(shape[0]) % 2
+
+    def fit():
+        with pytest.raises(mr.TooLargeError, match="needs about"):
+            estimator.fit(X, y)
+
+    assert traced_peak(fit) < 1e6
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("name", ["margin_ratio", "lmnn", "lmml", "transfer", "soft_lmnn"])
+def test_builders_need_no_square_matrix_and_solve_refuses_one(name, diagonal, monkeypatch):
+    monkeypatch.setattr(memory, "usable_memory", lambda: 4e9)
+    build, (X, y) = getattr(problems, name), blobs(12, 20_000)
+    build(X[:, :3], y)  # Compiling allocates too.
+
+    def solve():
+        with pytest.raises(mr.TooLargeError, match="20,000 x 20,000"):
+            mr.solve(build(X, y, diagonal=diagonal))
+
+    assert traced_peak(solve) < 40 * X.nbytes
+
+
+def test_a_builder_refuses_points_that_it_cannot_copy(monkeypatch):
+    monkeypatch.setattr(memory, "usable_memory", lambda: 1e9)
+    with pytest.raises(mr.TooLargeError, match=r"Copying X, of shape \(800000, 50\)"):
+        problems.lmnn(np.broadcast_to(1.0, (800_000, 50)), np.arange(800_000) % 2)
+
+
+def test_blas_threads_follow_n_jobs_only_on_wide_full_matrices():
+    shapes = (20, False), (200, False), (200, True)
+    each = [problems.margin_ratio(*blobs(9, p), diagonal=diagonal) for p, diagonal in shapes]
+    assert [blas_thread_count(problem, 3) for problem in each] == [1, 3, 1]

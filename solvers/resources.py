@@ -1,0 +1,41 @@
+"""The memory and the threads that a problem's shape calls for, whichever solver takes it."""
+
+from ..problems.problem import Problem, objective_of
+from ..problems.support.memory import require_memory
+
+# Traced peaks, in copies of X: the presolve's and a scan's, at full rank.
+_COPIES_OF_X = 14
+# In (p, p) matrices: a result's metric, components and dual reference.
+_MATRICES_OF_A_RESULT = 3
+# The presolve's and a round's, if M may have full rank. Inner solvers count their own.
+_MATRICES_AT_FULL_RANK = 8
+# With fewer features, waking BLAS's threads takes as long as the products that they would share.
+_LEAST_THREADED_FEATURES = 128
+
+
+def require_room(problem: Problem) -> None:
+    """Raise `TooLargeError` unless the points' copies and the result fit."""
+    regularisation, (n, p) = objective_of(problem).regularisation, problem.X.shape
+    matrices = 0.0
+    if not problem.diagonal:
+        has_prior = regularisation.divergence or not isinstance(regularisation.prior, float)
+        matrices = _MATRICES_AT_FULL_RANK * (1.0 if has_prior else min(n / p, 1.0))
+    require_room_for(n, p, matrices)
+
+
+def require_room_for(n: int, p: int, matrices: float) -> None:
+    """Raise unless a solve on (n, p) points fits, with this many more (p, p) matrices."""
+    points, squares = _COPIES_OF_X * n * p, (_MATRICES_OF_A_RESULT + matrices) * p * p
+    advice = "Use fewer points or features."
+    if squares > points:
+        advice = (
+            f"The result's metric is {p:,} x {p:,}, also if it is diagonal. Reduce the features "
+            "first, for example with PCA or TruncatedSVD."
+        )
+    require_memory(8.0 * (points + squares), f"A solve on {n:,} x {p:,} points", advice)
+
+
+def blas_thread_count(problem: Problem, n_jobs: int) -> int:
+    """Return `n_jobs` where products of (p, p) matrices take the time, and else 1."""
+    wide = problem.X.shape[1] >= _LEAST_THREADED_FEATURES and not problem.diagonal
+    return n_jobs if wide else 1
