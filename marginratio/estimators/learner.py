@@ -43,7 +43,7 @@ class ConvexLearner(BaseEstimator):
         as_flag(self.warm_start, "warm_start")
         if len(shape := getattr(X, "shape", ())) == 2:
             # Before a sparse X is made dense. The one more matrix is `components_`.
-            require_room_for(*shape, 1.0)
+            require_room_for(shape[0], shape[1], 1.0)
         X, classes, codes = validate_training_data(self, X, y)
         if self._unpenalised and not as_flag(self.diagonal, "diagonal"):
             warn_of_overfitting(X, type(self).__name__, "SoftLMNN")
