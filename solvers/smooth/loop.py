@@ -23,12 +23,12 @@ from .visits import Detail, Visit, Visitor
 
 @dataclass(frozen=True)
 class Settings:
-    first_steps: int = 7  # The first sample and preconditioner soon go stale; later ones last.
+    first_steps: int = 9  # The first sample and preconditioner soon go stale; later ones last.
     most_steps: int = 200
     aim: float = 0.3  # The share of the tolerance that a round aims for
     sample_accuracy: float = 1e-3  # An uncorrected sample cannot shrink the gap by more.
-    near: float = 0.05  # After a smaller relative decrease, sampling error is what is left.
-    contraction: float = 3e-3  # About what a corrected sample leaves of the gap
+    near: float = 0.15  # After a smaller relative decrease, sampling error is what is left.
+    contraction: float = 1e-4  # About what a corrected sample leaves of the gap
     # The sample must outnumber the ways in which M can dodge it, which grow with the features.
     draws_per_feature: float = 0.4
     fewest_draws: int = 32
@@ -239,6 +239,7 @@ class _Loop:
         noise = max(allowed, scale * (1e-12 if here.detail == Detail.EXACT else 1e-5))
         if here.value - there.value < step.decrease / 2 - noise:
             most = max(_SETTINGS.most_pairs // len(self.presolved.points), self.draws)
+            self.steps = max(self.steps // 2, _SETTINGS.first_steps)
             self.draws = min(2 * self.draws, most, 32 * len(self.presolved.points))
         for _ in range(_SETTINGS.retreats):
             if there.value <= here.value + noise or monitor.solved:

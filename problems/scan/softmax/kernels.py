@@ -11,8 +11,6 @@ from ...support.jit import emitted, inlined, summing_kernel
 
 _LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
-# A point with almost no loss still keeps a few impostors, as a step may bring them near.
-_LEAST_EFFORT = 0.05
 _FILL = 0.75  # The share of a point's draws that is near enough to all of them
 
 
@@ -132,7 +130,9 @@ class TileWeights(NamedTuple):
 
 
 @summing_kernel
-def weigh_tile(tile: Floats, bits: Ints, anchors: Anchors, draws: int, out: TileWeights) -> None:
+def weigh_tile(
+    tile: Floats, bits: Ints, anchors: Anchors, draws: int, fewest: float, out: TileWeights
+) -> None:
     """Replace a tile's distances by softmax weights, and draw impostors in proportion to them."""
     scratch_bits = np.empty(1, bits.dtype)
     scratch = scratch_bits.view(tile.dtype)
@@ -157,7 +157,7 @@ def weigh_tile(tile: Floats, bits: Ints, anchors: Anchors, draws: int, out: Tile
         out.losses[a], out.scales[a] = loss, pressure / total
         if draws == 0 or targets == 0:
             continue
-        threshold = _threshold(groups, total, draws * max(math.sqrt(pressure), _LEAST_EFFORT))
+        threshold = _threshold(groups, total, max(draws * math.sqrt(pressure), fewest))
         phase = anchors.position[a] * _GOLDEN % 1.0
         while True:
             count = _draw(row, groups, threshold, phase, out.drawn[a])

@@ -11,6 +11,8 @@ from ...support.workers import Workers
 from .kernels import TileWeights, sampled_loss, weigh_tile
 from .tiles import DistanceTiles, Span, spans
 
+_LEAST_SHARE = 0.05  # Of the draws, for any point
+
 
 class Request(NamedTuple):
     """What a sweep gathers beside the loss."""
@@ -59,6 +61,9 @@ class _Sweeper:
     def __init__(self, X: Floats, constraints: Impostors, factor: Floats, request: Request):
         self.tiles = DistanceTiles(constraints, X @ factor, rough=request.rough)
         self.request = request
+        # A point with almost no loss still keeps impostors, as a step may bring them near. With
+        # as many dimensions as points, a step can move any one distance alone.
+        self.fewest = request.draws * float(np.clip(factor.shape[1] / len(X), _LEAST_SHARE, 1))
         if request.gradient:
             self.X: Floats = X.take(self.tiles.classes.order, axis=0).astype(
                 self.tiles.dtype, copy=False
@@ -75,7 +80,7 @@ class _Sweeper:
             np.empty((height, room), np.int64),
             np.empty((height, room)),
         )
-        weigh_tile(tile, bits, anchors, self.request.draws, out)
+        weigh_tile(tile, bits, anchors, self.request.draws, self.fewest, out)
         means = weights = None
         if self.request.gradient:
             means = out.scales[:, None] * (tile @ self.X)
