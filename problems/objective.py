@@ -77,7 +77,7 @@ class Objective:
         else:
             half = np.sqrt(0.5) * divergence.whitening[0]
             size = self.regularisation.value(half) + self._losses_at_zero
-            size = size if size < np.inf else self.value(half, Workers())
+            size = size if size < np.inf else self.regularisation.value(half)
         return size if size < np.inf else 0.0
 
     @cached_property

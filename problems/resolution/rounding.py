@@ -14,7 +14,6 @@ _COARSEST = 1e-3
 _MARGIN = 1.5  # Over the largest singular value that independent rounding errors give
 _SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)  # A float32 sum is a few ulps off.
 _SINGLE_DIGITS = range(7, 10)  # How float32 values look in a text file
-_FEWEST_VALUES = 8  # Fewer distinct values are categories.
 _PROBES = 48  # Values of each column whose digits are read
 _GAPS_PER_WINDOW, _WINDOWS = 4, 7
 
@@ -59,7 +58,7 @@ def _noise(column: Floats) -> tuple[float, float]:
     distinct = np.unique(column)
     values = distinct[:: -(-len(distinct) // _PROBES)]
     usual = float(np.quantile(np.abs(distinct), 0.9))
-    if len(distinct) < _FEWEST_VALUES or (values == np.round(values)).all():
+    if (values == np.round(values)).all():
         return 0.0, usual
     written = [Decimal(repr(value)).normalize().as_tuple() for value in values.tolist()]
     digits = max(len(each.digits) for each in written)
@@ -67,7 +66,7 @@ def _noise(column: Floats) -> tuple[float, float]:
     step = max(10.0**last_place, 10.0 ** (np.floor(np.log10(usual)) + 1 - digits))
     with np.errstate(over="ignore"):
         single = digits in _SINGLE_DIGITS or (values == values.astype(np.float32)).all()
-    if not single and digits >= np.finfo(float).precision:
+    if not single and digits >= np.finfo(float).precision and len(distinct) > _GAPS_PER_WINDOW + 2:
         step = _hidden_step(distinct)
     return max(step / np.sqrt(12), single * _SINGLE_NOISE * usual), usual
 

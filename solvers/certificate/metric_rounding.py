@@ -7,6 +7,7 @@ from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.workers import Workers
 
 _PROBES = 1000
+_ULPS = 2.0  # About five standard deviations of the errors' sum
 
 
 def metric_rounding(
@@ -20,7 +21,7 @@ def metric_rounding(
     if objective.diagonal or not factor.size:
         return 0.0
     X, margin = objective.X, objective.margin
-    errors = (4 + np.sqrt(len(factor))) * EPSILON * np.square(factor).sum(axis=1)
+    errors = _ULPS * EPSILON * np.square(factor).sum(axis=1)
     # The losses' multipliers times their margins add up to at most the objective at M = 0.
     sensitivity = objective.magnitude + value
     if (
@@ -36,5 +37,9 @@ def metric_rounding(
         return share * sensitivity
     longer = np.hstack([factor, np.diag(np.sqrt(errors))])
     shorter = np.sqrt(max(1 - share, 0.0)) * factor
-    changes = [abs(objective.value(each, workers) - value) for each in (longer, shorter)]
-    return max(changes)
+    refactored = objective.factor(factor @ factor.T)  # What `certify` will see
+    changes = [objective.value(each, workers) - value for each in (longer, shorter, refactored)]
+    # The linear cost sees every entry's error at once, so these add up as random ones do.
+    cost = objective.regularisation.cost * np.sqrt(np.outer(errors, errors))
+    changes[0] = abs(changes[0] - np.trace(cost)) + np.linalg.norm(cost) / 2
+    return float(np.abs(changes).max())

@@ -76,9 +76,9 @@ class Monitor:
             workers.close()
         if not self._rounding:
             return found
-        # A bound near 0 cannot fall by that much, so there the objective takes the allowance.
         lowered = found.lower_bound - self._rounding
-        value -= lowered if -lowered > negligible else 0.0
+        if -lowered > negligible:  # A bound near 0 cannot fall enough to open the gap.
+            value = max(value, min(value - lowered, 2 * tol * gap_scale(self.problem, 0.0)))
         return certificate(self.problem, value, max(lowered, 0.0))
 
     @property
@@ -198,6 +198,8 @@ class Monitor:
             status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."
         else:
             message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
+            if status == Status.INACCURATE and self.objective.wild and "column" not in reason:
+                message += f" Note that {self.objective.wild[0]}."
             if objective == math.inf and self._stand_in is not None:
                 message += " As no full scan has ended, the metric's objective is unknown."
         factor, dual = self._primal[1], self._dual[1]

@@ -231,6 +231,8 @@ class _Loop:
             detail = Detail.EXACT
         if not self.regularisation.divergence:
             open_gap = min(monitor.certificate.gap, max(step.decrease, 0.0) / scale, 1.0)
+            # The cold start may cost far more than the optimum, and would hold the objective up.
+            open_gap *= scale / max(self.regularisation.value(self.cold), scale)
             factor = self._blend(factor, self.cold, _SETTINGS.revival * open_gap + 1e-15)
         self.latest = factor
         there = self._visit(factor, detail)
