@@ -90,6 +90,6 @@ def _default_bounds(X: Floats, prior: Floats) -> tuple[float, float]:
     # With so many repeated points, the lower bound would be 0, and the loss infinite.
     if repeats @ (repeats - 1) > _TAIL * (len(X) * (len(X) - 1) - 2):
         X = distinct
-    at = Embedding(under_prior(X, prior), np.eye(len(prior)))
+    at = Embedding.of(under_prior(X, prior))
     everyone = AllPairs(np.arange(len(X)), "all", similar=True, margin=0.0)
     return percentile(everyone, at, _TAIL), percentile(everyone, at, 1 - _TAIL)

@@ -11,6 +11,7 @@ from ..rows.distances import distances
 from ..scan.softmax.temperature import LARGEST_MULTIPLE
 from ..support import checks
 from ..support.arrays import Floats, Ints
+from ..support.psd import multiple_of
 from ..terms.logdet import LogDet
 from ..terms.tuples.logistic import PairLogistic, TripletLogistic
 from .tuples import (
@@ -88,7 +89,7 @@ def soft_pairs(
         _best_beta(slope, unit) if beta is None else checks.as_number(beta, "beta", positive=True)
     )
     loss = PairLogistic(pairs, similar, level_at(beta), weights)
-    problem = Problem(X, [LogDet(lam, beta * prior), loss], diagonal=diagonal)
+    problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), loss], diagonal=diagonal)
     return problem._described(
         lam=lam, prior=prior, beta=beta, threshold=loss.threshold, weights=loss.weights
     )
@@ -140,7 +141,7 @@ def soft_triplets(
         beta = _best_beta(lambda s: _contrast(wrong.log_moment(s), right.log_moment(-s)), unit)
     beta = checks.as_number(beta, "beta", positive=True)
     loss = TripletLogistic(triplets, weights)
-    problem = Problem(X, [LogDet(lam, beta * prior), loss], diagonal=diagonal)
+    problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), loss], diagonal=diagonal)
     return problem._described(lam=lam, prior=prior, beta=beta, weights=loss.weights)
 
 

@@ -8,6 +8,7 @@ from ..rows import as_similar
 from ..rows.distances import distances
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
+from ..support.psd import is_diagonal, scaled_identity
 from ..terms.logdet import as_definite
 
 
@@ -49,11 +50,13 @@ def coincide(X: Floats, pairs: Ints) -> Bools:
 
 def as_prior(prior: ArrayLike | None, X: Floats) -> Floats:
     """Return the positive definite (p, p) prior, read-only."""
-    matrix = np.eye(X.shape[1]) if prior is None else as_definite(prior, X.shape[1])
+    matrix = scaled_identity(X.shape[1]) if prior is None else as_definite(prior, X.shape[1])
     matrix.flags.writeable = False
     return matrix
 
 
 def under_prior(X: Floats, prior: Floats) -> Floats:
     """Return the points, mapped so that their Euclidean distances are the prior's."""
+    if is_diagonal(prior):
+        return centre(X) * np.sqrt(np.diag(prior))
     return centre(X) @ np.linalg.cholesky(prior)

@@ -123,8 +123,10 @@ class Presolved:
             return diagonal_matrix(roots)[:, roots > 0]
         if self.inverse is not None:
             return self.inverse @ factor
-        scale = np.abs(self.X).max(axis=0)
-        fit = np.linalg.lstsq(self.X / scale, self.objective.X @ factor, rcond=0)[0]
+        scale, Z = np.abs(self.X).max(axis=0), self.objective.X @ factor
+        if len(Z) < Z.shape[1]:  # The distances between n points need only n columns.
+            Z = Z @ _spanning_axes(Z, len(Z))
+        fit = np.linalg.lstsq(self.X / scale, Z, rcond=0)[0]
         return (fit / scale[:, None])[: self.size]
 
     @cached_property
@@ -151,7 +153,7 @@ def presolve(problem: Problem) -> Presolved:
     varying = np.flatnonzero(spread)
     # In these units a value's rounding is at most EPSILON, whatever its column's offset.
     scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
-    axes = np.eye(X.shape[1])[:, varying] / scale
+    axes = identity(X.shape[1], True)[:, varying] / scale
     if objective.resolved is not None:
         axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
     root, weight = _costed_differences(objective)
@@ -272,19 +274,32 @@ def _split_directions(
 ) -> tuple[Floats, Floats]:
     """Return whitened directions that cost something, and the free ones that the data spans."""
     noise = 32 * EPSILON * np.sqrt(axes.shape[1])
-    spanned, _, unused = _right_singular(X @ axes, noise * np.sqrt(len(X)))
-    spanned, unused = axes @ spanned, axes @ unused
-    floor = noise * max(np.sqrt(weight), float(np.linalg.norm(root @ axes)))
+    inner, scaled = _row_space(X @ axes, noise * np.sqrt(len(X)))[0], root @ axes
+    spanned, length = axes @ inner, float(np.linalg.norm(scaled))
+    floor = noise * max(np.sqrt(weight), length)
     constant = np.flatnonzero(~axes.any(axis=1) & root.any(axis=0))
-    lengths = np.linalg.norm(root @ axes) / np.linalg.norm(root[:, constant], axis=0)
-    unused = np.hstack([unused, np.eye(len(axes))[:, constant] * lengths])
-    if unused.size:
+    # A few random directions outside the span show, at little cost, that none of them costs.
+    probes = np.random.default_rng(0).normal(size=(len(inner), 4))
+    if len(constant) or np.linalg.norm(scaled @ (probes - inner @ (inner.T @ probes))) > floor:
         # A caller's cost may couple the data to directions that it does not span: use them.
-        coupled, size, _ = _right_singular(root @ unused, 1e3 * floor)
-        lever = unused @ coupled / size
+        lengths = length / np.linalg.norm(root[:, constant], axis=0)
+        outside = np.hstack([scaled - (scaled @ inner) @ inner.T, root[:, constant] * lengths])
+        coupled, size = _row_space(outside, 1e3 * floor)
+        unused, flat = np.split(coupled / size, [len(inner)])
+        lever = axes @ (unused - inner @ (inner.T @ unused))
+        lever[constant] = lengths[:, None] * flat
         spanned = spanned - lever @ ((root @ lever).T @ (root @ spanned))
     costed, size, free = _right_singular(root @ spanned, floor)
     return spanned @ costed / size, spanned @ free
+
+
+def _row_space(matrix: Floats, floor: float) -> tuple[Floats, Floats]:
+    """Return the right singular vectors above `floor` and their values, and none of the others."""
+    if not 0 < len(matrix) < matrix.shape[1]:
+        return _right_singular(matrix, floor)[:2]
+    span = _spanning_axes(matrix, len(matrix))
+    vectors, values, _ = _right_singular(matrix @ span, floor)
+    return span @ vectors, values
 
 
 def _right_singular(matrix: Floats, floor: float) -> tuple[Floats, Floats, Floats]:

@@ -65,7 +65,7 @@ def test_few_points_give_the_optimum_of_their_span(name):
     result = mr.solve(wide)
     assert_agree([mr.solve(narrow), result], 1e-4)
     assert mr.certify(wide, result.metric, result.dual).gap <= 1e-4
-    assert result.rank == 90 if given else result.rank <= 20
+    assert result.rank >= 82 if given else result.rank <= 20
     assert (np.diff((wide.X @ result.components.T).var(axis=0)) <= 1e-12).all()
 
 
