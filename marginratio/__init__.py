@@ -8,6 +8,9 @@ from .solvers.certificate.certify import certify
 from .solvers.path import solve_path
 from .solvers.reports.comparison import compare
 from .solvers.reports.export import to_cvxpy
+from .solvers.reports.profiles import profile
+from .solvers.reports.restriction import restrict
+from .solvers.reports.sdpa import to_sdpa
 from .solvers.result import Interrupted, Result, Status
 from .solvers.solve import solve
 
@@ -26,8 +29,11 @@ __all__ = [
     "feature_shares",
     "plots",
     "problems",
+    "profile",
+    "restrict",
     "solve",
     "solve_path",
     "solvers",
     "to_cvxpy",
+    "to_sdpa",
 ]

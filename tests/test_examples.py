@@ -32,6 +32,7 @@ def python_blocks(page):
 def in_a_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setattr(sys, "argv", sys.argv[:1])
 
 
 def numbers(pattern, text):
@@ -52,6 +53,14 @@ def check_admm_penalty_sweep(text, _):
     fixed = [f"fixed at {penalty}" for penalty in ("0.001", "0.01", "0.1", "1", "10")]
     assert list(iterations) == [*fixed, "adaptive"]
     assert iterations["fixed at 0.001"] > 5 * max(iterations["fixed at 1"], iterations["adaptive"])
+
+
+def check_check_certificate(text, names):
+    for end in (r"(\S+) <= optimum", r"optimum <= (\S+)"):
+        claimed, checked = numbers(end, text)
+        assert checked == pytest.approx(claimed, rel=1e-7)
+    assert 0 <= numbers(r"^gap: (.+)", text)[0] <= 1e-6
+    assert not re.search("(import|from) marginratio", Path(names["__file__"]).read_text())
 
 
 def check_compare_solvers(text, _):

@@ -27,7 +27,7 @@ def test_the_public_names():
     assert names == {
         "marginratio": "ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare feature_shares "
-        "plots problems solve solve_path solvers to_cvxpy",
+        "plots problems profile restrict solve solve_path solvers to_cvxpy to_sdpa",
         "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
         "Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics from_pairs "
         "from_triplets itml lmml lmnn lsml margin_ratio mmc soft_lmnn soft_pairs soft_triplets "

@@ -74,6 +74,15 @@ class Triplets(ExplicitSet):
         self._set(_listed=Listed(anchor, near, far, offset))
 
 
+def subset(constraints: ConstraintSet, indices: Ints) -> ExplicitSet:
+    """Return some of a set's constraints, in this order, as `Pairs` or `Triplets`."""
+    listed = constraints.take(indices)
+    pairs = (listed.pulls | (listed.near == listed.anchor)).all()
+    chosen: ExplicitSet = object.__new__(Pairs if pairs else Triplets)
+    chosen._set(_listed=listed)
+    return chosen
+
+
 def as_similar(similar: ArrayLike, count: int) -> Bools:
     """Return pair labels, given as booleans, 0/1 or -1/+1, as booleans."""
     values = checks.as_floats(similar, "similar")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..rows import ConstraintSet
+from ..rows.explicit import subset
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
@@ -47,6 +48,18 @@ class Hinge(PiecewiseLinear):
 
     def subgradient(self, at: Embedding, found: ScanResult) -> tuple[Ints, Floats, float]:
         return found.indices[:0], np.empty(0), 0.0
+
+    def levels(self, at: Embedding) -> tuple[Floats, Floats]:
+        return np.zeros(len(at.Z)), np.zeros(len(at.Z))
+
+    def on(self, indices: Ints) -> "Hinge":
+        weights = self.weights[indices] if self.weights.ndim else self.weights
+        return Hinge(subset(self.rows, indices), weights)
+
+    def slack_matrix(self, constraints: Listed, n: int) -> tuple[Any, Floats]:
+        from scipy.sparse import eye_array
+
+        return eye_array(len(self.rows)), self.bounds(np.arange(len(self.rows)))
 
     def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
         import cvxpy as cp

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..rows import AllPairs, ConstraintSet, ImplicitSet
+from ..rows.explicit import subset
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
@@ -101,6 +102,29 @@ class Largest(PiecewiseLinear):
         assert isinstance(self.rows, ImplicitSet)
         anchors = np.count_nonzero(np.diff(self.rows._starts))
         return self.weight * (int(anchors) if self.per_anchor else 1)
+
+    def levels(self, at: Embedding) -> tuple[Floats, Floats]:
+        if (levels := self.slacks(at)) is None:
+            found = self.scan(at, Sampling(), Workers())
+            levels = np.full(len(at.Z), found.level if self.folds else found.loss / self.weight)
+        return levels, np.zeros(len(at.Z))
+
+    def on(self, indices: Ints) -> "Largest":
+        # Each multiplier keeps its bound, weight / k, also where fewer than k are left.
+        k = min(self.k, len(indices))
+        weight, tail = self.weight * (k / self.k), k / len(indices) if k > 1 else 0.0
+        return Largest(subset(self.rows, indices), weight, tail, per_anchor=self.per_anchor)
+
+    def slack_matrix(self, constraints: Listed, n: int) -> tuple[Any, Floats]:
+        from scipy.sparse import coo_array, eye_array, hstack
+
+        m = len(self.rows)
+        groups = np.unique(constraints.anchor * self.per_anchor, return_inverse=True)[1]
+        shared = coo_array((np.ones(m), (np.arange(m), groups)))
+        prices = np.full(shared.shape[1], self.weight)
+        if not self.folds:
+            return shared, prices
+        return hstack([shared, eye_array(m)]), np.append(prices, self.bounds(np.arange(m)))
 
     def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
         import cvxpy as cp

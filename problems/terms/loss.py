@@ -57,6 +57,18 @@ class PiecewiseLinear(Term):
     def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
         """Return, for cvxpy, what each residual may reach, and what that costs."""
 
+    @abstractmethod
+    def slack_matrix(self, constraints: Listed, n: int) -> tuple[Any, Floats]:
+        """Return a sparse (m, s) S and (s,) prices: it is the least prices . t with r <= S t."""
+
+    @abstractmethod
+    def levels(self, at: Embedding) -> tuple[Floats, Floats]:
+        """Return (n,) a and b: a constraint binds where its residual is a[anchor] + b[far]."""
+
+    @abstractmethod
+    def on(self, indices: Ints) -> "PiecewiseLinear":
+        """Return the loss with the multipliers of all other constraints held at 0."""
+
     def bounds(self, indices: Ints) -> Floats:
         return self.bound[indices] if self.bound.ndim else np.full(len(indices), self.bound)
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..rows import AllPairs
+from ..rows import AllPairs, ConstraintSet
+from ..rows.explicit import subset
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
@@ -14,7 +15,7 @@ from ..support.arrays import Floats, Ints
 from ..support.errors import TooLargeError
 from ..support.workers import Workers
 from .loss import PiecewiseLinear
-from .slack_programme import least_norm_slacks, optimal_slacks, share_budgets
+from .slack_programme import incidence, least_norm_slacks, optimal_slacks, share_budgets
 from .term import Structure
 
 POINT_SLACK_LIMIT = 3000
@@ -33,7 +34,6 @@ class PointSlack(PiecewiseLinear):
     """
 
     structure = Structure.POINT_SLACKS
-    rows: AllPairs
     _budgets: Floats  # How many pairs each point is in
 
     def __init__(self, y: ArrayLike, *, margin: float = 2.0):
@@ -56,12 +56,12 @@ class PointSlack(PiecewiseLinear):
 
     def scan(self, at: Embedding, sampling: Sampling, workers: Workers) -> ScanResult:
         slacks = optimal_slacks(self.rows, self._budgets, at.Z, workers)
-        indices = np.sort(self.rows._index_of(*slacks.tightest.T))
+        indices = np.sort(self._numbers(slacks.tightest))
         return ScanResult(float(self._budgets @ slacks.values), indices)
 
     def subgradient(self, at: Embedding, found: ScanResult) -> tuple[Ints, Floats, None]:
         slacks = optimal_slacks(self.rows, self._budgets, at.Z, Workers())
-        return self.rows._index_of(*slacks.pairs.T), slacks.multipliers, None
+        return self._numbers(slacks.pairs), slacks.multipliers, None
 
     def feasible(self, constraints: Listed, values: Floats) -> Floats:
         return share_budgets(values, constraints.anchor, constraints.far, self._budgets)
@@ -72,8 +72,47 @@ class PointSlack(PiecewiseLinear):
     def _implicit_mass(self) -> float:
         return len(self.rows)
 
+    def _numbers(self, pairs: Ints) -> Ints:
+        """Return the constraint number of each of (m, 2) pairs."""
+        assert isinstance(self.rows, AllPairs)
+        return self.rows._index_of(*pairs.T)
+
+    def levels(self, at: Embedding) -> tuple[Floats, Floats]:
+        slacks = optimal_slacks(self.rows, self._budgets, at.Z, Workers()).values
+        return slacks, slacks
+
+    def on(self, indices: Ints) -> "PointSlack":
+        return ListedPointSlack(subset(self.rows, indices), self._budgets)
+
+    def slack_matrix(self, constraints: Listed, n: int) -> tuple[Any, Floats]:
+        return incidence(np.column_stack([constraints.anchor, constraints.far]), n), self._budgets
+
     def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
         import cvxpy as cp
 
         each, (first, _, second, _) = cp.Variable(n, nonneg=True), constraints
         return each[first] + each[second], np.bincount(np.append(first, second), minlength=n) @ each
+
+
+class ListedPointSlack(PointSlack):
+    """A `PointSlack` on some of its pairs. Each slack keeps the price that all pairs gave it."""
+
+    def __init__(self, rows: ConstraintSet, budgets: Floats):
+        self._set(rows=rows, _budgets=budgets)
+
+    def check(self, n: int, p: int) -> None:
+        if len(self._budgets) != n:
+            raise ValueError(f"The slacks are for {len(self._budgets)} points, and X has {n}.")
+
+    def _numbers(self, pairs: Ints) -> Ints:
+        first, _, second, _ = self.rows.take(np.arange(len(self.rows)))
+        places = np.array([len(self._budgets), 1])
+        listed = np.sort(np.column_stack([first, second])) @ places
+        order = np.argsort(listed)
+        return order[listed[order].searchsorted(np.sort(pairs) @ places)]
+
+    def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
+        import cvxpy as cp
+
+        each = cp.Variable(n, nonneg=True)
+        return each[constraints.anchor] + each[constraints.far], self._budgets @ each

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows import AllPairs
+from ..rows import AllPairs, ConstraintSet
 from ..support.arrays import Floats, Ints
 from ..support.clock import clock
 from ..support.workers import OutOfTime, Workers
@@ -22,7 +22,7 @@ class Slacks(NamedTuple):
     tightest: Ints  # Each point's few pairs with the least room, and those with multipliers
 
 
-def optimal_slacks(between: AllPairs, budgets: Floats, Z: Floats, workers: Workers) -> Slacks:
+def optimal_slacks(between: ConstraintSet, budgets: Floats, Z: Floats, workers: Workers) -> Slacks:
     """Minimise budgets . slacks over the slacks, adding pairs until none is violated."""
     from scipy.optimize import linprog
 
@@ -53,11 +53,12 @@ def optimal_slacks(between: AllPairs, budgets: Floats, Z: Floats, workers: Worke
         values, multipliers = np.maximum(-answer.ineqlin.marginals, 0), answer.x
     # Whatever the programme's tolerance left over, the slacks returned are feasible.
     values = values + np.maximum((shortfalls - values).max(axis=1) - values, 0) / 2
-    tightest = _merge(pairs[multipliers > 0], worst[excess > -between.margin / 2], n)
+    margin = between.take(np.arange(1)).offset[0]
+    tightest = _merge(pairs[multipliers > 0], worst[excess > -margin / 2], n)
     return Slacks(values, pairs, multipliers, tightest)
 
 
-def least_norm_slacks(between: AllPairs, budgets: Floats, Z: Floats) -> Floats:
+def least_norm_slacks(between: ConstraintSet, budgets: Floats, Z: Floats) -> Floats:
     """Return the optimal slacks of least Euclidean norm, which are unique."""
     import cvxpy as cp
 
@@ -108,10 +109,15 @@ def incidence(pairs: Ints, n: int) -> Any:
     return csr_array((np.ones(pairs.size), pairs.ravel(), starts), shape=(len(pairs), n))
 
 
-def _shortfalls(between: AllPairs, Z: Floats) -> Floats:
-    """Return margin - rho for each pair of points, and -inf within a class."""
+def _shortfalls(between: ConstraintSet, Z: Floats) -> Floats:
+    """Return margin - rho for each pair of points, and -inf for those that are no constraint."""
     from scipy.spatial.distance import cdist
 
+    if not isinstance(between, AllPairs):
+        first, _, second, _ = listed = between.take(np.arange(len(between)))
+        shortfalls = np.full((len(Z), len(Z)), -np.inf)
+        shortfalls[first, second] = shortfalls[second, first] = listed.residuals(Z)
+        return shortfalls
     shortfalls = between.margin - cdist(Z, Z, "sqeuclidean")
     shortfalls[between.labels[:, None] == between.labels] = -np.inf
     return shortfalls

@@ -1,14 +1,18 @@
 """Run several solvers on one problem, under one certificate."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+import math
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ...problems.builders.margin_ratio import margin_ratio
 from ...problems.problem import Problem, objective_of
 from ...problems.support import checks
+from ...problems.support.errors import TooLargeError
 from ..backends import AnySolver, Backend, resolve
+from ..certificate.certify import gap_scale
 from ..monitor.candidates import Solver
-from ..options import checked_options
+from ..options import SolveOptions, checked_options
 from ..result import Interrupted, Result, Status
 from ..solve import solve_quietly, warn_of_data
 
@@ -24,7 +28,20 @@ _FORMATS = {
     "iterations": "{:,}",
     "seconds": "{:.3f}",
     "slowdown": "{:,.1f}x",
+    "best_gap": "{:.1e}",
+    "inner": "{:.3f}",
+    "scan": "{:.3f}",
 }
+# Callers may count on the places of the first release's columns, which end with the message.
+_COLUMNS = [*list(_FORMATS)[:7], "message", *list(_FORMATS)[7:]]
+_PHASES = {"inner": "solve", "scan": "scan"}
+
+
+class Failure(str):
+    """The traceback of an exception in a caller's solver."""
+
+
+Outcome = Result | Failure | str  # Plain text is the reason for a refusal.
 
 
 class Comparison(Mapping[str, Result]):
@@ -35,16 +52,25 @@ class Comparison(Mapping[str, Result]):
     refusals : dict
         Why a solver did not take the problem, by label. These are rows of the table, but not
         keys of the mapping.
+    errors : dict
+        The traceback of each of the caller's solvers that raised an exception, likewise.
     """
 
-    def __init__(self, outcomes: dict[str, Result | str]):
+    def __init__(self, outcomes: Mapping[str, Outcome], problem: Problem | None = None):
         self._labels = list(outcomes)
         self._results = {k: value for k, value in outcomes.items() if isinstance(value, Result)}
-        self.refusals = {k: value for k, value in outcomes.items() if isinstance(value, str)}
+        self.refusals = {k: value for k, value in outcomes.items() if type(value) is str}
+        self.errors = {k: str(value) for k, value in outcomes.items() if type(value) is Failure}
+        self._least_scale = 0.0 if problem is None else gap_scale(problem, 0.0)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"errors": {}, "_least_scale": 0.0} | state)
 
     def __getitem__(self, label: str) -> Result:
         if label in self.refusals:
             raise KeyError(f"{label} refused the problem: {self.refusals[label]}")
+        if label in self.errors:
+            raise KeyError(f"{label} failed: {self.errors[label].splitlines()[-1]}")
         return self._results[label]
 
     def __iter__(self) -> Iterator[str]:
@@ -59,13 +85,15 @@ class Comparison(Mapping[str, Result]):
         Returns
         -------
         pandas.DataFrame
-            Columns: status, objective, lower_bound, gap, iterations, seconds, slowdown and
-            message. Only solvers that ended `optimal` have a slowdown, against the fastest of them.
+            Columns: status, objective, lower_bound, gap, iterations, seconds, slowdown, message,
+            best_gap, inner and scan. Only solvers that ended `optimal` have a slowdown, against
+            the fastest of them. best_gap is the gap to the best bound that any solver found.
+            inner and scan are the seconds in the solver itself, and in passes over all constraints.
         """
         import pandas as pd
 
         index = pd.Index(self._labels, name="solver")
-        return pd.DataFrame(self._rows(), index=index, columns=[*_FORMATS, "message"])
+        return pd.DataFrame(table_rows(self).values(), index=index, columns=_COLUMNS)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each solver's certified gap against time. It needs the extra `plot`.
@@ -84,33 +112,43 @@ class Comparison(Mapping[str, Result]):
 
     def __repr__(self) -> str:
         table = [["solver", *(name.replace("_", " ") for name in _FORMATS)]]
-        for label, row in zip(self._labels, self._rows(), strict=True):
+        for label, row in table_rows(self).items():
             cells = (form.format(row[k]) if k in row else "" for k, form in _FORMATS.items())
             table.append([label, *cells])
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        aligns = [str.ljust] * 2 + [str.rjust] * (len(widths) - 2)
-        lines = [
-            "  ".join(pad(cell, size) for pad, cell, size in zip(aligns, line, widths, strict=True))
-            for line in table
-        ]
-        notes = [f"{label}: {reason}" for label, reason in self.refusals.items()]
-        return "\n".join([*map(str.rstrip, lines), *notes])
+        notes = [f"{label}: {text}" for label, text in (self.refusals | self.errors).items()]
+        return "\n".join([aligned(table, words=2), *notes])
 
-    def _rows(self) -> list[dict[str, Any]]:
-        times = [r.timings["total"] for r in self.values() if r.status == Status.OPTIMAL]
-        rows = []
-        for label in self._labels:
-            if label in self.refusals:
-                rows.append({"status": "refused", "message": self.refusals[label]})
-                continue
-            result = self[label]
-            row = {k: getattr(result, k) for k in (*_FORMATS, "message") if hasattr(result, k)}
-            row |= {"status": str(result.status), "seconds": result.timings["total"]}
-            # A solver that gave up early must not look fast.
-            if result.status == Status.OPTIMAL:
-                row["slowdown"] = row["seconds"] / min(times)
-            rows.append(row)
-        return rows
+
+def table_rows(comparison: Comparison) -> dict[str, dict[str, Any]]:
+    """Return each solver's cells, by label and column."""
+    results = comparison.values()
+    times = [result.timings["total"] for result in results if result.status == Status.OPTIMAL]
+    bound = max((result.lower_bound for result in results), default=0.0)
+    rows: dict[str, dict[str, Any]] = {label: {} for label in comparison._labels}
+    for status, texts in (("refused", comparison.refusals), ("error", comparison.errors)):
+        rows |= {label: {"status": status, "message": text} for label, text in texts.items()}
+    for label, result in comparison.items():
+        row = rows[label] = {k: getattr(result, k) for k in _COLUMNS if hasattr(result, k)}
+        timings, scale = result.timings, max(result.objective, comparison._least_scale)
+        row |= {"status": str(result.status), "seconds": timings["total"]}
+        row |= {name: timings[phase] for name, phase in _PHASES.items() if phase in timings}
+        excess = max(result.objective - bound, 0.0)
+        row["best_gap"] = excess / scale if 0 < excess < math.inf else excess
+        # A solver that gave up early must not look fast.
+        if result.status == Status.OPTIMAL:
+            row["slowdown"] = row["seconds"] / min(times)
+    return rows
+
+
+def aligned(table: Sequence[Sequence[str]], *, words: int) -> str:
+    """Return a table as text, with the first `words` columns to the left and the rest right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    aligns = [str.ljust] * words + [str.rjust] * (len(widths) - words)
+    lines = (
+        "  ".join(pad(cell, size) for pad, cell, size in zip(aligns, line, widths, strict=True))
+        for line in table
+    )
+    return "\n".join(map(str.rstrip, lines))
 
 
 def compare(
@@ -118,7 +156,7 @@ def compare(
     solvers: Iterable[AnySolver] | Mapping[str, AnySolver],
     *,
     repeats: int = 1,
-    **options: Any,
+    **options: Unpack[SolveOptions],
 ) -> Comparison:
     """Time several solvers to the same certified tolerance, after warming each one up.
 
@@ -135,7 +173,8 @@ def compare(
     Returns
     -------
     Comparison
-        A mapping of label to `Result`. A solver that refuses the problem is a row of its table.
+        A mapping of label to `Result`. A refusal is a row of its table, and so is an exception in
+        one of the caller's solvers.
 
     Raises
     ------
@@ -146,23 +185,33 @@ def compare(
     repeats = checks.as_count(repeats, "repeats")
     # A wrong option is the caller's error, and must not pass for a refusal.
     checked_options(problem.X.shape[1], **options)
-    outcomes: dict[str, Result | str] = {}
-    for label, solver in _labelled(solvers).items():
-        try:
-            _warm_up(solver, problem.diagonal)
-            runs = [solve_quietly(problem, solver, **options) for _ in range(repeats)]
-            outcomes[label] = min(
-                runs, key=lambda run: (run.status != Status.OPTIMAL, run.timings["total"])
-            )
-        except ValueError as refusal:
-            outcomes[label] = str(refusal)
-    comparison = Comparison(outcomes)
+    outcomes = {
+        label: _outcome(problem, solver, repeats, options)
+        for label, solver in labelled_solvers(solvers).items()
+    }
+    comparison = Comparison(outcomes, problem)
     if comparison:
         warn_of_data(problem, min(comparison.values(), key=lambda result: result.gap))
     return comparison
 
 
-def _labelled(
+def _outcome(
+    problem: Problem, solver: Backend | Solver, repeats: int, options: SolveOptions
+) -> Outcome:
+    try:
+        _warm_up(solver, problem.diagonal)
+        runs = [solve_quietly(problem, solver, **options) for _ in range(repeats)]
+    except Exception as error:
+        # A built-in solver refuses with a ValueError, which in a caller's is usually a bug.
+        if isinstance(error, ValueError if isinstance(solver, Backend) else TooLargeError):
+            return str(error)
+        if isinstance(solver, Backend):
+            raise
+        return Failure(traceback.format_exc().rstrip())
+    return min(runs, key=lambda run: (run.status != Status.OPTIMAL, run.timings["total"]))
+
+
+def labelled_solvers(
     solvers: Iterable[AnySolver] | Mapping[str, AnySolver],
 ) -> dict[str, Backend | Solver]:
     if isinstance(solvers, Mapping):

@@ -88,3 +88,41 @@ def test_ctrl_c_while_warming_up_does_not_pass_off_the_toy_result(problem, monke
     with pytest.raises(KeyboardInterrupt) as raised:
         mr.compare(problem, ["admm"])
     assert not isinstance(raised.value, mr.Interrupted)
+
+
+class Own:
+    name = "own"
+
+    def __init__(self, candidates):
+        self.candidates = candidates
+
+    def run(self, problem, options):
+        yield from self.candidates()
+
+
+def test_a_solver_without_multipliers_is_judged_by_the_best_bound(problem):
+    # At m = 0.23 the objective is 2.07 + 1.08.
+    solvers = {name: Own(lambda m=m: [([[m]], None)]) for name, m in (("at", 2 / 9), ("off", 0.23))}
+    table = mr.compare(problem, solvers | {"ipm": "ipm"}, tol=1e-9)
+    frame = table.to_frame()
+    assert frame["gap"].tolist()[:2] == [1, 1]
+    assert frame["best_gap"].tolist() == pytest.approx([0, 1 - 28 / 9 / 3.15, 0], abs=1e-8)
+    timings = table["ipm"].timings
+    assert frame.loc["ipm", ["inner", "scan"]].tolist() == [timings["solve"], timings["scan"]]
+    assert str(table).splitlines()[2].split()[-3] == "1.2e-02"
+
+
+def test_an_exception_in_a_callers_solver_is_an_error_with_its_traceback(problem):
+    def misshapen():
+        return np.ones(2) + np.ones(3)
+
+    def too_large():
+        raise mr.TooLargeError("no room")
+
+    solvers = {"a": Own(misshapen), "b": Own(lambda: 1 / 0), "c": Own(too_large), "d": "ipm"}
+    table = mr.compare(problem, solvers)
+    assert table.to_frame()["status"].tolist() == ["error", "error", "refused", "optimal"]
+    assert (list(table), table.refusals) == (["d"], {"c": "no room"})
+    assert "in misshapen" in table.errors["a"] and table.errors["a"] in str(table)
+    with pytest.raises(KeyError, match="b failed: ZeroDivisionError"):
+        table["b"]

@@ -1,0 +1,157 @@
+"""Compare solvers over many problems, by the performance profiles of Dolan and Moré (2002)."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from ...problems.problem import Problem, objective_of
+from ...problems.support.arrays import Floats
+from ..backends import AnySolver
+from ..options import DEFAULT_TOLERANCE, SolveOptions, checked_options
+from ..result import Status
+from .comparison import Comparison, aligned, compare, labelled_solvers, table_rows
+from .gap_plot import literal_legend, new_figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_DASHES = ("-", "--", "-.", ":")  # Profiles often overlap, and papers are printed in grey.
+
+Seconds = Mapping[str, Iterable[float]]  # By solver, then by problem; infinite if it is unsolved
+
+
+class Profile(Mapping[str, Comparison]):
+    """The results of `profile`: a `Comparison` for each problem, by name. It prints as a summary.
+
+    A solver has solved a problem if it ended `optimal`. One that gave no bound has also solved it
+    if its objective is within the tolerance of the best bound that any solver found.
+    """
+
+    def __init__(self, comparisons: Mapping[str, Comparison], tol: float):
+        self._comparisons, self._tol = dict(comparisons), tol
+
+    def __getitem__(self, name: str) -> Comparison:
+        return self._comparisons[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._comparisons)
+
+    def __len__(self) -> int:
+        return len(self._comparisons)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the comparisons' tables as one, indexed by problem and solver.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Their columns, and ratio: the time over that of the fastest solver that solved the
+            problem, or infinity if this one did not.
+        """
+        import pandas as pd
+
+        frame = pd.concat({name: each.to_frame() for name, each in self.items()}, names=["problem"])
+        frame["ratio"] = np.column_stack(list(ratios(self._seconds()).values())).ravel()
+        return frame
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the share of problems that each solver solves within each multiple of the best time.
+
+        It needs the extra `plot`.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return plot_profile(self._seconds(), ax)
+
+    def __repr__(self) -> str:
+        table = [["solver", "solved", "fastest", "slowdown"]]
+        for label, each in ratios(self._seconds()).items():
+            solved = each[np.isfinite(each)]
+            mean = f"{np.exp(np.log(solved).mean()):,.1f}x" if len(solved) else ""
+            table.append([label, f"{len(solved)} of {len(each)}", str((each == 1).sum()), mean])
+        notes = [
+            f"{name}, {label}: {text}"
+            for name, comparison in self.items()
+            for label, text in (comparison.refusals | comparison.errors).items()
+        ]
+        return "\n".join([aligned(table, words=1), *notes])
+
+    def _seconds(self) -> dict[str, list[float]]:
+        seconds: dict[str, list[float]] = {}
+        for comparison in self.values():
+            for label, row in table_rows(comparison).items():
+                unproven = label in comparison and row["lower_bound"] == 0
+                solved = row["status"] == Status.OPTIMAL or (
+                    unproven and row["best_gap"] <= self._tol
+                )
+                seconds.setdefault(label, []).append(row["seconds"] if solved else math.inf)
+        return seconds
+
+
+def profile(
+    problems: Mapping[str, Problem],
+    solvers: Iterable[AnySolver] | Mapping[str, AnySolver],
+    *,
+    repeats: int = 1,
+    **options: Unpack[SolveOptions],
+) -> Profile:
+    """Run `compare` on each of several problems.
+
+    Parameters
+    ----------
+    problems : dict of name to Problem
+    solvers : list, or dict of label to solver
+    repeats : int, default 1
+    **options
+        As for `compare`. Limits apply to each solve.
+
+    Returns
+    -------
+    Profile
+        A mapping of name to `Comparison`, with `to_frame()` and a Dolan-Moré `plot()`.
+    """
+    if not isinstance(problems, Mapping):
+        raise TypeError(f"problems must map names to problems, not be a {type(problems).__name__}.")
+    if not problems:
+        raise ValueError("problems is empty.")
+    for problem in problems.values():  # A mistake in the last must not cost the others' solves.
+        checked_options(objective_of(problem).X.shape[1], **options)
+    labelled = labelled_solvers(solvers)
+    comparisons = {
+        name: compare(problem, labelled, repeats=repeats, **options)
+        for name, problem in problems.items()
+    }
+    return Profile(comparisons, options.get("tol", DEFAULT_TOLERANCE))
+
+
+def ratios(seconds: Seconds) -> dict[str, Floats]:
+    """Return each time over the best on its problem."""
+    times = np.array([list(each) for each in seconds.values()], float)
+    best = times.min(axis=0)
+    return dict(zip(seconds, times / np.where(np.isfinite(best), best, 1.0), strict=True))
+
+
+def plot_profile(seconds: Seconds, ax: "Axes | None" = None) -> "Axes":
+    """Draw one staircase for each solver. It ends at the share of the problems that it solved."""
+    ax, lines, by_solver = ax or new_figure().subplots(), [], ratios(seconds)
+    worst = max(each[np.isfinite(each)].max(initial=1.0) for each in by_solver.values())
+    end = 10 ** math.ceil(math.log10(1.5 * worst))
+    for k, each in enumerate(by_solver.values()):
+        steps = np.unique([1.0, *each[np.isfinite(each)], end])
+        shares = (each <= steps[:, None]).mean(axis=1)
+        lines += ax.step(steps, shares, where="post", linestyle=_DASHES[k % len(_DASHES)])
+    ax.set(xlabel="time, as a multiple of the fastest", ylabel="share of problems solved")
+    ax.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    ax.grid(alpha=0.3)
+    literal_legend(ax, lines, by_solver, loc="best")
+    return ax
