@@ -1,4 +1,4 @@
-"""Fit another package's LMNN, in that package's own environment. `peers` runs this file."""
+"""Fit another package's learner, in that package's own environment. `peers` runs this file."""
 
 import sys
 import time
@@ -24,8 +24,19 @@ def fit(peer: str, X: np.ndarray, y: np.ndarray) -> tuple[float, dict[str, np.nd
     return seconds, {"components": model.components_, "targets": model._select_targets(X, y)}
 
 
+def fit_tuples(peer: str, data: dict[str, np.ndarray]) -> tuple[float, dict[str, np.ndarray]]:
+    """Return the CPU seconds that metric-learn's ITML, MMC or LSML takes, and what it learns."""
+    import metric_learn
+
+    model = getattr(metric_learn, peer)(random_state=0)
+    arguments = [data["X"][data["tuples"]], *(data[k] for k in ("similar", "bounds") if k in data)]
+    start = time.process_time()
+    model.fit(*arguments)
+    return time.process_time() - start, {"components": model.components_}
+
+
 if __name__ == "__main__":
     peer, source, target = sys.argv[1:]
-    data = np.load(source)
-    seconds, learned = fit(peer, data["X"], data["y"])
+    data = dict(np.load(source))
+    seconds, learned = fit_tuples(peer, data) if "tuples" in data else fit(peer, **data)
     np.savez(target, seconds=seconds, **learned)

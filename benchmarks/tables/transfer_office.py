@@ -16,21 +16,21 @@ LARGEST_DIFFERENCE = 1.0
 
 PUBLISHED = pd.DataFrame.from_dict(
     {
-        "A>C": (31.92, 32.65, 34.66),
-        "A>D": (53.31, 54.69, 54.72),
-        "A>W": (66.25, 67.11, 67.62),
-        "C>A": (47.28, 50.15, 50.36),
-        "C>D": (54.17, 56.77, 57.44),
-        "C>W": (65.06, 64.64, 65.11),
-        "D>A": (47.81, 49.48, 49.67),
-        "D>C": (32.22, 32.90, 33.84),
-        "D>W": (66.19, 65.57, 69.72),
-        "W>A": (48.25, 50.80, 50.92),
-        "W>C": (30.74, 31.54, 32.64),
-        "W>D": (54.84, 57.17, 61.14),
+        "A>C": (31.92, 32.65, 34.66, 32.93),
+        "A>D": (53.31, 54.69, 54.72, 51.54),
+        "A>W": (66.25, 67.11, 67.62, 64.09),
+        "C>A": (47.28, 50.15, 50.36, 49.89),
+        "C>D": (54.17, 56.77, 57.44, 53.78),
+        "C>W": (65.06, 64.64, 65.11, 64.00),
+        "D>A": (47.81, 49.48, 49.67, 49.11),
+        "D>C": (32.22, 32.90, 33.84, 32.99),
+        "D>W": (66.19, 65.57, 69.72, 66.38),
+        "W>A": (48.25, 50.80, 50.92, 50.16),
+        "W>C": (30.74, 31.54, 32.64, 31.40),
+        "W>D": (54.84, 57.17, 61.14, 56.85),
     },
     orient="index",
-    columns=["1-NN", "beta Sigma^-1", "beta LMNN"],
+    columns=["1-NN", "beta Sigma^-1", "beta LMNN", "beta ITML"],
 )
 
 Rows = tuple[np.ndarray, np.ndarray]
@@ -39,6 +39,12 @@ Rows = tuple[np.ndarray, np.ndarray]
 def load_domain(data: Path, domain: str) -> Rows:
     X, y = load(data, f"office_{domain}")
     return standardize(normalize(X)), y
+
+
+def itml_on_all_pairs(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    first, second = np.triu_indices(len(y), 1)
+    problem = mr.problems.itml(X, np.column_stack([first, second]), y[first] == y[second])
+    return mr.solve(problem).metric
 
 
 def one_split(source: Rows, target: Rows, labelled: np.ndarray) -> dict[str, float]:
@@ -50,6 +56,7 @@ def one_split(source: Rows, target: Rows, labelled: np.ndarray) -> dict[str, flo
     priors = {
         "beta Sigma^-1": np.linalg.inv(np.cov(X_source.T)),
         "beta LMNN": mr.solve(mr.problems.lmnn(X_source, y_source)).metric,
+        "beta ITML": itml_on_all_pairs(X_source, y_source),
         "beta I": None,
     }
     scores = {"1-NN": split.accuracy()}
@@ -60,7 +67,7 @@ def one_split(source: Rows, target: Rows, labelled: np.ndarray) -> dict[str, flo
 
 
 def run(data: Path) -> bool:
-    """Print the table, and return whether both 12-task means are close to the published."""
+    """Print the table, and return whether the 12-task means are close to the published."""
     domains = {letter: load_domain(data, name) for letter, name in DOMAINS.items()}
     draws = pd.read_csv(Path(data) / "office_splits.csv.gz")
     scores = {}
@@ -71,8 +78,8 @@ def run(data: Path) -> bool:
         scores[task, number] = one_split((X[known], y[known]), domains[target], labelled)
     ours = pd.DataFrame(scores).T.groupby(level=0).mean()
     print_beside_published("Perrot and Habrard, Office-Caltech", ours, PUBLISHED)
-    lead = (ours - PUBLISHED)[["beta Sigma^-1", "beta LMNN"]].mean()
-    listed = " and ".join(f"{points:+.2f} for {name}" for name, points in lead.items())
+    lead = (ours - PUBLISHED)[PUBLISHED.columns[1:]].mean()
+    listed = ", ".join(f"{points:+.2f} for {name}" for name, points in lead.items())
     return verdict(
         lead.abs().max() <= LARGEST_DIFFERENCE, f"against the paper the mean is {listed}"
     )

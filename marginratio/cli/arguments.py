@@ -2,18 +2,28 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from .. import __version__
 from ..solvers.backends import NAMED
 from ..solvers.options import DEFAULT_TOLERANCE
 
-PROBLEMS = ("margin-ratio", "lmnn", "lmml", "soft-lmnn", "transfer")
+# By what they learn from. The first of each is the default.
+PROBLEMS_FOR = {
+    "labels": ("margin-ratio", "lmnn", "lmml", "soft-lmnn", "transfer"),
+    "pairs": ("soft-pairs", "itml", "mmc"),
+    "triplets": ("soft-triplets",),
+}
+PROBLEMS = tuple(name for names in PROBLEMS_FOR.values() for name in names)
 BUNDLED = ("iris", "wine", "breast_cancer", "digits")
 DEFAULT_FOLDS = 5
 
-# Transfer is left out, as it is for those who have a prior.
-_EVALUATED = "soft-lmnn,lmnn,lmml,margin-ratio"
+# Transfer is for those who have a prior, and MMC often has no optimum.
+EVALUATED_FOR = {
+    "labels": ("soft-lmnn", "lmnn", "lmml", "margin-ratio"),
+    "pairs": ("soft-pairs", "itml"),
+    "triplets": ("soft-triplets",),
+}
 # `evaluate` runs many solves, and one that cannot finish should not hold up the table.
 _EVALUATION_SECONDS = 60.0
 
@@ -35,7 +45,7 @@ def parser() -> ArgumentParser:
             name, usage=usage, help=purpose, description=purpose, allow_abbrev=False
         )
 
-    _add_solve(command("solve", "DATA", "Learn a metric from labelled rows."))
+    _add_solve(command("solve", "DATA", "Learn a metric from labelled rows, pairs or triplets."))
     _add_evaluate(command("evaluate", "DATA", "Score learned metrics on held-out rows."))
     _add_compare(
         command("compare", "DATA", "Time several solvers to the same certified tolerance.")
@@ -78,9 +88,8 @@ def _add_evaluate(command: ArgumentParser) -> None:
     add(
         "--problems",
         type=_several("problem", PROBLEMS),
-        default=_EVALUATED,
         metavar="NAME,...",
-        help=f"of {', '.join(PROBLEMS)} (default: %(default)s)",
+        help=f"of {', '.join(PROBLEMS)} (default: {_defaults(EVALUATED_FOR)})",
     )
     _add_solver(command)
     _add_components(command)
@@ -90,6 +99,8 @@ def _add_evaluate(command: ArgumentParser) -> None:
     add("--test", metavar="DATA", help="(default: an .npz file's X_test, or else folds)")
     add("--test-labels", metavar="FILE", help="as --labels, for --test")
     add("--test-skip-lines", type=_line_ranges, metavar="LINES", help="as --skip-lines, for --test")
+    add("--test-pairs", metavar="FILE", help="as --pairs, of --test or else of DATA")
+    add("--test-triplets", metavar="FILE", help="as --triplets, of --test or else of DATA")
     add("--folds", type=int, metavar="N", help=f"cross-validate (default: {DEFAULT_FOLDS})")
     add("--seed", type=int, default=0, metavar="N", help="shuffles the folds (default: 0)")
     _add_learning(command, single=False)
@@ -109,6 +120,7 @@ def _add_learning(command: ArgumentParser, *, single: bool = True) -> None:
     command.add_argument("--json", action="store_true", help="print one JSON object")
     command.add_argument("--plot", metavar="FILE", help="draw a .png, .pdf or .svg picture")
     _add_data(command)
+    _add_comparisons(command)
     _add_problem(command, single)
     _add_solving(command, single)
 
@@ -146,11 +158,25 @@ def _add_data(command: ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
 
 
+def _add_comparisons(command: ArgumentParser) -> None:
+    group = command.add_argument_group("pairs or triplets, in place of labels")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--pairs", metavar="FILE", help="lines of two points, and 1 if they are similar or else 0")
+    add("--triplets", metavar="FILE", help="lines of a point, a near one and a far one")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--id", metavar="COLUMN", help="DATA's column of the points' names in that file")
+    add("--numbered-from", type=int, choices=(0, 1), help="(default: as that file shows)")
+
+
+def _defaults(problems: Mapping[str, Sequence[str]], count: int | None = None) -> str:
+    return "; ".join(f"{','.join(names[:count])} for {kind}" for kind, names in problems.items())
+
+
 def _add_problem(command: ArgumentParser, single: bool) -> None:
     # None means "not given", which leaves each default to the builder.
     add = command.add_argument_group("the problem").add_argument
     if single:
-        add("--problem", choices=PROBLEMS, default=PROBLEMS[0], help="(default: %(default)s)")
+        add("--problem", choices=PROBLEMS, help=f"(default: {_defaults(PROBLEMS_FOR, 1)})")
     add("--standardize", action="store_true", help="z-score each feature first")
     add("--diagonal", action="store_true", help="learn one weight per feature")
     add("--slack", choices=("pair", "triplet", "point"), help="point: one for each point")
@@ -164,14 +190,18 @@ def _add_problem(command: ArgumentParser, single: bool) -> None:
     add("--n-neighbors", type=int, metavar="K", help="targets per point (default: 3; soft: 10)")
     add("--loss-weight", type=float, metavar="W", help="the hinges' weight (default: 1); not soft")
 
-    add = command.add_argument_group("soft-lmnn and transfer").add_argument
-    add("--prior", metavar="FILE.npz", help="a saved result (default: the identity)")
+    add = command.add_argument_group("the soft problems and transfer").add_argument
+    add("--prior", metavar="FILE.npz", help="a saved result (default: the identity); also for itml")
     add("--beta", type=float, help="the multiple of the prior (default: fitted to the data)")
-    add("--lam", type=float, help="the weight of the penalty (default for soft-lmnn: 1)")
+    add("--lam", type=float, help="the weight of the penalty (default for the soft ones: 1)")
 
     add = command.add_argument_group("transfer").add_argument
     add("--rule", choices=("default", "published"), help="how to set --lam and --margins")
     add("--margins", type=float, nargs=2, metavar=("SIMILAR", "DISSIMILAR"), help="squared")
+
+    add = command.add_argument_group("itml").add_argument
+    add("--gamma", type=float, help="the weight of the broken pairs (default: 1)")
+    add("--bounds", type=float, nargs=2, metavar=("SIMILAR", "DISSIMILAR"), help="squared")
 
 
 def _add_solving(command: ArgumentParser, single: bool) -> None:

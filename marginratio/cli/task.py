@@ -17,8 +17,9 @@ from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
 from ..solvers.monitor.log import ProgressLine
 from ..solvers.result import Result
-from .arguments import PROBLEMS, flag
-from .reading.dataset import Dataset, read_labelled
+from .arguments import PROBLEMS, PROBLEMS_FOR, flag
+from .reading.comparisons import Comparisons
+from .reading.dataset import Dataset, read_compared, read_labelled
 from .reading.table import canonical
 from .report import counted, listing
 
@@ -57,6 +58,7 @@ class Task:
 
 
 def prepare(args: Namespace) -> Task:
+    args.problem = args.problem or PROBLEMS_FOR[supervision(args)][0]
     arguments = builder_arguments(args, [args.problem])[args.problem]
     data = load(args)
     X = checks.as_features(data.X)
@@ -69,7 +71,8 @@ def prepare(args: Namespace) -> Task:
         options["warm_start"] = saved if np.array_equal(metric, saved.metric) else metric
     with ProgressLine(options["verbose"]) as line:
         line.begin(f"building {args.problem}")
-        problem = build(args.problem, arguments, scaling.apply(X), data.y, data, scaling)
+        y = data.comparisons or data.y
+        problem = build(args.problem, arguments, scaling.apply(X), y, data, scaling)
     heading = f"{args.problem} on {args.data}: {data.summary}" + ", standardized" * args.standardize
     return Task(problem, options, data, scaling, heading)
 
@@ -77,7 +80,20 @@ def prepare(args: Namespace) -> Task:
 def load(args: Namespace) -> Dataset:
     with ProgressLine(args.verbose is not False) as line:
         line.begin("reading")
-        return read_labelled(args)
+        kind = supervision(args)
+        return read_labelled(args) if kind == "labels" else read_compared(args, getattr(args, kind))
+
+
+def supervision(args: Namespace) -> str:
+    """Return what the command learns from, and refuse the flags that belong to something else."""
+    kind = next((k for k in ("pairs", "triplets") if getattr(args, k) is not None), "labels")
+    needs = {"id": ("pairs", "triplets"), "numbered_from": ("pairs", "triplets")}
+    for option, kinds in (
+        needs | {"test_pairs": ("pairs",), "test_triplets": ("triplets",)}
+    ).items():
+        if getattr(args, option, None) is not None and kind not in kinds:
+            raise ValueError(f"{flag(option)} needs {' or '.join(map(flag, kinds))}.")
+    return kind
 
 
 def solve_options(args: Namespace) -> dict[str, Any]:
@@ -87,7 +103,14 @@ def solve_options(args: Namespace) -> dict[str, Any]:
 
 def builder_arguments(args: Namespace, chosen: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Return the given flags that each chosen problem takes, and refuse those that none does."""
-    accepted = {problem: inspect.signature(_builder(problem)).parameters for problem in PROBLEMS}
+    for kind, names in PROBLEMS_FOR.items():
+        if kind != supervision(args) and (unfit := [name for name in chosen if name in names]):
+            source = "class labels" if kind == "labels" else f"{flag(kind)} FILE"
+            raise ValueError(
+                f"{unfit[0]} learns from {source}. With {supervision(args)}, choose from "
+                f"{', '.join(PROBLEMS_FOR[supervision(args)])}."
+            )
+    accepted = {problem: _keywords(problem) for problem in PROBLEMS}
     arguments: dict[str, dict[str, Any]] = {problem: {} for problem in chosen}
     for option, value in vars(args).items():
         takers = [problem for problem in PROBLEMS if option in accepted[problem]]
@@ -105,12 +128,24 @@ def builder_arguments(args: Namespace, chosen: Sequence[str]) -> dict[str, dict[
 
 
 def build(
-    name: str, arguments: dict[str, Any], X: Floats, y: np.ndarray, data: Dataset, scaling: Scaling
+    name: str,
+    arguments: dict[str, Any],
+    X: Floats,
+    y: np.ndarray | Comparisons,
+    data: Dataset,
+    scaling: Scaling,
 ) -> Problem:
     """Return a problem on some of the data's points, which are already scaled."""
     if "prior" in arguments:
         arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
-    return _builder(name)(X, y, **arguments)
+    if not isinstance(y, Comparisons):
+        return _builder(name)(X, y, **arguments)
+    if y.weights is not None and (y.weights != 1).any():
+        if "weights" not in _keywords(name):
+            raise ValueError(f"{name} takes no weights. Remove their column, or use soft-pairs.")
+        arguments = arguments | {"weights": y.weights}
+    labels = () if y.similar is None else (y.similar,)
+    return _builder(name)(X, y.indices, *labels, **arguments)
 
 
 def warn_if_few_points(args: Namespace, problem: str, X: Floats) -> None:
@@ -131,6 +166,10 @@ def component_count(args: Namespace, p: int) -> int:
 
 def _builder(problem: str) -> Callable[..., Problem]:
     return getattr(problems, problem.replace("-", "_"))
+
+
+def _keywords(problem: str) -> list[str]:
+    return inspect.getfullargspec(_builder(problem)).kwonlyargs
 
 
 def _load_metric(path: str, data: Dataset, scaling: Scaling) -> tuple[Result, Floats]:

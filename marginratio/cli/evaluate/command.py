@@ -14,6 +14,7 @@ from ...problems.support.errors import TooLargeError
 from ...solvers.monitor.log import ProgressLine
 from ...solvers.result import Status
 from ...solvers.solve import solve_quietly, warn_of_data
+from ..arguments import EVALUATED_FOR
 from ..reading.dataset import Dataset
 from ..report import ExitCode, counted, show, show_json, tell
 from ..task import (
@@ -23,20 +24,23 @@ from ..task import (
     component_count,
     load,
     solve_options,
+    supervision,
     warn_if_few_points,
 )
 from ..writing.destinations import check_destinations, picture
-from .scores import neighbour_scores
 from .splits import Splits, choose_splits
 from .summary import BASELINE, Fields, Outcome, as_table, draw, summarise
+from .tuple_splits import TupleSplits, choose_tuple_splits
 
 
 def run(args: Namespace) -> ExitCode:
     check_destinations(args)
     checks.as_count(args.voters, "--voters")
+    args.problems = args.problems or EVALUATED_FOR[supervision(args)]
     arguments = builder_arguments(args, args.problems)
     data = load(args)
-    trials = _Trials(args, arguments, data, choose_splits(data, args))
+    splits = choose_tuple_splits(data, args) if data.comparisons else choose_splits(data, args)
+    trials = _Trials(args, arguments, data, splits)
     finished = True
     try:
         # Some of cvxpy's solvers print, and standard output is for the table alone.
@@ -48,8 +52,7 @@ def run(args: Namespace) -> ExitCode:
         finished = False
         tell("interrupted: these are the results so far")
 
-    rows = trials.rows()
-    titles = {"accuracy": f"{args.voters}-NN accuracy", "map_at_r": "MAP@R"}
+    rows, titles = trials.rows(), splits.titles
     try:
         if args.plot is not None:
             with picture(args.plot) as figure:
@@ -67,7 +70,11 @@ class _Trials:
     """The outcomes of the baselines and the problems, one split after another."""
 
     def __init__(
-        self, args: Namespace, arguments: dict[str, dict[str, Any]], data: Dataset, splits: Splits
+        self,
+        args: Namespace,
+        arguments: dict[str, dict[str, Any]],
+        data: Dataset,
+        splits: Splits | TupleSplits,
     ):
         self.args, self.arguments, self.data, self.splits = args, arguments, data, splits
         self.count = component_count(args, data.X.shape[1])
@@ -75,14 +82,15 @@ class _Trials:
         self.refusals: dict[str, str] = {}
 
     def run(self) -> None:
-        args, X, y, folds = self.args, self.splits.X, self.splits.y, self.splits.folds
+        args, folds = self.args, self.splits.folds
         for name in args.problems:
-            warn_if_few_points(args, name, X[folds[0][0]])
+            warn_if_few_points(args, name, self.splits.part(folds[0][0])[0])
         with ProgressLine(args.verbose is None, args.tol) as line:
             for number, (train, test) in enumerate(folds, 1):
                 place = f", fold {number} of {len(folds)}" if len(folds) > 1 else ""
-                scaling = Scaling.of(X[train]) if args.standardize else Scaling()
-                split = scaling.apply(X[train]), y[train], scaling.apply(X[test]), y[test]
+                (X, y), (held, truth) = self.splits.part(train), self.splits.part(test)
+                scaling = Scaling.of(X) if args.standardize else Scaling()
+                split = scaling.apply(X), y, scaling.apply(held), truth
                 line.begin(BASELINE + place)
                 self._score_baselines(*split)
                 for name in [name for name in args.problems if name not in self.refusals]:
@@ -115,7 +123,7 @@ class _Trials:
     def _splits_done(self) -> int:
         return min(map(len, self.outcomes.values()))
 
-    def _score_baselines(self, X: Floats, y: np.ndarray, held: Floats, truth: np.ndarray) -> None:
+    def _score_baselines(self, X: Floats, y: Any, held: Floats, truth: Any) -> None:
         """Score Euclidean distance, and what would give the same gain with no labels."""
         maps = {BASELINE: lambda points: points}
         if not self.args.standardize:
@@ -124,7 +132,7 @@ class _Trials:
             axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][: self.count]
             maps["pca"] = lambda points: points @ axes.T
         for name, mapped in maps.items():
-            scores = neighbour_scores(mapped(X), y, mapped(held), truth, self.args.voters)
+            scores = self.splits.scores(mapped(X), y, mapped(held), truth)
             self.outcomes.setdefault(name, []).append(Outcome(scores))
 
     def _fit(
@@ -133,9 +141,9 @@ class _Trials:
         scaling: Scaling,
         line: ProgressLine,
         X: Floats,
-        y: np.ndarray,
+        y: Any,
         held: Floats,
-        truth: np.ndarray,
+        truth: Any,
     ) -> Outcome:
         options = solve_options(self.args) | {"verbose": bool(self.args.verbose)}
         if line.is_shown:
@@ -146,5 +154,5 @@ class _Trials:
         seconds = clock() - began
         warn_of_data(problem, result)
         factor = result.components[: min(self.count, max(result.rank, 1))].T
-        scores = neighbour_scores(X @ factor, y, held @ factor, truth, self.args.voters)
+        scores = self.splits.scores(X @ factor, y, held @ factor, truth)
         return Outcome(scores, seconds, result.gap, result.status)

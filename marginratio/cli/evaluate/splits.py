@@ -13,6 +13,7 @@ from ..arguments import DEFAULT_FOLDS, flag
 from ..reading.arrays import has_test_part
 from ..reading.dataset import Dataset, read_held_out
 from ..report import counted, listing
+from .scores import neighbour_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,17 @@ class Splits:
     y: np.ndarray
     folds: list[tuple[Ints, Ints]]
     summary: str
+    voters: int
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {"accuracy": f"{self.voters}-NN accuracy", "map_at_r": "MAP@R"}
+
+    def part(self, which: Ints) -> tuple[Floats, np.ndarray]:
+        return self.X[which], self.y[which]
+
+    def scores(self, X: Floats, y: np.ndarray, held: Floats, truth: np.ndarray) -> dict[str, float]:
+        return neighbour_scores(X, y, held, truth, self.voters)
 
 
 def choose_splits(data: Dataset, args: Namespace) -> Splits:
@@ -32,15 +44,15 @@ def choose_splits(data: Dataset, args: Namespace) -> Splits:
             if getattr(args, option) is not None:
                 raise ValueError(f"{flag(option)} needs --test.")
         if args.folds is not None or not has_test_part(args.data):
-            return _folds(data, DEFAULT_FOLDS if args.folds is None else args.folds, args.seed)
+            return _folds(data, DEFAULT_FOLDS if args.folds is None else args.folds, args)
     elif args.folds is not None:
         raise ValueError("--folds does not apply with --test, which gives the held-out rows.")
-    return _given(data, read_held_out(data, args), args.test or "X_test")
+    return _given(data, read_held_out(data, args), args.test or "X_test", args.voters)
 
 
-def _folds(data: Dataset, count: int, seed: int) -> Splits:
+def _folds(data: Dataset, count: int, args: Namespace) -> Splits:
     checks.as_count(count, "--folds", least=2)
-    checks.as_count(seed, "--seed", least=0)
+    seed = checks.as_count(args.seed, "--seed", least=0)
     codes = np.unique(data.y, return_inverse=True)[1]
     sizes = np.sort(np.bincount(codes))
     if sizes[-2] < 2:
@@ -51,10 +63,12 @@ def _folds(data: Dataset, count: int, seed: int) -> Splits:
         )
     # Files are often in order of time or source.
     folds = list(StratifiedKFold(count, shuffle=True, random_state=seed).split(data.X, codes))
-    return Splits(checks.as_features(data.X), data.y, folds, f"{count} stratified folds")
+    return Splits(
+        checks.as_features(data.X), data.y, folds, f"{count} stratified folds", args.voters
+    )
 
 
-def _given(data: Dataset, held_out: Dataset, name: str) -> Splits:
+def _given(data: Dataset, held_out: Dataset, name: str, voters: int) -> Splits:
     n, m = len(data.y), len(held_out.y)
     known, y = data.y, held_out.y
     if known.dtype != y.dtype:  # One file's labels are all whole numbers, and the other's are not.
@@ -66,4 +80,4 @@ def _given(data: Dataset, held_out: Dataset, name: str) -> Splits:
         warn(f"These classes of {name} have no training row, so score 0: {named}.", DataWarning)
     X = checks.as_features(np.vstack([data.X, held_out.X]))
     folds = [(np.arange(n), np.arange(n, n + m))]
-    return Splits(X, np.concatenate([known, y]), folds, f"{counted(m, 'row')} of {name}")
+    return Splits(X, np.concatenate([known, y]), folds, f"{counted(m, 'row')} of {name}", voters)

@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from ...problems.support import checks
 from ...problems.support.errors import DataWarning, warn
 from ...solvers.result import Result
 from ..report import counted, listing
+from .comparisons import Comparisons, among, read_comparisons
 from .labels import (
+    as_text,
     class_labels,
     label_texts,
     refuse_measurements,
@@ -22,20 +24,24 @@ from .labels import (
 from .libsvm import made_dense, sparse_features
 from .numerals import first_true, numbers
 from .sources import opened
-from .table import Table
+from .table import Table, canonical
 
 _LABEL_NAMES = ("label", "class", "target")
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows to learn from: X of shape (n, p), y of shape (n,), and how the file was read."""
+    """Rows to learn from: X of shape (n, p), y of shape (n,), and how the file was read.
+
+    With pairs or triplets, y only colours a plot.
+    """
 
     X: np.ndarray
     y: np.ndarray
     feature_names: tuple[str, ...] | None
     label_name: str | None = None
     summary: str = ""
+    comparisons: Comparisons | None = None
 
 
 def read_labelled(args: Namespace) -> Dataset:
@@ -95,6 +101,94 @@ def read_held_out(training: Dataset, args: Namespace) -> Dataset:
         raise ValueError(re.sub(r"--(labels|skip-lines)\b", r"--test-\1", str(error))) from None
     X = X if isinstance(X, np.ndarray) else checks.as_features(X)
     return Dataset(X, class_labels(texts.loc[rows]), training.feature_names)
+
+
+def read_compared(args: Namespace, path: str, training: Dataset | None = None) -> Dataset:
+    """Return the points of DATA, with the pairs or triplets in a file.
+
+    Given the training points, return those of --test if there is one, with the same features.
+    """
+    if training and args.test is not None:
+        own = {"data": args.test, "labels": None, "skip_lines": args.test_skip_lines}
+        args = Namespace(**vars(args) | own | {"label": _label_reference(args)})
+    with opened(args, strict=training is None) as table:
+        if table.entries is not None and not training:
+            table = made_dense(table, table.sparse_columns)
+        ids, table = _split_off_ids(table, args)
+        reference = _label_reference(args)
+        label = _label_column(table, reference) if reference or table.labelled else None
+        if training:
+            names, p = training.feature_names, training.X.shape[1]
+            X, rows, _ = _matched(table, names, p, label, args)
+        else:
+            features = [column for column in table.columns if column != label]
+            if not features:
+                raise ValueError("no column is left to be a feature.")
+            names, values = (
+                _feature_names(table, features),
+                _numbers_beside(ids, table, features, args),
+            )
+            rows = _complete_rows(table, values.isna(), args)
+            X = np.ascontiguousarray(values.loc[rows])
+            _warn_of_identifiers(table, values)
+            _warn_of_label_among(table, features)
+    noun = "triplet" if args.pairs is None else "pair"
+    found, description = read_comparisons(path, noun, len(table.cells), ids, args)
+    found = among(found, table.cells.index.isin(rows), path)
+    X = X if isinstance(X, np.ndarray) else checks.as_features(X)
+    y = np.zeros(len(X), int) if label is None else as_text(table.cells[label][rows]).to_numpy(str)
+    summary = f"{counted(len(X), 'row')}, {counted(X.shape[1], 'feature')}, {description}"
+    return Dataset(X, y, names, None, summary, found)
+
+
+def _split_off_ids(table: Table, args: Namespace) -> tuple[pd.Series | None, Table]:
+    """Return the texts of --id and the other columns, or check that the rows can be numbered."""
+    rows = table.cells.index
+    if args.id is None:
+        skipped = args.skip_lines if table.unit == "line" and args.skip_lines else []
+        if any(rows[0] < span[-1] and span[0] < rows[-1] for span in skipped):
+            raise ValueError(
+                "--skip-lines leaves out lines among the data, which would change the numbers of "
+                "the later points. Correct those lines, or name the points by a column with --id."
+            )
+        if skipped:
+            warn(f"The points are numbered from line {rows[0]} of {args.data} on.", DataWarning)
+        return None, table
+    column = table.find(args.id, "--id")
+    if column not in table.cells:
+        raise ValueError("a LIBSVM file has no column for --id.")
+    ids = as_text(table.cells[column]).map(canonical)
+    if (repeated := ids.duplicated() & (ids != "")).any():
+        text = ids[repeated].iloc[0]
+        raise ValueError(
+            f"{table.title(column)} has the id {text!r} more than once, in {table.unit} "
+            f"{listing(rows[ids == text])}."
+        )
+    labelled = table.labelled and column != table.columns[-1]
+    return ids, replace(table, cells=table.cells.drop(columns=column), labelled=labelled)
+
+
+def _numbers_beside(
+    ids: pd.Series | None, table: Table, features: list[int], args: Namespace
+) -> pd.DataFrame:
+    """Return the features as numbers. A column of text is more likely the ids than a label."""
+    try:
+        return numbers(table, features, args.decimal)
+    except ValueError as error:
+        if ids is not None:
+            raise
+        advice = "name the points by it with --id"
+        raise ValueError(str(error).replace("make it the label with --label", advice)) from None
+
+
+def _warn_of_label_among(table: Table, features: list[int]) -> None:
+    for column in features:
+        if table.names.get(column, "").lower() in _LABEL_NAMES:
+            warn(
+                f"The features include {table.title(column)}, which looks like a label. Leave it "
+                f"out with --label {table.reference(column)}.",
+                DataWarning,
+            )
 
 
 def read_for(result: Result, args: Namespace) -> tuple[Any, pd.DataFrame]:

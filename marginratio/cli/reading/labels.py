@@ -33,7 +33,7 @@ def label_texts(table: Table, column: int) -> pd.Series:
 def refuse_measurements(table: Table, column: int, texts: pd.Series) -> None:
     """Raise if a column that is the label only by standing last holds fractions."""
     firsts = texts.drop_duplicates()
-    fractions = firsts[firsts.map(_whole_number).isna()]
+    fractions = firsts[firsts.map(whole_number).isna()]
     if len(fractions) and all(map(is_number, firsts)):
         raise ValueError(
             f"the label is the last column, but {table.place(fractions.index[0], column)} has "
@@ -43,7 +43,7 @@ def refuse_measurements(table: Table, column: int, texts: pd.Series) -> None:
 
 def class_labels(texts: pd.Series) -> np.ndarray:
     """Return the labels for a builder: whole numbers if that merges no classes, and else text."""
-    numbers = {text: _whole_number(text) for text in texts.unique()}
+    numbers = {text: whole_number(text) for text in texts.unique()}
     if len(set(numbers.values()) - {None}) == len(numbers):
         return texts.map(numbers).to_numpy(np.int64)
     return texts.to_numpy(object)
@@ -56,7 +56,7 @@ def warn_of_measurements(table: Table, column: int, texts: pd.Series) -> None:
         warn_of_regression_target(values.to_numpy(float), f"The label, {table.title(column)},")
 
 
-def _whole_number(text: str) -> int | None:
+def whole_number(text: str) -> int | None:
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
     try:
@@ -68,7 +68,7 @@ def _whole_number(text: str) -> int | None:
 
 def _likeness(text: str) -> str:
     """Return what is left of a label without its spelling as a number, case and end stops."""
-    if (number := _whole_number(text)) is not None:
+    if (number := whole_number(text)) is not None:
         return str(number)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;")
 

@@ -31,6 +31,8 @@ def opened(args: Namespace, part: str = "", *, strict: bool = True) -> Iterator[
             raise ValueError("there are no data rows.")
         if args.labels is not None and Path(args.labels).suffix.lower() not in BINARY_SUFFIXES:
             options += _TEXT_OPTIONS
+        if getattr(args, "pairs", None) or getattr(args, "triplets", None):
+            options += ("decimal", "encoding")
         for option in ("decimal", *_TEXT_OPTIONS):
             if strict and option not in options and getattr(args, option) is not None:
                 raise ValueError(f"{flag(option)} does not apply to {kind}.")

@@ -14,7 +14,10 @@ from ..arguments import flag
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_INPUTS = ("data", "labels", "test", "test_labels", "result", "prior", "warm_start")
+_INPUTS = (
+    *("data", "labels", "pairs", "triplets", "result", "prior", "warm_start"),
+    *("test", "test_labels", "test_pairs", "test_triplets"),
+)
 _OUTPUTS = ("output", "plot")
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
