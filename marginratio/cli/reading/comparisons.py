@@ -60,7 +60,7 @@ def read_comparisons(
     try:
         find = whole_number if ids is None else _finder(ids)
         table = _table(Path(path), args, find, noun)
-        columns, weight = _columns(table, noun)
+        columns, weight = _columns(table, noun, find)
         similar = _verdicts(table, columns.pop()) if noun == "pair" else None
         indices = _places(table, columns, find, numbered=ids is None)
         how = "by id"
@@ -70,8 +70,8 @@ def read_comparisons(
             indices, how = indices - first, f"numbered from {first}"
         found = Comparisons(indices.to_numpy(np.int64), similar, _weights(table, weight, args))
     except ValueError as error:
-        # The readers' advice names --skip-lines, which is for DATA.
-        advice = r",? or leave (it|the line) out with --skip-lines \d+"
+        # The readers' advice names flags that are for DATA.
+        advice = r",? or leave (it|the line) out with --(skip-lines|drop) .*(?=\.$)"
         raise ValueError(f"{path}: {re.sub(advice, '', str(error))}") from None
     kinds = "" if similar is None else f" ({similar.sum():,} similar)"
     return found, f"{counted(len(indices), noun)}{kinds}, {how}"
@@ -115,19 +115,30 @@ def _table(path: Path, args: Namespace, find: Callable[[str], int | None], noun:
     return Table(table.cells.iloc[1:], first.to_dict(), "line", table.separator)
 
 
-def _columns(table: Table, noun: str) -> tuple[list[int], int | None]:
+def _columns(
+    table: Table, noun: str, find: Callable[[str], int | None]
+) -> tuple[list[int], int | None]:
     """Return the three columns in the order of their roles, and that of the weights."""
     weight = table.named("weight")
+    named = [next(filter(None, map(table.named, names)), None) for names in _ROLES[noun].values()]
     # pandas leaves the name of its row index empty.
     columns = [c for c in table.columns if c != weight and table.names.get(c) != ""]
-    if len(columns) != 3 or not len(table.cells):
+    unused = []
+    if table.names and len(columns) > 3:
+        # A column of remarks names no point, and is no column of labels either.
+        points, labels = (_each(table, columns, read).notna() for read in (find, _verdict))
+        useful = (points.any() | labels.all()) & (not all(named))
+        unused = [column for column in columns if column not in named and not useful[column]]
+    if len(columns) - len(unused) != 3 or not len(table.cells):
         raise ValueError(
-            f"{noun}s need 3 columns ({', '.join(_ROLES[noun])}), and may have one more named "
-            f"'weight', but there are {counted(len(table.cells), table.unit)} of "
-            f"{counted(len(columns), 'column')}."
+            f"{noun}s need 3 columns ({', '.join(_ROLES[noun])}) and perhaps one named 'weight', "
+            f"with at most one line of names above them and no title. There are "
+            f"{counted(len(table.cells), table.unit)} of {counted(len(table.columns), 'column')}."
         )
-    named = [next(filter(None, map(table.named, names)), None) for names in _ROLES[noun].values()]
-    others = (column for column in columns if column not in named)
+    if unused:
+        titles = listing(map(table.title, unused))
+        warn(f"Not used: the {noun}s' {titles}. Weights need the name 'weight'.", DataWarning)
+    others = (column for column in columns if column not in named + unused)
     return [column or next(others) for column in named], weight
 
 
