@@ -139,7 +139,8 @@ class InteriorPoint(Backend):
         from .ipm.method import InteriorPointMethod
         from .working_set.loop import run_loop
 
-        run_loop(lambda *_: InteriorPointMethod(), monitor, working_set=self.working_set)
+        method = InteriorPointMethod(whole=not self.working_set)
+        run_loop(lambda *_: method, monitor, working_set=self.working_set)
 
 
 @dataclass(frozen=True)

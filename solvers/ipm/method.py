@@ -1,6 +1,7 @@
 """A primal-dual interior-point method on a small problem."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,8 +21,11 @@ _PATIENCE = 5
 _SETBACKS = 5
 
 
+@dataclass(frozen=True)
 class InteriorPointMethod:
     """The inner solver behind "ipm"."""
+
+    whole: bool = False  # Whether every constraint is listed, so one round goes all the way
 
     name, superlinear = "ipm", True
 
@@ -37,7 +41,10 @@ class InteriorPointMethod:
         small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         ends, point_budgets = small.point_slacks
         system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
-        objective, cone, slacks = _central_start(small, system, start.factor, accuracy)
+        last = start.factor @ start.factor.T
+        # A start that is close to the boundary and far from the optimum jams against it.
+        spread = _depth(monitor.certificate.gap) if self.whole else _spread(small, last, accuracy)
+        objective, cone, slacks = _central_start(small, system, last, spread)
         constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(point_budgets), None)
         curvature = small.curvature[system.svec.row, system.svec.column]
@@ -77,12 +84,10 @@ class InteriorPointMethod:
 
 
 def _central_start(
-    small: Subproblem, system: NormalMatrix, factor: Floats, accuracy: float
+    small: Subproblem, system: NormalMatrix, last: Floats, spread: float
 ) -> tuple[Objective, Cone, Slacks]:
     """Move the last metric inside the cone, and centre everything else around it."""
     d = small.size
-    last = factor @ factor.T
-    spread = _spread(small, last, accuracy)
     metric = last + spread * np.eye(d)
     barrier = 2.5 * spread / d
     dual = barrier * np.linalg.inv(metric)
@@ -100,13 +105,18 @@ def _central_start(
     return objective, cone, central_slacks(small, small.residuals(metric), barrier)
 
 
+def _depth(gap: float) -> float:
+    """Return about how far a metric with this gap is from the optimum."""
+    return math.sqrt(min(max(0.2 * gap, 1e-6), 1))
+
+
 def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
     """Return how far inside the cone to start.
 
     A hinge's constraints that were listed from a narrow band describe it only within the band.
     From a start outside, the way back takes a great many short steps.
     """
-    spread = math.sqrt(min(max(0.2 * accuracy, 1e-6), 1))
+    spread = _depth(accuracy)
     if small.maximal.all():
         return spread
     residuals = small.residuals(metric)

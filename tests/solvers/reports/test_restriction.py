@@ -68,6 +68,13 @@ def test_every_solver_takes_the_instance(solved):
     assert {results[name].history["rows"][-1] for name in ("admm", "ipm")} == {count(small)}
 
 
+def test_interior_point_starts_well_inside_when_it_faces_the_whole_instance():
+    # So few triplets leave most directions free, which puts the cold start far from the optimum.
+    problem = mr.problems.lmnn(*blobs(40, 16, classes=2, separation=0.5))
+    small = mr.restrict(problem, mr.solve(problem, tol=1e-7))
+    assert mr.solve(small, mr.solvers.InteriorPoint(working_set=False), tol=1e-6).iterations <= 20
+
+
 def test_more_are_kept_until_the_optimum_holds(solved, monkeypatch):
     problem, result = solved
     bands, restricted = [], restriction.restricted
