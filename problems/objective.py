@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from .resolution.rounding import resolved_directions
 from .resolution.wild import wild_columns
+from .rows.repeats import Repeats
 from .scan.embedding import Embedding
 from .scan.sampling import Sampling
 from .support import checks
-from .support.arrays import Floats
+from .support.arrays import Floats, Ints
 from .support.axes import diagonal_matrix
 from .support.psd import diagonal_factor, is_diagonal, scaled_factor
 from .support.workers import Workers
@@ -20,6 +21,9 @@ from .terms.regulariser import Regularisation, Regulariser
 from .terms.smooth_loss import SmoothLoss
 from .terms.term import Term
 
+# A sample cannot hold the thousands of equal constraints that tie at a kink, so these are merged.
+# Saved duals rely on it: the limits may be widened, and never narrowed.
+_LEAST_REPETITION, _MOST_DISTINCT = 8, 50_000
 _STRIDES = 20  # Each multiplies or divides the distances by 4.
 
 
@@ -50,6 +54,28 @@ class Objective:
         """A basis without the directions of mere rounding, and their number, if M could use any."""
         limited = self.diagonal or self.regularisation.strict
         return None if limited else resolved_directions(self._raw, self.X)
+
+    @cached_property
+    def repeats(self) -> dict[int, Repeats]:
+        """The distinct constraints of each loss that folds, if repeated points leave only a few."""
+        found = {}
+        for place, term in self.losses.items():
+            most = min(len(term.rows) // _LEAST_REPETITION, _MOST_DISTINCT)
+            if term.folds and (repeats := term.rows.repeats(self._raw, most)) is not None:
+                found[place] = repeats
+        return found
+
+    def bounds(self, place: int, indices: Ints) -> Floats:
+        """Return the multipliers' bounds, if no others are used. One may stand for its repeats."""
+        bounds = self.losses[place].bounds(indices)
+        if (repeats := self.repeats.get(place)) is None:
+            return bounds
+        places = np.minimum(repeats.indices.searchsorted(indices), len(repeats.indices) - 1)
+        return (
+            bounds * repeats.counts[places]
+            if (repeats.indices[places] == indices).all()
+            else bounds
+        )
 
     @cached_property
     def margin(self) -> float:

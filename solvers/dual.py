@@ -19,6 +19,7 @@ class Multipliers:
     indices : ndarray of int, shape (m,)
         Constraint numbers, as the term's `rows.take` reads them.
     values : ndarray, shape (m,)
+        Where repeated points make most constraints equal, one may carry its equals' total.
     level : float or None
         Of the unlisted constraints, those whose residual at the dual's reference metric
         exceeds this are at their bounds, and the others are 0. With None, they are all 0.

@@ -7,6 +7,7 @@ import numpy as np
 from ..support.arrays import Floats, Ints
 from ..support.immutable import Immutable
 from .listed import ConstraintSum, Listed
+from .repeats import Repeats
 
 
 class ConstraintSet(Immutable, ABC):
@@ -51,6 +52,10 @@ class ConstraintSet(Immutable, ABC):
 
     def pull_sum(self, X: Floats, weights: Floats, diagonal: bool) -> ConstraintSum | None:
         """Return the weighted sum of the constraints that only pull, if there are any."""
+        return None
+
+    def repeats(self, X: Floats, most: int) -> Repeats | None:
+        """Return the distinct constraints on the points X, if there are at most this many."""
         return None
 
     def pair_count(self) -> float:

@@ -11,6 +11,7 @@ from ..support.arrays import Floats, Ints
 from ..support.axes import column_products
 from .constraint_set import ConstraintSet
 from .listed import ConstraintSum, Listed
+from .repeats import Repeats, Twins
 
 Relation = Literal["between", "within", "all"]
 
@@ -112,6 +113,16 @@ class AllPairs(ImplicitSet):
         pull = column_products(root, root, diagonal)
         return ConstraintSum(pull, 0 * pull, -mass * self.margin, 0.0, mass) if mass else None
 
+    def repeats(self, X: Floats, most: int) -> Repeats | None:
+        if (twins := Twins.of(X, self.labels, np.sqrt(2 * most))) is None:
+            return None
+        a, b = np.triu_indices(len(twins.sizes))
+        first, second, sizes = twins.first[a], twins.last[b], twins.sizes
+        counts = np.where(a == b, sizes[a] * (sizes[a] - 1) // 2, sizes[a] * sizes[b])
+        if self.relation != "all":
+            counts *= (self.labels[first] == self.labels[second]) == (self.relation == "within")
+        return Repeats.of(self._index_of(first, second)[counts > 0], counts[counts > 0])
+
     def _index_of(self, first: Ints, second: Ints) -> Ints:
         i, j = self._classes.position[first], self._classes.position[second]
         owner = np.minimum(i, j)
@@ -191,6 +202,18 @@ class Impostors(ImplicitSet):
 
     def pair_count(self) -> float:
         return self._rivals().sum() / 2
+
+    def repeats(self, X: Floats, most: int) -> Repeats | None:
+        if (twins := Twins.of(X, self.labels, np.sqrt(2 * most))) is None:
+            return None
+        anchor, slot, near = self._target_pairs()
+        kinds = twins.group[anchor] * len(X) + twins.group[near]
+        _, chosen, copies = np.unique(kinds, return_index=True, return_counts=True)
+        pair, rival = np.nonzero(self.labels[anchor[chosen], None] != self.labels[twins.first])
+        if len(pair) > most:
+            return None
+        indices = self._index_of(anchor[chosen[pair]], slot[chosen[pair]], twins.first[rival])
+        return Repeats.of(indices, copies[pair] * twins.sizes[rival])
 
     def _index_of(self, anchor: Ints, slot: Ints, far: Ints) -> Ints:
         owner, rival = self._classes.position[anchor], self._classes.position[far]

@@ -87,11 +87,13 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
         indices, values = distinct(multipliers, len(term.rows))
         constraints = term.rows.take(indices)
         folded, at_bound = presolved.restrict(None), np.zeros(len(indices))
+        bounds = presolved.objective.bounds(place, indices)
         if multipliers.level is not None and reference is not None and term.folds:
             level = checks.as_number(multipliers.level, "level")
             folded = presolved.restrict(term.fold(reference, level, Sampling(), workers).violated)
-            at_bound = term.bounds(indices) * (constraints.residuals(reference.Z, level) > 0)
-        values = np.clip(values * presolved.inside(constraints), 0, term.bounds(indices))
+            bounds = term.bounds(indices)
+            at_bound = bounds * (constraints.residuals(reference.Z, level) > 0)
+        values = np.clip(values * presolved.inside(constraints), 0, bounds)
         change = term.feasible(constraints, values) - at_bound
         sums[place] = within_budget(
             term, folded + constraints.weighted_sum(presolved.points, change, presolved.diagonal)

@@ -51,7 +51,7 @@ class Block:
             inside = presolved.inside(constraints)
             indices, constraints = indices[inside], constraints.select(inside)
         self.indices, self.constraints, self.level = indices, constraints, found.level
-        self.bounds = self.term.bounds(indices)
+        self.bounds = presolved.objective.bounds(place, indices)
         measures = measure(constraints, point.at, found.level, found.sampling)
         residuals, self.sizes, self.reach, nearness, standing = measures
         self._at, self._afar = point.at, nearness > 1
@@ -118,7 +118,8 @@ class Block:
         own = values - (self.counts - 1) * self.at_bound
         self.multipliers = self.term.feasible(self.constraints, np.clip(own, 0, self.bounds))
         change = self._sum(self.multipliers - self.at_bound)
-        dual = Multipliers(self.indices, self.multipliers, self.level if self.folds else None)
+        all_listed = not self.folds or self.place in self.presolved.objective.repeats
+        dual = Multipliers(self.indices, self.multipliers, None if all_listed else self.level)
         return within_budget(self.term, self.folded + change), dual
 
     def missed(self, new: Visit) -> float:

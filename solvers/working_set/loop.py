@@ -75,6 +75,7 @@ class Loop:
         with monitor.timing("setup"):
             factor, self.kept, distance = starting_point(presolved, monitor)
         may_thin = working_set and distance == 1 and not self.trivial and monitor.allowance(1) > 0
+        may_thin &= not presolved.objective.repeats
         self.region = TrustRegion(presolved, monitor.options.tol, distance, may_thin=may_thin)
         monitor.propose(presolved.lift(presolved.embed(factor)))
         self.point = self._visit(factor)
@@ -176,6 +177,8 @@ class Loop:
                 found = term.scan(at, self.region.sampling(place, self.inner), monitor.workers)
                 if not self.working_set:
                     found = ScanResult(found.loss, np.arange(len(term.rows)), *found[2:4])
+                elif repeats := presolved.objective.repeats.get(place):
+                    found = ScanResult(found.loss, repeats.indices, *found[2:4])
                 scans[place] = found
             whole = presolved.lift(at)
             monitor.reserve(_RESERVE * stride * (clock() - began))
