@@ -48,8 +48,9 @@ def parser() -> ArgumentParser:
     _add_solve(command("solve", "DATA", "Learn a metric from labelled rows, pairs or triplets."))
     _add_evaluate(command("evaluate", "DATA", "Score learned metrics on held-out rows."))
     _add_compare(
-        command("compare", "DATA", "Time several solvers to the same certified tolerance.")
+        command("compare", "DATA...", "Time several solvers to the same certified tolerance.")
     )
+    _add_export(command("export", "DATA --output FILE.dat-s", "Write a problem in SDPA's format."))
     _add_transform(
         command("transform", "RESULT DATA", "Map rows to where the metric is Euclidean.")
     )
@@ -80,7 +81,22 @@ def _add_compare(command: ArgumentParser) -> None:
         help="(default: %(default)s)",
     )
     add("--repeats", type=int, default=1, metavar="N", help="keep the fastest of N runs")
+    _add_freezing(command)
     _add_learning(command)
+    add("more_data", nargs="*", default=[], metavar="DATA", help="more sets, for a profile")
+
+
+def _add_export(command: ArgumentParser) -> None:
+    command.epilog = "The flags for solving apply to --freeze."
+    command.add_argument("--output", required=True, metavar="FILE.dat-s", help="the file to write")
+    _add_freezing(command)
+    _add_task(command, single=True)
+
+
+def _add_freezing(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--freeze", action="store_true", help="solve first, and keep the constraints that matter")
+    add("--extra", type=float, metavar="X", help="and X times as many others (default: 1)")
 
 
 def _add_evaluate(command: ArgumentParser) -> None:
@@ -119,6 +135,10 @@ def _add_learning(command: ArgumentParser, *, single: bool = True) -> None:
     """Add what commands share that learn from DATA, by a single problem or by several."""
     command.add_argument("--json", action="store_true", help="print one JSON object")
     command.add_argument("--plot", metavar="FILE", help="draw a .png, .pdf or .svg picture")
+    _add_task(command, single=single)
+
+
+def _add_task(command: ArgumentParser, *, single: bool) -> None:
     _add_data(command)
     _add_comparisons(command)
     _add_problem(command, single)

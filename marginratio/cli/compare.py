@@ -5,50 +5,73 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
-from ..solvers.reports.comparison import Comparison, compare
-from ..solvers.result import Interrupted, Result, Status
+from ..solvers.backends import ADMM, AnySolver, InteriorPoint
+from ..solvers.reports.comparison import Comparison, Outcome, compare, table_rows
+from ..solvers.reports.profiles import Profile
+from ..solvers.result import Interrupted, Status
 from ..solvers.storage import scalar_fields
+from .freezing import check_freezing, frozen
 from .report import ExitCode, show, show_json, tell
 from .task import Task, prepare
 from .writing.destinations import check_destinations, picture
 
+# On a frozen problem, these must not pick working sets of their own.
+_ON_EVERY_CONSTRAINT = {"admm": ADMM(working_set=False), "ipm": InteriorPoint(working_set=False)}
+
 
 def run(args: Namespace) -> ExitCode:
+    check_freezing(args)
     check_destinations(args)
-    task = prepare(args)
-    # Some of cvxpy's solvers print, and standard output is for the table alone.
+    # All are read first, so that a bad file costs no solve.
+    names = dict.fromkeys([args.data, *args.more_data])
+    tasks = {name: prepare(Namespace(**vars(args) | {"data": name})) for name in names}
+    # Some of cvxpy's solvers print, and standard output is for the tables alone.
     with redirect_stdout(sys.stderr):
-        outcomes = _outcomes(task, args.solvers, args.repeats)
-    comparison = Comparison(outcomes)
+        comparisons = _comparisons(tasks, args)
+    rows = {name: table_rows(comparison) for name, comparison in comparisons.items()}
+    whole = {name: comparisons[name] for name in rows if len(rows[name]) == len(args.solvers)}
+    profile = Profile(whole, args.tol) if args.more_data and whole else None
     try:
-        if args.plot is not None:
+        if args.plot is not None and (profile or not args.more_data):
             with picture(args.plot) as figure:
-                comparison.plot(figure.subplots())
+                (profile or comparisons[args.data]).plot(figure.subplots())
     finally:
         if args.json:
-            show_json({name: _fields(outcome) for name, outcome in outcomes.items()})
+            fields = {name: _fields(comparison) for name, comparison in comparisons.items()}
+            show_json(fields if args.more_data else fields[args.data])
         else:
-            show(f"{task.heading}\n{comparison}")
-    solved = sum(result.status == Status.OPTIMAL for result in comparison.values())
-    return ExitCode.DONE if solved == len(args.solvers) else ExitCode.FELL_SHORT
+            tables = [f"{tasks[name].heading}\n{each}" for name, each in comparisons.items()]
+            show("\n\n".join([*tables, *[str(profile)] * bool(profile)]))
+    solved = sum(row["status"] == Status.OPTIMAL for each in rows.values() for row in each.values())
+    return ExitCode.DONE if solved == len(tasks) * len(args.solvers) else ExitCode.FELL_SHORT
 
 
-def _outcomes(task: Task, solvers: list[str], repeats: int) -> dict[str, Result | str]:
+def _comparisons(tasks: dict[str, Task], args: Namespace) -> dict[str, Comparison]:
     """Run the solvers one by one, so that Ctrl-C keeps the rows that are done."""
-    outcomes: dict[str, Result | str] = {}
-    for name in solvers:
-        try:
-            row = compare(task.problem, {name: name}, repeats=repeats, **task.options)
-        except KeyboardInterrupt as interruption:
-            if isinstance(interruption, Interrupted):
-                outcomes[name] = interruption.result
-            tell("interrupted: these are the results so far")
-            break
-        outcomes |= {**row, **row.refusals}
-    return outcomes
+    outcomes: dict[str, dict[str, Outcome]] = {}
+    try:
+        for name in tasks:
+            rows = outcomes[name] = {}
+            task = tasks[name] = frozen(tasks[name], args) if args.freeze else tasks[name]
+            for label in args.solvers:
+                solver: AnySolver = _ON_EVERY_CONSTRAINT.get(label, label) if args.freeze else label
+                try:
+                    row = compare(
+                        task.problem, {label: solver}, repeats=args.repeats, **task.options
+                    )
+                except Interrupted as interruption:
+                    rows[label] = interruption.result
+                    raise
+                rows |= {**row, **row.refusals}
+    except KeyboardInterrupt:
+        tell("interrupted: these are the results so far")
+    return {name: Comparison(rows, tasks[name].problem) for name, rows in outcomes.items()}
 
 
-def _fields(outcome: Result | str) -> dict[str, Any]:
-    if isinstance(outcome, Result):
-        return scalar_fields(outcome)
-    return {"status": "refused", "message": outcome}
+def _fields(comparison: Comparison) -> dict[str, Any]:
+    return {
+        label: scalar_fields(comparison[label]) | {"best_gap": row["best_gap"]}
+        if label in comparison
+        else row
+        for label, row in table_rows(comparison).items()
+    }

@@ -21,8 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     Returns
     -------
     int
-        0 for `optimal` or a finished transform, 1 for another status or Ctrl-C, and 2 for bad
-        input or any other failure.
+        0 for `optimal` or a finished transform or export, 1 for another status or Ctrl-C, and 2
+        for bad input or any other failure.
     """
     with expendable_errors(), warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)

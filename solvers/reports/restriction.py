@@ -53,12 +53,7 @@ def restrict(problem: Problem, result: Result, *, extra: float = 1.0) -> Problem
     objective, extra = objective_of(problem), checks.as_number(extra, "extra")
     if not isinstance(result, Result):
         raise TypeError(f"result must be a Result, not {type(result).__name__}.")
-    for term in objective.smooth_losses.values():
-        if term.scanned is not None:
-            raise ValueError(
-                f"A {type(term).__name__} term cannot be restricted: each of its constraints "
-                "moves the optimum. Use a sample of the points."
-            )
+    check_restrictable(problem)
     if result.fingerprint != fingerprint(problem):
         raise ValueError("The result is of another problem: its points or its constraints differ.")
     # A fingerprint leaves out the weights, so the result's own gap may not be this problem's.
@@ -87,3 +82,13 @@ def restrict(problem: Problem, result: Result, *, extra: float = 1.0) -> Problem
             ConvergenceWarning,
         )
     return small
+
+
+def check_restrictable(problem: Problem) -> None:
+    """Refuse, by name, a term that depends on every one of its implicit constraints."""
+    for term in objective_of(problem).smooth_losses.values():
+        if term.scanned is not None:
+            raise ValueError(
+                f"A {type(term).__name__} term cannot be restricted: each of its constraints "
+                "moves the optimum. Use a sample of the points."
+            )

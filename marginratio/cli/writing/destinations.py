@@ -25,7 +25,7 @@ _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 def check_destinations(args: Namespace) -> None:
     """Raise unless --output and --plot can be written, and over no input."""
     given = {option: value for option, value in vars(args).items() if value is not None}
-    taken = [given[option] for option in _INPUTS if option in given]
+    taken = [given[option] for option in _INPUTS if option in given] + given.get("more_data", [])
     for option in filter(given.__contains__, _OUTPUTS):
         path = given[option]
         for other in taken:
