@@ -13,6 +13,21 @@ _POINTS_PER_FEATURE = 5
 # many of them occur once, which few-shot classes do not.
 _MANY_CLASSES = 20
 _SHARE_OF_LONE_CLASSES = 0.25
+# Features that were measured alike, such as pixels or embeddings, vary less unevenly than this.
+_UNEVEN_VARIANCE = 100
+
+
+def warn_of_mixed_units(X: Floats) -> None:
+    """Warn if one feature of the (n, p) points decides the distances of the identity prior."""
+    variances = X.var(axis=0) * (np.ptp(X, axis=0) > 0)
+    *others, largest = np.sort(variances[variances > 0]).tolist() or [0.0]
+    if others and largest > max(sum(others), _UNEVEN_VARIANCE * np.median(others)):
+        warn(
+            f"Feature {variances.argmax()} has {largest / variances.sum():.1%} of the points' "
+            'variance, so the default prior all but ignores the others. Pass prior="variance" to '
+            'standardise the features, or prior="identity" to keep their units.',
+            DataWarning,
+        )
 
 
 def warn_of_overfitting(X: Floats, learner: str, instead: str) -> None:

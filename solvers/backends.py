@@ -6,6 +6,7 @@ Each imports its machinery when it first runs, which keeps `import marginratio` 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from ..problems.problem import Problem, objective_of
@@ -20,7 +21,7 @@ _CONIC = frozenset({Structure.QUADRATIC, Structure.PIECEWISE_LINEAR, Structure.P
 class Backend(ABC):
     """A built-in solver. It is only settings, so one object can serve many solves at once."""
 
-    _mixes = False  # Whether it takes smooth and piecewise-linear losses in one problem
+    _mixes = False  # Whether it takes any smooth loss together with any piecewise-linear one
 
     @property
     @abstractmethod
@@ -37,10 +38,10 @@ class Backend(ABC):
             if term.structure not in self._takes:
                 return f"a {type(term).__name__} term"
         objective = objective_of(problem)
-        if objective.smooth_losses and objective.losses and not self._mixes:
-            kinds = objective.smooth_losses, objective.losses
-            first = (next(iter(terms.values())) for terms in kinds)
-            return " together with ".join(f"a {type(term).__name__} term" for term in first)
+        for both in product(objective.smooth_losses.values(), objective.losses.values()):
+            native = both[0].scanned is None and both[1].point_budgets is None
+            if not (native or self._mixes):
+                return " together with ".join(f"a {type(term).__name__} term" for term in both)
         return None
 
     def _check(self, problem: Problem) -> None:

@@ -18,6 +18,7 @@ from ..presolve.presolved import Presolved, presolve
 from ..result import Result, Status
 from .chart import Chart
 from .descent import descend
+from .mixed import MixedVisitor
 from .visits import Detail, Visit, Visitor
 
 
@@ -55,7 +56,7 @@ class _Step(NamedTuple):
 
 
 def run_smooth(monitor: Monitor) -> None:
-    """Solve the monitor's problem, whose losses are all smooth."""
+    """Solve the monitor's problem, which has a smooth loss."""
     monitor.method = "factored"
     with monitor.timing("setup"):
         presolved = presolve(monitor.problem)
@@ -76,7 +77,8 @@ class _Loop:
 
     def __init__(self, presolved: Presolved, monitor: Monitor):
         self.presolved, self.monitor = presolved, monitor
-        self.visitor, self.regularisation = Visitor(presolved, monitor), presolved.regularisation
+        self.visitor = (MixedVisitor if presolved.losses else Visitor)(presolved, monitor)
+        self.regularisation = presolved.regularisation
         draws = _SETTINGS.draws_per_feature * presolved.size
         self.draws = int(np.clip(draws, _SETTINGS.fewest_draws, _SETTINGS.most_first_draws))
         self.steps, self.idle_rounds = _SETTINGS.first_steps, 0

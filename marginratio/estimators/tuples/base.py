@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from marginratio.advice import warn_of_mixed_units
 from marginratio.problems.builders.tuples import as_tuple_weights
 from marginratio.problems.problem import Problem
 from marginratio.problems.rows.distances import distances
@@ -17,12 +18,13 @@ from marginratio.problems.support.checks import as_flag, check_choice
 from marginratio.problems.terms.logdet import as_definite
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
+from marginratio.solvers.resources import require_room_for
 
 from ..learner import ConvexLearner
 from ..transformer import MetricMap, check_n_components
 from .reading import NAMES, Tuples, look_up, read_tuples
 
-Prior = ArrayLike | Literal["identity", "covariance"] | None
+Prior = ArrayLike | Literal["identity", "variance", "covariance"] | None
 
 
 # scikit-learn's wrapping of this class's outputs would bring `fit_transform` back.
@@ -66,6 +68,7 @@ class TupleLearner(MetricMap, ConvexLearner, ABC, auto_wrap_output_keys=None):  
         points, indices = read_tuples(tuples, self._tuple_size, self.preprocessor)
         named = hasattr(self.preprocessor, "columns") and np.ndim(tuples) == 2
         validate_data(self, self.preprocessor if named else points, skip_check_array=True)
+        require_room_for(len(points), points.shape[1], 1.0)  # One more matrix is `components_`.
         check_n_components(self.n_components, points)
         weights = as_tuple_weights(sample_weight, len(indices), "sample_weight")
         kept = weights > 0
@@ -139,20 +142,25 @@ class TupleLearner(MetricMap, ConvexLearner, ABC, auto_wrap_output_keys=None):  
 
 def prior_matrix(prior: Prior, points: Floats) -> ArrayLike | None:
     """Return the matrix that a prior names, for the (n, p) training points."""
+    if prior is None:
+        warn_of_mixed_units(points)
     if not isinstance(prior, str):
         return prior
-    check_choice(prior, "prior", ("identity", "covariance"))
+    check_choice(prior, "prior", ("identity", "variance", "covariance"))
     if prior == "identity":
         return None
     centred = points - points[0]
     centred -= centred.mean(axis=0)
+    if prior == "variance":
+        variances = np.square(centred).sum(axis=0) / max(len(points) - 1, 1)
+        return np.diag(1 / np.where(variances > 0, variances, 1.0))
     try:
         covariance = as_definite(centred.T @ centred / max(len(points) - 1, 1))
     except ValueError:
         raise ValueError(
             f'prior="covariance" needs an invertible covariance, but that of these {len(points):,} '
             f"points in {points.shape[1]:,} features is singular. Remove constant and dependent "
-            "features, or standardise them and keep the default prior."
+            'features, or use prior="variance".'
         ) from None
     units = np.outer(*[np.sqrt(np.diag(covariance))] * 2)
     inverse = np.linalg.inv(covariance / units) / units

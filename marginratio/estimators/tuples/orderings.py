@@ -116,9 +116,9 @@ class TripletMetric(OrderingLearner):
     ----------
     lam : float, default 1
         The weight of the penalty. A larger one keeps the metric nearer the prior.
-    prior : array-like of shape (n_features, n_features), "identity" or "covariance", optional
-        Positive definite. The default is the identity, and "covariance" is the inverse of the
-        training points' covariance.
+    prior : array-like of shape (n_features, n_features) or str, optional
+        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
+        of the training points' own, under which the features' units do not matter.
     beta : float, optional
         The prior's scale. The default fits the tuples best, whatever the data's overall scale.
     diagonal, preprocessor, solver, tol, max_iter, time_limit
@@ -188,9 +188,9 @@ class LSML(OrderingLearner):
 
     Parameters
     ----------
-    prior : array-like of shape (n_features, n_features), "identity" or "covariance", optional
-        Positive definite. The default is the identity, and "covariance" is the inverse of the
-        training points' covariance.
+    prior : array-like of shape (n_features, n_features) or str, optional
+        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
+        of the training points' own, under which the features' units do not matter.
     diagonal, preprocessor, solver, tol, max_iter, time_limit
         As for `PairMetric`.
     n_components, warm_start, n_jobs, verbose

@@ -25,9 +25,9 @@ class PairMetric(PairLearner):
     ----------
     lam : float, default 1
         The weight of the penalty. A larger one keeps the metric nearer the prior.
-    prior : array-like of shape (n_features, n_features), "identity" or "covariance", optional
-        Positive definite. The default is the identity, and "covariance" is the inverse of the
-        training points' covariance.
+    prior : array-like of shape (n_features, n_features) or str, optional
+        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
+        of the training points' own, under which the features' units do not matter.
     beta : float, optional
         The prior's scale. The default fits the tuples best, whatever the data's overall scale.
     diagonal : bool, default False
@@ -142,9 +142,9 @@ class ITML(PairLearner):
         between the training points.
     gamma : float, default 1
         The weight of the pairs that break their bounds.
-    prior : array-like of shape (n_features, n_features), "identity" or "covariance", optional
-        Positive definite. The default is the identity, and "covariance" is the inverse of the
-        training points' covariance.
+    prior : array-like of shape (n_features, n_features) or str, optional
+        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
+        of the training points' own, under which the features' units do not matter.
     diagonal, preprocessor, solver, tol, max_iter, time_limit
         As for `PairMetric`.
     n_components, warm_start, n_jobs, verbose

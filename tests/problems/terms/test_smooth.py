@@ -7,8 +7,17 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from marginratio.problems import Frobenius, Linear, LogDet, Problem, Smooth
-from tests.samples import assert_agree, blobs, drawn_tuples
+from marginratio.problems import (
+    Frobenius,
+    Hinge,
+    Linear,
+    LogDet,
+    Pairs,
+    PointSlack,
+    Problem,
+    Smooth,
+)
+from tests.samples import BUILDERS, assert_agree, blobs, drawn_tuples
 
 X, y = blobs()
 PAIRS, SIMILAR, *_ = drawn_tuples(y, 25)
@@ -19,6 +28,9 @@ def squares(d):
     return (d - WANTED) @ (d - WANTED), 2 * (d - WANTED)
 
 
+TERM = Smooth(PAIRS, squares, expression=lambda d: cp.sum_squares(d - WANTED))
+
+
 def solved(function, **options):
     return mr.solve(Problem(X, [LogDet(1.0), Smooth(PAIRS, function)]), **options)
 
@@ -26,11 +38,33 @@ def solved(function, **options):
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("penalty", [LogDet(2.0), Frobenius(2.0), Linear(np.eye(3))])
 def test_it_agrees_with_clarabel(penalty, diagonal):
-    term = Smooth(PAIRS, squares, expression=lambda d: cp.sum_squares(d - WANTED))
-    problem = Problem(X, [penalty, term], diagonal=diagonal)
+    problem = Problem(X, [penalty, TERM], diagonal=diagonal)
     native = mr.solve(problem, tol=1e-7)
     assert_agree([native, mr.solve(problem, "clarabel")], 1e-4)
     assert mr.certify(problem, native.metric, native.dual).gap < 1e-6
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("name", ["diameter", "lmnn-point", "triplets", "own-tails"])
+def test_it_mixes_with_hinges_and_maxima(name, diagonal):
+    problem = Problem(X, [TERM, *BUILDERS[name](X, y).terms], diagonal=diagonal)
+    native = mr.solve(problem, tol=1e-6)
+    assert_agree([native, mr.solve(problem, "clarabel")], 1e-4)
+    assert mr.certify(problem, native.metric, native.dual).gap < 1.01e-6
+    assert mr.solve(problem, warm_start=native).iterations == 0
+
+
+def test_a_direction_that_only_a_hinge_sees_is_free():
+    # The first feature brings pair (0, 1) to 4, and the second parts pair (0, 2) at no cost.
+    wanted = Smooth([[0, 1]], lambda d: ((d - 4) ** 2 + 1, 2 * (d - 4)))
+    apart = Hinge(Pairs([[0, 2], [0, 1]], similar=False, margin=[50.0, 6.0]))
+    result = mr.solve(Problem([[0, 0], [1, 0], [0, 1]], [wanted, apart]), tol=1e-7)
+    assert result.objective == pytest.approx(0.25 + 1 + 1.5, rel=1e-6)  # At 4.5
+
+
+def test_point_slacks_beside_it_are_refused_by_name():
+    with pytest.raises(ValueError, match=r"Smooth term together with a PointSlack.*'clarabel'"):
+        mr.solve(Problem(X, [TERM, PointSlack(y, margin=2.0)]))
 
 
 def test_by_hand():

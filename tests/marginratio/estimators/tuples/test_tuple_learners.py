@@ -173,9 +173,19 @@ def test_fit_calibrates_as_it_is_told():
     assert model.threshold_ > model.calibrate_threshold(PAIRS, SIMILAR).threshold_
 
 
-def test_the_covariance_prior_ignores_the_features_units():
+def test_mixed_units_get_a_warning_unless_the_prior_is_chosen(recwarn):
+    raw = X * np.append(np.ones(12), 300)
+    for prior, points in ((None, X), ("identity", raw), ("variance", raw)):
+        PairMetric(prior=prior, preprocessor=points).fit(PAIRS, SIMILAR)
+    assert not recwarn
+    with pytest.warns(mr.DataWarning, match='Feature 12 has 100.0% .* prior="variance"'):
+        PairMetric(preprocessor=raw).fit(PAIRS, SIMILAR)
+
+
+@pytest.mark.parametrize("prior", ["variance", "covariance"])
+def test_these_priors_ignore_the_features_units(prior):
     plain, scaled = (
-        PairMetric(prior="covariance", preprocessor=points).fit(PAIRS, SIMILAR).pair_distance(PAIRS)
+        PairMetric(prior=prior, preprocessor=points).fit(PAIRS, SIMILAR).pair_distance(PAIRS)
         for points in (X, X * np.logspace(-6, 6, 13))
     )
     np.testing.assert_allclose(scaled, plain, rtol=1e-2)
