@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
 from ...problems.support.axes import identity
-from ...problems.support.psd import blend, diagonal_factor, positive_factor
+from ...problems.support.psd import blend, diagonal_factor, positive_factor, triangular_root
 from ...problems.terms.loss import PiecewiseLinear
 from ..certificate.certify import distinct
 from ..dual import Dual, Multipliers
@@ -68,6 +68,8 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
         factor = presolved.objective.factor(metric)
     factor = presolved.pull_back(factor)
     factor = factor[:, factor.any(axis=0)]
+    if factor.shape[1] > presolved.size:  # With the free directions it would pass p columns.
+        factor = triangular_root(factor.T).T
     kept = {}
     if isinstance(warm, Result) and warm.fingerprint == monitor.fingerprint:
         kept = _active_constraints(presolved, warm.dual)

@@ -97,6 +97,15 @@ def test_a_tail_keeps_its_weights_when_few_of_it_are_violated():
     assert mr.solve(small, tol=1e-8).objective == pytest.approx(0.55)
 
 
+def test_a_start_of_higher_rank_than_the_directions_that_cost_anything():
+    # The second feature is free. Along the first, f = m / 2 + max(1 - m, 0) is least at m = 1.
+    pairs = Pairs([[0, 1], [0, 2], [0, 3]], similar=False, margin=1)
+    terms = [Linear(np.diag([0.5, 0])), Hinge(pairs)]
+    problem = mr.Problem([[0, 0], [1, 0], [0, 1], [5, 5]], terms)
+    result = mr.solve(problem, warm_start=[[1, 0.5], [0.5, 2]], tol=1e-8)
+    assert mr.solve(mr.restrict(problem, result, extra=0)).objective == pytest.approx(0.5, 1e-4)
+
+
 def test_a_zero_metric_and_a_term_of_no_weight():
     idle = Hinge(AllPairs(Y, "all", similar=False, margin=1.0), 0.0)
     problem = mr.Problem(X, [*mr.problems.margin_ratio(X, Y, c=1e4).terms, idle])
