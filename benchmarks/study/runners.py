@@ -79,7 +79,7 @@ def _through_cvxpy(name: str, problem: mr.Problem, _limit: float) -> Iterator[Ru
 
     def run(accuracy: float) -> tuple[float, np.ndarray | None]:
         settings: dict[str, Any] = {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 10**9}
-        settings["linear_solver"] = "qdldl"
+        settings["use_indirect"] = False  # This selects QDLDL, its fastest linear solver here.
         if name == "CLARABEL":
             settings = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
             settings["max_threads"] = 1
