@@ -87,7 +87,7 @@ def fit_alone(
     model: SoftLMNN, X: np.ndarray, y: np.ndarray
 ) -> tuple[SoftLMNN, float, float, float]:
     """Return the fitted model, its CPU and wall seconds, and the peak MB of its own process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(_fit_here, model, X, y).result()
 
 

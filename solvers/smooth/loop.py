@@ -24,12 +24,12 @@ from .visits import Detail, Visit, Visitor
 
 @dataclass(frozen=True)
 class Settings:
-    first_steps: int = 9  # The first sample and preconditioner soon go stale; later ones last.
+    first_steps: int = 12  # The first sample and preconditioner soon go stale; later ones last.
     most_steps: int = 200
     aim: float = 0.3  # The share of the tolerance that a round aims for
     sample_accuracy: float = 1e-3  # An uncorrected sample cannot shrink the gap by more.
     near: float = 0.15  # After a smaller relative decrease, sampling error is what is left.
-    contraction: float = 1e-4  # About what a corrected sample leaves of the gap
+    contraction: float = 5e-4  # About what a corrected sample leaves of the gap
     # The sample must outnumber the ways in which M can dodge it, which grow with the features.
     draws_per_feature: float = 0.4
     fewest_draws: int = 32
