@@ -7,6 +7,7 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.axes import diagonal_matrix
+from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
@@ -69,7 +70,8 @@ def run_smooth(monitor: Monitor) -> None:
     if (client := monitor.options.executor) is not None:
         scanned = (term.scanned for term in presolved.objective.smooth_losses.values())
         monitor.workers.cluster = Cluster(client, presolved.points, filter(None, scanned))
-    _Loop(presolved, monitor).run()
+    with one_blas_thread():  # The threads go to tiles and panels, which would fight BLAS's own.
+        _Loop(presolved, monitor).run()
 
 
 class _Loop:
@@ -86,18 +88,13 @@ class _Loop:
         self.tilted = False
 
     def run(self) -> None:
-        monitor = self.monitor
-        deadline, monitor.workers.deadline = monitor.workers.deadline, np.inf
-        with monitor.timing("setup"):
+        with self.monitor.timing("setup"):
             self.cold = self._cold_start()
             self.latest = self._warm_start()
         try:
-            monitor.workers.deadline = deadline
             self._rounds()
-        except (Stop, OutOfTime, KeyboardInterrupt):
-            # Rough scans prove nothing, so the progress is lost without one more, however late.
-            monitor.workers.deadline = np.inf
-            self.visitor.value(self.latest)
+        except (Stop, OutOfTime, KeyboardInterrupt) as cause:
+            self.visitor.conclude(self.latest, hurried=isinstance(cause, KeyboardInterrupt))
             raise
 
     def _rounds(self) -> None:
@@ -116,8 +113,8 @@ class _Loop:
             pairs = sum(len(model.first) for model in here.models)
             with monitor.timing("solve"):
                 step = self._descend(here)
-            if self._is_late():
-                raise OutOfTime
+            if monitor.iterations != monitor.options.max_iter:
+                monitor.check_limits()
             here = self._move(here, step)
             watched = monitor.options.callback is not None or monitor.options.verbose
             if watched:
@@ -129,7 +126,8 @@ class _Loop:
 
     def _cold_start(self) -> Floats:
         if self.regularisation.divergence:
-            return np.asarray(self.regularisation.divergence.whitening[0])
+            cold = self.regularisation.divergence.whitening[0]
+            return cold if self.presolved.diagonal else np.asarray(cold)
         return self._square(self.presolved.pull_back(self.presolved.objective.best_identity))
 
     def _warm_start(self) -> Floats:
@@ -167,10 +165,6 @@ class _Loop:
         detail = Detail.EXACT if spent else max(detail, self.visitor.least_detail)
         return self.visitor.visit(factor, detail, self.draws)
 
-    def _is_late(self) -> bool:
-        """Whether only the time to value the latest metric is left."""
-        return clock() + self.visitor.valuing_seconds > self.monitor.workers.deadline
-
     def _descend(self, here: Visit) -> _Step:
         """Minimise the models around a visit, as far as they can be trusted."""
         monitor, scale = self.monitor, gap_scale(self.monitor.problem, here.value)
@@ -198,11 +192,10 @@ class _Loop:
         noise = 32 * float(np.finfo(Z.dtype).eps) * (abs(point.value) + scale)
         points = descend(chart.evaluate, point, noise)
         try:
-            for _ in range(monitor.allowance(self.steps)):
-                began = clock()
-                if gap <= aim or began > monitor.deadline or self._is_late():
+            for _ in range(self.steps):
+                if gap <= aim or not monitor.allowance(1):
                     break
-                last, point = point, next(points, point)
+                began, last, point = clock(), point, next(points, point)
                 gap = chart.gap(point)
                 monitor.count(began, [np.nan], [float(np.linalg.norm(point.gradient))], np.nan)
                 if point is last:

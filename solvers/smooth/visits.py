@@ -1,5 +1,6 @@
 """Look at the true losses at one metric, as closely as the stage of the solve deserves."""
 
+from contextlib import suppress
 from enum import IntEnum
 from functools import reduce
 from operator import add
@@ -10,6 +11,7 @@ import numpy as np
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.workers import OutOfTime
 from ...problems.terms.smooth_loss import PairModel
 from ..certificate.bound import lower_bound
 from ..dual import Dual
@@ -19,6 +21,7 @@ from ..presolve.presolved import Presolved
 _CHEAP_SCAN = 5e7  # Pairs times features. Under this, float32 saves less than a round costs.
 _OVERHEAD_FEATURES = 16  # A pair's exponential costs about as much as this many features.
 _EXACT_OVER_ROUGH = 2.0  # How much longer a scan takes in float64
+_OVERTIME = 1.0  # Seconds past a limit or a Ctrl-C in which to value the last metric
 
 
 class Detail(IntEnum):
@@ -47,7 +50,7 @@ class Visitor:
         self.sampled = scanned > 0
         cheap = scanned * (presolved.size + _OVERHEAD_FEATURES) <= _CHEAP_SCAN
         self.least_detail = Detail.EXACT if cheap else Detail.SAMPLE
-        self.valuing_seconds = 0.0  # An estimate for `value`
+        self._valuing_seconds = 0.0  # An estimate for `value`
         self._valued: Floats | None = None
 
     def visit(self, factor: Floats, detail: Detail, draws: int) -> Visit:
@@ -67,7 +70,10 @@ class Visitor:
                     value += tangents[place].value
                 assert model is not None
                 models.append(model)
-        self.valuing_seconds = (clock() - began) * _EXACT_OVER_ROUGH / 2**detail
+        self._valuing_seconds = (clock() - began) * _EXACT_OVER_ROUGH / 2**detail
+        # Where that would take most of the time left, a better metric is worth more than its value.
+        if self._valuing_seconds <= (self.monitor.deadline - clock()) / 2:
+            self.monitor.reserve(self._valuing_seconds)
         if detail == Detail.EXACT and value < np.inf:
             self._offer(value, factor)
             with self.monitor.timing("certify"):
@@ -88,7 +94,19 @@ class Visitor:
                 losses = sum(term.value(X, factor, workers) for term in self.losses.values())
             self._offer(self.presolved.regularisation.value(factor) + losses, factor)
 
+    def conclude(self, factor: Floats, *, hurried: bool) -> None:
+        """Keep the last metric of a solve that stops early, with its value if time allows."""
+        self.monitor.propose(self._lift(factor))
+        workers = self.monitor.workers
+        workers.deadline = (clock() if hurried else max(self.monitor.deadline, clock())) + _OVERTIME
+        if clock() + self._valuing_seconds / 2 < workers.deadline:
+            with suppress(OutOfTime):
+                self.value(factor)
+
     def _offer(self, value: float, factor: Floats) -> None:
-        whole, rest = self.presolved.basis @ factor, self.presolved.rest
-        self.monitor.offer_metric(value, whole if rest is None else np.hstack([whole, rest]))
+        self.monitor.offer_metric(value, self._lift(factor))
         self._valued = factor
+
+    def _lift(self, factor: Floats) -> Floats:
+        whole, rest = self.presolved.basis @ factor, self.presolved.rest
+        return whole if rest is None else np.hstack([whole, rest])

@@ -1,0 +1,127 @@
+"""Soft LMNN at the sizes that take the sampled and float32 routes, and its ways of stopping."""
+
+import pickle
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import marginratio as mr
+from marginratio.problems import soft_lmnn
+from marginratio.solvers.smooth.chart import Chart
+from tests.samples import blobs, random_psd
+
+LARGE = soft_lmnn(*blobs(800, 130, classes=8, separation=0.25))
+PRIOR = LARGE.terms[0].prior
+SMALL = blobs(60, 4)
+
+
+@pytest.fixture(scope="module")
+def solved():
+    return mr.solve(LARGE)
+
+
+def test_the_sampled_solve_is_certified_against_every_impostor(solved):
+    again = mr.certify(LARGE, solved.metric, solved.dual)
+    assert again[:2] == pytest.approx((solved.objective, solved.lower_bound), rel=1e-9)
+    assert again.gap <= 1e-4
+    assert solved.history["rows"].max() < LARGE.terms[1].pair_count / 5
+    finer = mr.solve(LARGE, tol=1e-9, warm_start=solved)
+    assert solved.lower_bound <= finer.lower_bound <= finer.objective <= solved.objective
+
+
+def test_threads_and_a_cluster_change_nothing(solved):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        remote = mr.solve(LARGE, executor=client)
+    for other in (remote, mr.solve(LARGE, n_jobs=3)):
+        assert other.iterations == solved.iterations
+        np.testing.assert_allclose(other.metric, solved.metric, atol=1e-12 * solved.metric.max())
+
+
+def test_a_warm_start_at_the_optimum_takes_almost_no_steps(solved):
+    assert mr.solve(LARGE, warm_start=solved).iterations <= 2
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+def test_limits_return_a_useful_metric_with_its_true_objective(solved):
+    cold = LARGE.objective(PRIOR)
+    for limit in ({"max_iter": 0}, {"time_limit": 0}):
+        result = mr.solve(LARGE, **limit)
+        np.testing.assert_allclose(result.metric, PRIOR, atol=1e-12 * PRIOR.max())
+    early = mr.solve(LARGE, max_iter=5)
+    assert (early.status, early.iterations) == ("iteration_limit", 5)
+    assert early.objective == pytest.approx(LARGE.objective(early.metric))
+    assert early.objective - solved.objective < (cold - solved.objective) / 5
+
+
+def test_ctrl_c_keeps_the_steps_of_an_unfinished_round(monkeypatch):
+    evaluate, calls = Chart.evaluate, iter(range(4))
+
+    def interrupted(chart, x):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return evaluate(chart, x)
+
+    monkeypatch.setattr(Chart, "evaluate", interrupted)
+    with pytest.raises(mr.Interrupted) as caught:
+        mr.solve(LARGE)
+    assert LARGE.objective(caught.value.result.metric) < LARGE.objective(PRIOR)
+
+
+def test_a_callback_sees_true_objectives_from_the_first_round():
+    seen = []
+    result = mr.solve(LARGE, callback=lambda line, M: seen.append((line["objective"], M)) or True)
+    ((objective, metric),) = seen
+    assert result.status == "stopped"
+    assert objective == pytest.approx(LARGE.objective(metric))
+
+
+@pytest.mark.parametrize("prior", [None, random_psd(90) + np.eye(90)], ids=["identity", "dense"])
+def test_with_more_features_than_points_the_rest_keeps_the_prior(prior):
+    X, y = blobs(24, 90, separation=0.3)
+    problem = soft_lmnn(X, y, prior=prior)
+    result = mr.solve(problem, tol=1e-7)
+    assert mr.certify(problem, result.metric, result.dual).gap <= 1e-6
+    unused = np.linalg.svd(X - X[0])[2][23:].T
+    change = np.linalg.inv(result.metric) - np.linalg.inv(problem.terms[0].prior)
+    assert np.abs(change @ unused).max() < 1e-8 * np.abs(change).max()
+
+
+def test_a_wide_diagonal_optimum_is_flat_in_every_weight():
+    problem = soft_lmnn(*blobs(40, 70, separation=0.3), diagonal=True)
+    result = mr.solve(problem, tol=1e-9)
+    assert mr.certify(problem, result.metric, result.dual).gap <= 1e-8
+    for way in np.random.default_rng(0).normal(size=(4, 70)):
+        after, before = (problem.objective(result.metric * (1 + s * way)) for s in (1e-2, -1e-2))
+        assert min(after, before) > result.objective
+
+
+def test_scale_order_names_and_constant_columns_do_not_change_the_optimum():
+    X, y = SMALL
+    plain, order = mr.solve(soft_lmnn(X, y), tol=1e-8), np.random.default_rng(0).permutation(60)
+    changed = np.column_stack([1e-7 * X[order] + 1e-3, np.full(60, 5.0)])
+    problem = soft_lmnn(changed, np.array(["z", "b", "a"])[y[order]])
+    result = mr.solve(problem, tol=1e-8)
+    assert result.objective == pytest.approx(plain.objective, rel=1e-5)
+    assert result.metric[4, 4] == pytest.approx(problem.parameters["beta"])
+    assert mr.certify(problem, result.metric, result.dual).gap <= 1e-7
+
+
+def test_coinciding_points_keep_the_prior():
+    result = mr.solve(soft_lmnn(np.ones((6, 2)), [0, 0, 0, 1, 1, 1]))
+    assert result.objective == pytest.approx(6 * np.log(4))
+    np.testing.assert_allclose(result.metric, np.eye(2), atol=1e-12)
+
+
+def test_a_path_saving_and_pickling(tmp_path):
+    path = [pickle.loads(pickle.dumps(soft_lmnn(*SMALL, lam=lam))) for lam in (8, 4, 2, 1)]
+    results, cold = mr.solve_path(path, tol=1e-7), [mr.solve(each, tol=1e-7) for each in path]
+    assert [r.objective for r in results] == pytest.approx([r.objective for r in cold], rel=2e-7)
+    assert sum(r.iterations for r in results) < sum(r.iterations for r in cold)
+    results[-1].save(tmp_path / "soft.npz")
+    loaded = mr.Result.load(tmp_path / "soft.npz")
+    assert mr.certify(path[-1], loaded.metric, loaded.dual).gap <= 1e-7
