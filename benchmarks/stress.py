@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 
 import marginratio as mr
+from marginratio.solvers.certificate.certify import gap_scale
 
 from .common import markdown_table
 from .random_problems import Case, random_case
@@ -45,9 +46,7 @@ def outcome(case: Case, solver: str, attained: float, tol: float) -> str:
     problem = case.problem
     result = mr.solve(problem, solver, tol=tol, time_limit=_SECONDS)
     objective = case.objective(problem, result.components)
-    # With LogDet the objective is infinite at 0, and rounding is relative to p.
-    at_zero = case.objective(problem, 0 * result.components)
-    floor = 1e-9 * (at_zero if at_zero < np.inf else len(result.metric))
+    floor = gap_scale(problem, 0.0)
     slack = ROUNDING * max(objective, floor) + 1e-5 * floor
     if result.lower_bound > min(objective, attained) + slack:
         return "invalid bound"

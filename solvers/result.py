@@ -52,7 +52,10 @@ class Result:
         A hash of the problem's data and constraint sets.
     feature_names : tuple of str, or None
     mean, scale : ndarray of shape (p,), or None
-        If set, the builder saw (X - mean) / scale. `dataclasses.replace` sets these three.
+        If set, the builder saw (X - mean) / scale.
+    n_components : int or None
+        How many components `marginratio transform` writes by default. `dataclasses.replace` sets
+        these last four.
     """
 
     metric: Floats
@@ -74,6 +77,7 @@ class Result:
     feature_names: tuple[str, ...] | None = None
     mean: Floats | None = None
     scale: Floats | None = None
+    n_components: int | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to one .npz file, atomically. The file holds no pickle and no X.

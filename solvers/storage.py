@@ -76,7 +76,8 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
     """Write a result."""
     fields = _checked({name: getattr(result, name) for name in (*_ARRAYS, "feature_names")})
     header = scalar_fields(result)
-    header.update(feature_names=fields.pop("feature_names"), dual=[])
+    count = _component_count(result.n_components, len(result.metric))
+    header.update(feature_names=fields.pop("feature_names"), n_components=count, dual=[])
     arrays = {name: array for name, array in fields.items() if array is not None}
     if result.dual.reference is not None:
         arrays["dual_reference"] = np.asarray(result.dual.reference, np.float64)
@@ -145,6 +146,7 @@ def _assemble(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
     result = dict(
         **{name: kind(header[name]) for name, kind in _SCALARS.items()},
         **_checked(fields | {"feature_names": header["feature_names"]}),
+        n_components=_component_count(header.get("n_components"), len(archive["metric"])),
         dual=Dual(terms, arrays.get("dual_reference")),
     )
     if not 0 <= result["rank"] <= len(result["metric"]) or "total" not in result["timings"]:
@@ -173,6 +175,12 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     if fields["scale"] is not None and not (fields["scale"] > 0).all():
         raise ValueError("scale must be positive.")
     return fields
+
+
+def _component_count(count: Any, p: int) -> int | None:
+    if count is not None and checks.as_count(count, "n_components") > p:
+        raise ValueError(f"n_components must be at most {p}, not {count}.")
+    return count and int(count)
 
 
 def _level(level: Any) -> float | None:

@@ -63,7 +63,8 @@ def flag(option: str) -> str:
 
 
 def _add_solve(command: ArgumentParser) -> None:
-    command.epilog = "The result keeps every component. --n-components is for transform."
+    command.epilog = "The result holds every component. --n-components sets transform's default."
+    _add_components(command)
     add = command.add_argument
     _add_solver(command)
     add("--output", metavar="FILE.npz", help="save the result, also after Ctrl-C")

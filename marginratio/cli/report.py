@@ -37,7 +37,9 @@ def show(text: str) -> None:
 
 
 def show_json(fields: dict[str, Any]) -> None:
-    show(json.dumps(fields, indent=2, allow_nan=False))
+    # JSON has no infinity, which is the gap of a solve that stops before its first scan.
+    finite = json.loads(json.dumps(fields), parse_constant=lambda _: None)
+    show(json.dumps(finite, indent=2))
 
 
 def show_result(result: Result, heading: str, shares: Mapping[str, float]) -> None:

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 
 from .. import plots
 from ..learned import feature_shares
@@ -10,7 +11,7 @@ from ..solvers.result import Interrupted, Result, Status
 from ..solvers.solve import solve
 from ..solvers.storage import scalar_fields
 from .report import ExitCode, show_json, show_result, tell
-from .task import Task, prepare, warn_if_few_points
+from .task import Task, component_count, prepare, warn_if_few_points
 from .writing.destinations import check_destinations, picture
 
 
@@ -19,6 +20,7 @@ def run(args: Namespace) -> ExitCode:
         raise ValueError("--trace is kept in the saved result, so it needs --output.")
     check_destinations(args)
     task = prepare(args)
+    kept = None if args.n_components is None else component_count(args, task.problem.X.shape[1])
     warn_if_few_points(args, args.problem, task.problem.X)
     try:
         # Some of cvxpy's solvers print, and standard output is for the result alone.
@@ -27,7 +29,7 @@ def run(args: Namespace) -> ExitCode:
     except Interrupted as interruption:
         result = interruption.result
         tell("interrupted: this is the best result so far")
-    result = task.described(result)
+    result = replace(task.described(result), n_components=kept)
     # The files come first, and no output is lost because another cannot be written.
     with ExitStack() as outputs:
         outputs.callback(_show, result, task, args.json)

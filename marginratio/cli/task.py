@@ -153,10 +153,10 @@ def warn_if_few_points(args: Namespace, problem: str, X: Floats) -> None:
         warn_of_overfitting(X, problem, "the problem soft-lmnn (SoftLMNN in Python)")
 
 
-def component_count(args: Namespace, p: int) -> int:
+def component_count(args: Namespace, p: int, default: int | None = None) -> int:
     """Return how many of the p components --n-components keeps."""
     if args.n_components is None:
-        return p
+        return default or p
     if checks.as_count(args.n_components, "--n-components") > p:
         raise ValueError(
             f"--n-components {args.n_components} is more than the {counted(p, 'feature')}."

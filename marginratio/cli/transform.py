@@ -23,7 +23,7 @@ def run(args: Namespace) -> ExitCode:
     check_destinations(args)
     write = write_csv if args.output is None else writer_for(args.output)
     result = Result.load(args.result)
-    count = component_count(args, result.components.shape[1])
+    count = component_count(args, result.components.shape[1], result.n_components)
     X, others = read_for(result, args)
     names = [f"component_{number}" for number in range(1, count + 1)]
     mapped = Mapped(_batches(X, result, count), names, others, X.dtype)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...problems.rows.listed import ConstraintSum
 from ...problems.support.arrays import EPSILON, Floats
-from ...problems.support.axes import diagonal_matrix, identity, stored
+from ...problems.support.axes import diagonal_matrix, stored
 from ...problems.terms.regulariser import Regularisation
 from ..presolve.presolved import Presolved
 
@@ -66,13 +66,13 @@ def _repaired(cost: Floats, total: ConstraintSum, diagonal: bool) -> float:
 
 def _penalised(regularisation: Regularisation, total: ConstraintSum) -> float:
     """Minimise the Lagrangian over the PSD matrices, which the regulariser can do."""
-    size = np.linalg.norm(regularisation.cost + total.pull) + np.linalg.norm(total.push)
+    pull, diagonal = regularisation.cost + total.pull, regularisation.diagonal
+    if diagonal:
+        sizes = np.abs(pull.diagonal()) + np.abs(total.push.diagonal())
+    else:
+        sizes = np.full(len(pull), np.linalg.norm(pull) + np.linalg.norm(total.push))
     # The true slope is at least this one, so rounding cannot raise the bound.
-    slope = (
-        total.pull
-        - total.push
-        - _ROUNDING * size * identity(len(total.pull), regularisation.diagonal)
-    )
+    slope = total.pull - total.push - diagonal_matrix(_ROUNDING * sizes)
     offset, floor = total.pull_offset + total.push_offset, regularisation.constant
     for share in _FRACTIONS:
         if (bound := regularisation.least(share * slope)[0] + share * offset) > floor:

@@ -56,7 +56,8 @@ class Engine:
         if solution.status not in cp.settings.SOLUTION_PRESENT:
             monitor.check_limits()
             raise np.linalg.LinAlgError(f"{self.name} failed with status {solution.status}")
-        programme.unpack(solution)
+        with np.errstate(divide="ignore", invalid="ignore"):  # It values logarithms of about 0.
+            programme.unpack(solution)
 
     def _run(self, programme: cp.Problem, settings: dict[str, Any]) -> Any:
         """Return cvxpy's solution, or None if it gave up at a Ctrl-C that the program outlives.

@@ -352,3 +352,17 @@ def test_a_prior_without_names_goes_by_position_and_says_so(run, saved):
 def test_few_points_per_feature_are_pointed_out(run, flags, warns):
     FRAME[::2].to_csv("data.csv", index=False)
     assert ("SoftLMNN" in run(f"solve data.csv {flags}").err) == warns
+
+
+def test_solve_remembers_how_many_components_to_keep(run):
+    assert run("solve data.csv --n-components 2 --output cut.npz")[0] == 0
+    for flag, count in (("", 2), ("--n-components 3", 3)):
+        assert run(f"transform cut.npz data.csv --output o.npy {flag}")[0] == 0
+        assert_allclose(np.load("o.npy"), X @ mr.Result.load("cut.npz").components[:count].T)
+
+
+def test_json_has_null_for_an_objective_that_no_scan_has_valued(run, monkeypatch):
+    unvalued = replace(mr.solve(mr.problems.lmnn(X, Y)), objective=np.inf, gap=np.inf)
+    replace_solve(monkeypatch, lambda *_, **__: unvalued)
+    fields = json.loads(run("solve data.csv --json")[1])
+    assert (fields["objective"], fields["gap"]) == (None, None)
