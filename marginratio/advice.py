@@ -13,19 +13,28 @@ _POINTS_PER_FEATURE = 5
 # many of them occur once, which few-shot classes do not.
 _MANY_CLASSES = 20
 _SHARE_OF_LONE_CLASSES = 0.25
-# Features that were measured alike, such as pixels or embeddings, vary less unevenly than this.
+# Pixels, word counts and embeddings spread their variance over more features than this, and
+# features in one unit seldom differ by this factor. Standardising those only magnifies noise.
+_FEW_FEATURES = 5
 _UNEVEN_VARIANCE = 100
 
 
+def has_mixed_units(X: Floats) -> bool:
+    """Say whether a few features of the (n, p) points drown the others in Euclidean distance."""
+    variances = np.sort(X.var(axis=0)[np.ptp(X, axis=0) > 0])
+    if len(variances) < 2 or variances[-1] <= _UNEVEN_VARIANCE * np.median(variances[:-1]):
+        return False
+    return bool(1 / np.square(variances / variances.sum()).sum() < _FEW_FEATURES)
+
+
 def warn_of_mixed_units(X: Floats) -> None:
-    """Warn if one feature of the (n, p) points decides the distances of the identity prior."""
-    variances = X.var(axis=0) * (np.ptp(X, axis=0) > 0)
-    *others, largest = np.sort(variances[variances > 0]).tolist() or [0.0]
-    if others and largest > max(sum(others), _UNEVEN_VARIANCE * np.median(others)):
+    """Warn if the identity is a poor prior for the (n, p) points."""
+    if has_mixed_units(X):
+        variances = X.var(axis=0)
         warn(
-            f"Feature {variances.argmax()} has {largest / variances.sum():.1%} of the points' "
-            'variance, so the default prior all but ignores the others. Pass prior="variance" to '
-            'standardise the features, or prior="identity" to keep their units.',
+            f"Feature {variances.argmax()} has {variances.max() / variances.sum():.1%} of the "
+            "points' variance, so the default prior all but ignores most features. Pass "
+            'prior="variance" to standardise them, or prior="identity" to keep their units.',
             DataWarning,
         )
 

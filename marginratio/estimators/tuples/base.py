@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginratio.advice import warn_of_mixed_units
+from marginratio.advice import has_mixed_units, warn_of_mixed_units
 from marginratio.problems.builders.tuples import as_tuple_weights
 from marginratio.problems.problem import Problem
 from marginratio.problems.rows.distances import distances
@@ -24,7 +24,7 @@ from ..learner import ConvexLearner
 from ..transformer import MetricMap, check_n_components
 from .reading import NAMES, Tuples, look_up, read_tuples
 
-Prior = ArrayLike | Literal["identity", "variance", "covariance"] | None
+Prior = ArrayLike | Literal["auto", "identity", "variance", "covariance"] | None
 
 
 # scikit-learn's wrapping of this class's outputs would bring `fit_transform` back.
@@ -146,7 +146,9 @@ def prior_matrix(prior: Prior, points: Floats) -> ArrayLike | None:
         warn_of_mixed_units(points)
     if not isinstance(prior, str):
         return prior
-    check_choice(prior, "prior", ("identity", "variance", "covariance"))
+    check_choice(prior, "prior", ("auto", "identity", "variance", "covariance"))
+    if prior == "auto":
+        prior = "variance" if has_mixed_units(points) else "identity"
     if prior == "identity":
         return None
     centred = points - points[0]

@@ -116,9 +116,10 @@ class TripletMetric(OrderingLearner):
     ----------
     lam : float, default 1
         The weight of the penalty. A larger one keeps the metric nearer the prior.
-    prior : array-like of shape (n_features, n_features) or str, optional
-        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
-        of the training points' own, under which the features' units do not matter.
+    prior : array-like of shape (n_features, n_features) or str, default "auto"
+        A positive definite matrix, "identity", or the inverse of the training points' "variance"
+        or "covariance". "auto" is "variance" if a few features' units drown the others, and else
+        "identity".
     beta : float, optional
         The prior's scale. The default fits the tuples best, whatever the data's overall scale.
     diagonal, preprocessor, solver, tol, max_iter, time_limit
@@ -128,7 +129,7 @@ class TripletMetric(OrderingLearner):
 
     Attributes
     ----------
-    components_, result_, n_iter_, beta_
+    components_, result_, n_iter_, beta_, prior_
         As for `PairMetric`.
     """
 
@@ -138,7 +139,7 @@ class TripletMetric(OrderingLearner):
         self,
         *,
         lam: float = 1.0,
-        prior: Prior = None,
+        prior: Prior = "auto",
         beta: float | None = None,
         diagonal: bool = False,
         preprocessor: Any = None,
@@ -176,7 +177,7 @@ class TripletMetric(OrderingLearner):
             weights=weights,
             diagonal=self.diagonal,
         )
-        self.beta_ = problem.parameters["beta"]
+        self.beta_, self.prior_ = problem.parameters["beta"], problem.parameters["prior"]
         return problem
 
 
@@ -189,8 +190,7 @@ class LSML(OrderingLearner):
     Parameters
     ----------
     prior : array-like of shape (n_features, n_features) or str, optional
-        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
-        of the training points' own, under which the features' units do not matter.
+        As for `PairMetric`, but the default is the identity, as published.
     diagonal, preprocessor, solver, tol, max_iter, time_limit
         As for `PairMetric`.
     n_components, warm_start, n_jobs, verbose

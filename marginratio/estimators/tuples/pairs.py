@@ -25,9 +25,10 @@ class PairMetric(PairLearner):
     ----------
     lam : float, default 1
         The weight of the penalty. A larger one keeps the metric nearer the prior.
-    prior : array-like of shape (n_features, n_features) or str, optional
-        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
-        of the training points' own, under which the features' units do not matter.
+    prior : array-like of shape (n_features, n_features) or str, default "auto"
+        A positive definite matrix, "identity", or the inverse of the training points' "variance"
+        or "covariance". "auto" is "variance" if a few features' units drown the others, and else
+        "identity".
     beta : float, optional
         The prior's scale. The default fits the tuples best, whatever the data's overall scale.
     diagonal : bool, default False
@@ -54,13 +55,15 @@ class PairMetric(PairLearner):
     classes_ : ndarray of shape (2,)
         The labels of a dissimilar and of a similar pair.
     beta_ : float
+    prior_ : ndarray of shape (n_features, n_features)
+        The penalty is least at ``beta_ * prior_``.
     """
 
     def __init__(
         self,
         *,
         lam: float = 1.0,
-        prior: Prior = None,
+        prior: Prior = "auto",
         beta: float | None = None,
         diagonal: bool = False,
         preprocessor: Any = None,
@@ -125,7 +128,7 @@ class PairMetric(PairLearner):
             weights=weights,
             diagonal=self.diagonal,
         )
-        self.beta_ = problem.parameters["beta"]
+        self.beta_, self.prior_ = problem.parameters["beta"], problem.parameters["prior"]
         return problem
 
 
@@ -143,8 +146,7 @@ class ITML(PairLearner):
     gamma : float, default 1
         The weight of the pairs that break their bounds.
     prior : array-like of shape (n_features, n_features) or str, optional
-        Positive definite, or "identity", the default. "variance" and "covariance" are the inverses
-        of the training points' own, under which the features' units do not matter.
+        As for `PairMetric`, but the default is the identity, as published.
     diagonal, preprocessor, solver, tol, max_iter, time_limit
         As for `PairMetric`.
     n_components, warm_start, n_jobs, verbose

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import coo_matrix
 from sklearn.base import clone
+from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import fbeta_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -173,13 +174,24 @@ def test_fit_calibrates_as_it_is_told():
     assert model.threshold_ > model.calibrate_threshold(PAIRS, SIMILAR).threshold_
 
 
+@pytest.mark.parametrize("kind", [PairMetric, TripletMetric])
+def test_the_default_prior_standardises_only_mixed_units(kind):
+    points, labels = load_wine(return_X_y=True)
+    model = kind(preprocessor=points[::2]).fit(*given(kind, drawn_tuples(labels[::2], 200)))
+    held = given(kind, drawn_tuples(labels[1::2], 200))
+    assert model.set_params(preprocessor=points[1::2]).score(*held) > 0.95
+    pixels, labels = load_digits(return_X_y=True)
+    model = kind(preprocessor=pixels).fit(*given(kind, drawn_tuples(labels, 50)))
+    np.testing.assert_array_equal(model.prior_, np.eye(64))
+
+
 def test_mixed_units_get_a_warning_unless_the_prior_is_chosen(recwarn):
     raw = X * np.append(np.ones(12), 300)
     for prior, points in ((None, X), ("identity", raw), ("variance", raw)):
-        PairMetric(prior=prior, preprocessor=points).fit(PAIRS, SIMILAR)
+        ITML(prior=prior, preprocessor=points).fit(PAIRS, SIMILAR)
     assert not recwarn
     with pytest.warns(mr.DataWarning, match='Feature 12 has 100.0% .* prior="variance"'):
-        PairMetric(preprocessor=raw).fit(PAIRS, SIMILAR)
+        ITML(preprocessor=raw).fit(PAIRS, SIMILAR)
 
 
 @pytest.mark.parametrize("prior", ["variance", "covariance"])
