@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import problems
-from ..advice import warn_of_overfitting
+from ..advice import has_mixed_units, warn_of_overfitting
 from ..problems.problem import Problem
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
@@ -140,6 +140,8 @@ def build(
         arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
     if not isinstance(y, Comparisons):
         return _builder(name)(X, y, **arguments)
+    if "prior" in _keywords(name) and "prior" not in arguments and has_mixed_units(X):
+        warn("A few features' units drown the others. Consider --standardize.", DataWarning)
     if y.weights is not None and (y.weights != 1).any():
         if "weights" not in _keywords(name):
             raise ValueError(f"{name} takes no weights. Remove their column, or use soft-pairs.")

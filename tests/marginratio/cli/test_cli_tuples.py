@@ -135,6 +135,12 @@ def test_evaluate_triplets_and_folds(answer, run):
     assert "120 pairs (60 similar), numbered from 0" in out and "3 folds of the pairs" in out
 
 
+def test_mixed_units_get_advice(answer, run):
+    POINTS.assign(a=1000 * POINTS.a).to_csv("raw.csv", index=False)
+    assert "--standardize" in run("solve raw.csv --pairs pairs.csv").err
+    assert run("solve raw.csv --pairs pairs.csv --standardize").err == ""
+
+
 def test_no_pair_is_both_learned_and_scored():
     twice = Comparisons(np.vstack([PAIRS, PAIRS[:, ::-1]]), np.tile(SIMILAR > 0, 2), None)
     folds = _folds(twice, 4, 0, "")
