@@ -28,6 +28,10 @@ EVALUATED_FOR = {
 _EVALUATION_SECONDS = 60.0
 
 
+class Unchosen(str):
+    """The default of --problem, which gives way to that of --pairs or --triplets."""
+
+
 def parser() -> ArgumentParser:
     """Return the parser. It takes no abbreviations, which a new flag could make ambiguous."""
     top = ArgumentParser(
@@ -196,7 +200,12 @@ def _add_problem(command: ArgumentParser, single: bool) -> None:
     # None means "not given", which leaves each default to the builder.
     add = command.add_argument_group("the problem").add_argument
     if single:
-        add("--problem", choices=PROBLEMS, help=f"(default: {_defaults(PROBLEMS_FOR, 1)})")
+        add(
+            "--problem",
+            choices=PROBLEMS,
+            default=Unchosen(PROBLEMS[0]),
+            help=f"(default: {_defaults(PROBLEMS_FOR, 1)})",
+        )
     add("--standardize", action="store_true", help="z-score each feature first")
     add("--diagonal", action="store_true", help="learn one weight per feature")
     add("--slack", choices=("pair", "triplet", "point"), help="point: one for each point")

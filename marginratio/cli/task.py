@@ -17,7 +17,7 @@ from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
 from ..solvers.monitor.log import ProgressLine
 from ..solvers.result import Result
-from .arguments import PROBLEMS, PROBLEMS_FOR, flag
+from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
 from .reading.comparisons import Comparisons
 from .reading.dataset import Dataset, read_compared, read_labelled
 from .reading.table import canonical
@@ -58,7 +58,8 @@ class Task:
 
 
 def prepare(args: Namespace) -> Task:
-    args.problem = args.problem or PROBLEMS_FOR[supervision(args)][0]
+    if isinstance(args.problem, Unchosen):
+        args.problem = PROBLEMS_FOR[supervision(args)][0]
     arguments = builder_arguments(args, [args.problem])[args.problem]
     data = load(args)
     X = checks.as_features(data.X)

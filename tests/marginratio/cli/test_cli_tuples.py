@@ -171,7 +171,7 @@ def test_no_pair_is_both_learned_and_scored():
         ("x0,x2,yes\nw3,w4,no", "named.csv --id name", "line 1, column 1 has 'x0', which is not"),
         ("0,2,1\n3,4,0", "data.csv --id 1 --skip-lines 99", "has the id"),
         ("0,2,1\n3,4,0", "points.csv --skip-lines 9", "would change the numbers"),
-        ("0,2,1\n3,4,0", "points.csv --problem lmnn", "lmnn learns from class labels"),
+        ("0,2,1\n3,4,0", "points.csv --problem margin-ratio", "learns from class labels"),
         ("0,2,1\n3,4,0", "points.csv --gamma 2", "--gamma does not apply"),
         ("0,2,1\n3,4,0", "points.csv --output given.csv", "would overwrite given.csv"),
     ],
