@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import problems
-from ..advice import warn_of_overfitting
+from ..advice import has_mixed_units, warn_of_overfitting
 from ..problems.problem import Problem
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
 from ..solvers.monitor.log import ProgressLine
 from ..solvers.result import Result
-from .arguments import PROBLEMS, PROBLEMS_FOR, flag
+from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
 from .reading.comparisons import Comparisons
 from .reading.dataset import Dataset, read_compared, read_labelled
 from .reading.table import canonical
@@ -58,7 +58,8 @@ class Task:
 
 
 def prepare(args: Namespace) -> Task:
-    args.problem = args.problem or PROBLEMS_FOR[supervision(args)][0]
+    if isinstance(args.problem, Unchosen):
+        args.problem = PROBLEMS_FOR[supervision(args)][0]
     arguments = builder_arguments(args, [args.problem])[args.problem]
     data = load(args)
     X = checks.as_features(data.X)
@@ -140,6 +141,8 @@ def build(
         arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
     if not isinstance(y, Comparisons):
         return _builder(name)(X, y, **arguments)
+    if "prior" in _keywords(name) and "prior" not in arguments and has_mixed_units(X):
+        warn("A few features' units drown the others. Consider --standardize.", DataWarning)
     if y.weights is not None and (y.weights != 1).any():
         if "weights" not in _keywords(name):
             raise ValueError(f"{name} takes no weights. Remove their column, or use soft-pairs.")

@@ -135,6 +135,12 @@ def test_evaluate_triplets_and_folds(answer, run):
     assert "120 pairs (60 similar), numbered from 0" in out and "3 folds of the pairs" in out
 
 
+def test_mixed_units_get_advice(answer, run):
+    POINTS.assign(a=1000 * POINTS.a).to_csv("raw.csv", index=False)
+    assert "--standardize" in run("solve raw.csv --pairs pairs.csv").err
+    assert run("solve raw.csv --pairs pairs.csv --standardize").err == ""
+
+
 def test_no_pair_is_both_learned_and_scored():
     twice = Comparisons(np.vstack([PAIRS, PAIRS[:, ::-1]]), np.tile(SIMILAR > 0, 2), None)
     folds = _folds(twice, 4, 0, "")
@@ -165,7 +171,7 @@ def test_no_pair_is_both_learned_and_scored():
         ("x0,x2,yes\nw3,w4,no", "named.csv --id name", "line 1, column 1 has 'x0', which is not"),
         ("0,2,1\n3,4,0", "data.csv --id 1 --skip-lines 99", "has the id"),
         ("0,2,1\n3,4,0", "points.csv --skip-lines 9", "would change the numbers"),
-        ("0,2,1\n3,4,0", "points.csv --problem lmnn", "lmnn learns from class labels"),
+        ("0,2,1\n3,4,0", "points.csv --problem margin-ratio", "learns from class labels"),
         ("0,2,1\n3,4,0", "points.csv --gamma 2", "--gamma does not apply"),
         ("0,2,1\n3,4,0", "points.csv --output given.csv", "would overwrite given.csv"),
     ],
