@@ -234,8 +234,8 @@ def _with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -
         if alone and strict.divergence and not strict.root.size and 0 < used.sum() < p:
             # On a constant feature, such as the border of an image, M keeps the prior.
             points, rest = X.compress(used, axis=1), basis[:, ~used]
-            kept = points, basis[:, used], points.shape[1]
-            return Presolved(problem, *kept, inverse=inverse[used], rest=rest)
+            basis, inverse = basis[:, used], inverse[used]
+            return Presolved(problem, points, basis, len(inverse), inverse=inverse, rest=rest)
     return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
 
 
