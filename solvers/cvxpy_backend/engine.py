@@ -107,6 +107,9 @@ class Engine:
             }
         elif self.name == "SCS":
             settings |= {**residuals, "max_iters": max(monitor.allowance(100_000), 1)}
+            if "linear_solver" not in self.options:
+                # This selects QDLDL in every version. MKL, the newer default, is slower here.
+                settings["use_indirect"] = False
         elif self.name == "OSQP":
             settings |= {**residuals, "max_iter": max(monitor.allowance(200_000), 1)}
             # Adapting its step makes OSQP cycle on linear programmes.
