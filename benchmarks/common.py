@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +29,21 @@ def standardize(X: np.ndarray) -> np.ndarray:
     return (X - X.mean(axis=0)) / np.where(spread > 0, spread, 1.0)
 
 
+def variants(X: np.ndarray, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield six forms of one data set, which ought to take equally long.
+
+    The first two have the points as given, and the others shuffle them. Every second one has its
+    classes renumbered.
+    """
+    classes, labels = np.unique(y, return_inverse=True)
+    for seed in range(6):
+        rng, numbers = np.random.default_rng(seed), np.arange(len(classes))
+        if seed % 2:
+            numbers = numbers[::-1] if seed == 1 or len(classes) == 2 else rng.permutation(numbers)
+        order = rng.permutation(len(X)) if seed > 1 else np.arange(len(X))
+        yield X[order], numbers[labels[order]]
+
+
 def data_parser(description: str | None) -> argparse.ArgumentParser:
     """Return a parser whose one positional argument is the data folder."""
     parser = argparse.ArgumentParser(description=description)
@@ -41,6 +56,13 @@ def timed(work: Callable[[], Outcome]) -> tuple[float, Outcome]:
     start = time.perf_counter()
     outcome = work()
     return time.perf_counter() - start, outcome
+
+
+def cpu_timed(work: Callable[[], Outcome]) -> tuple[float, Outcome]:
+    """Return the CPU seconds that `work` takes, which other programs disturb far less."""
+    start = time.process_time()
+    outcome = work()
+    return time.process_time() - start, outcome
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,10 +1,14 @@
-"""Time builder plus solve to one certified tolerance: the native solvers against general ones."""
+"""CPU seconds of builder plus solve, to one certified tolerance: native against general solvers."""
 
+import json
 import multiprocessing
+import signal
 import sys
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
@@ -12,109 +16,145 @@ from threadpoolctl import threadpool_limits
 
 import marginratio as mr
 
-from .common import data_parser, load, markdown_table, standardize, timed
+from .common import cpu_timed, data_parser, load, markdown_table, standardize, variants
 
-SETS = ("haberman", "heart", "fourclass", "diabetes")
+# No setting of any solver may be chosen by looking at the held-out sets.
+SUITES = {
+    "tuning": ("haberman", "heart", "fourclass", "diabetes"),
+    "held-out": ("wine", "liver", "balance", "ilpd"),
+}
+TOLERANCES = {"admm": 1e-4, "auto": 1e-6}
+TARGETS = {
+    '"admm", tuning sets': 100,
+    '"auto", tuning sets': 500,
+    '"auto", held-out sets': 300,
+    '"auto" over Clarabel in the loop': 10,
+    "Clarabel's own solve time over ours, 20 x 3": 1,
+}
 CAP_SECONDS = 300.0
-REPEATS = 5
 Build = Callable[[], mr.Problem]
 
 
-def sixty_percent(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.random.default_rng(0).permutation(len(X))[: int(0.6 * len(X))]
-    return standardize(X[rows]), y[rows]
+def lines(folder: Path, name: str) -> Iterator[tuple[str, list[Build]]]:
+    """Yield margin ratio on 60% of a set, at two values of c, each as its variants' builders."""
+    X, y = load(folder, name)
+    points = np.random.default_rng(0).permutation(len(X))[: int(0.6 * len(X))]
+    forms = list(variants(standardize(X[points]), y[points]))
+    for label, c in (("1", 1.0), ("n/2", None)):
+        builds: list[Build] = [partial(mr.problems.margin_ratio, *form, c=c) for form in forms]
+        yield f"{name}, {len(points)} x {X.shape[1]}, c = {label}", builds
 
 
-def median_seconds(build: Build, solver: object, tol: float) -> float:
-    """Return the median time of certified solves, after one that compiles and imports."""
-    runs = [timed(lambda: mr.solve(build(), solver, tol=tol)) for _ in range(1 + REPEATS)]
-    if any(result.status != "optimal" for _, result in runs):
-        raise RuntimeError(f"{solver} did not certify {build()}")
-    return median(seconds for seconds, _ in runs[1:])
+def certified_seconds(builds: list[Build], solver: object, tol: float, repeats: int) -> list[float]:
+    """Return each variant's median time, after one solve that compiles and imports."""
+
+    def seconds(build: Build) -> float:
+        taken, result = cpu_timed(lambda: mr.solve(build(), solver, tol=tol))
+        if result.status != "optimal":
+            raise RuntimeError(f"{solver} did not certify {build()}")
+        return taken
+
+    seconds(builds[0])
+    return [median(seconds(build) for _ in range(repeats)) for build in builds]
 
 
-def _baseline(build: Build, solver: str, tol: float, pipe: Connection) -> None:
-    mr.solve(mr.problems.margin_ratio([[0, 1], [1, 0], [3, 3], [4, 2]], [0, 0, 1, 1]), solver)
-    pipe.send("warm")
-    with threadpool_limits(1):
-        seconds, result = timed(lambda: mr.solve(build(), solver, tol=tol))
+class Baselines:
+    """The full-model solvers' times, which take so long that a file can keep them."""
+
+    def __init__(self, path: Path | None):
+        self._path = path
+        self._known = json.loads(path.read_text()) if path and path.exists() else {}
+
+    def seconds(self, label: str, build: Build, solver: str, tol: float, cap: float) -> float:
+        """Return a solver's time, or inf if it has no certificate within `cap` seconds."""
+        key = f"{label}, {solver}, {tol:g}"
+        if key not in self._known:
+            mr.solve(mr.problems.margin_ratio([[0, 1], [1, 0], [3, 3]], [0, 0, 1]), solver)
+            # In a process that a timer can end, as SCS's time limit leaves out its set-up.
+            context = multiprocessing.get_context("fork")
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_baseline, args=(build, solver, tol, cap, theirs))
+            process.start()
+            process.join()
+            if process.exitcode not in (0, -signal.SIGPROF):
+                raise RuntimeError(f"{solver} failed on {label}")
+            self._known[key] = ours.recv() if ours.poll() else np.inf
+            if self._path:
+                self._path.write_text(json.dumps(self._known, indent=1))
+        return self._known[key]
+
+
+def _baseline(build: Build, solver: str, tol: float, cap: float, pipe: Connection) -> None:
+    signal.setitimer(signal.ITIMER_PROF, cap)
+    seconds, result = cpu_timed(lambda: mr.solve(build(), solver, tol=tol))
     pipe.send(seconds if result.status == "optimal" else np.inf)
 
 
-def baseline_seconds(build: Build, solver: str, tol: float, cap: float) -> float:
-    """Return a full-model solver's time, or inf if it has no certificate within `cap` seconds.
+def tiny_seconds() -> tuple[list[float], list[float]]:
+    """Return our times on 20 x 3, and Clarabel's own: without cvxpy's model or the certificate."""
+    import clarabel
 
-    It runs in a process of its own, as SCS's time limit leaves out its set-up.
-    """
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_baseline, args=(build, solver, tol, theirs))
-    process.start()
-    theirs.close()
+    y = np.arange(20) % 2
+    X = standardize(np.random.default_rng(0).normal(size=(20, 3)) + y[:, None])
+    builds: list[Build] = [partial(mr.problems.margin_ratio, *form) for form in variants(X, y)]
+    theirs, real = [], clarabel.DefaultSolver
+
+    def recorded(*data: object) -> object:
+        theirs.append(cpu_timed(lambda: real(*data).solve())[0])
+        return real(*data)
+
+    clarabel.DefaultSolver = recorded
     try:
-        ours.recv()
-        return ours.recv() if ours.poll(cap) else np.inf
+        certified_seconds(builds, "clarabel", TOLERANCES["auto"], 5)
     finally:
-        process.kill()
-        process.join()
-
-
-def full_model(build: Build, tol: float) -> tuple[float, list[str]]:
-    """Return the faster of Clarabel and SCS, and both as text. SCS stops once it has lost."""
-    clarabel = min(baseline_seconds(build, "clarabel", tol, CAP_SECONDS), CAP_SECONDS)
-    scs = baseline_seconds(build, "scs", tol, clarabel)
-    return min(clarabel, scs), [f"{clarabel:.2f}", f"{scs:.2f}" if scs < clarabel else "slower"]
+        clarabel.DefaultSolver = real
+    return certified_seconds(builds, "auto", TOLERANCES["auto"], 5), theirs
 
 
 def main() -> int:
     parser = data_parser(__doc__)
-    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--sets", nargs="+", help="run only these sets")
+    parser.add_argument("--solvers", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
+    parser.add_argument("--baselines", type=Path, help="a JSON file that keeps the rivals' times")
     arguments = parser.parse_args()
-    builds: dict[str, Build] = {}
-    for name in arguments.sets:
-        X, y = sixty_percent(*load(arguments.data, name))
-        for label, c in (("1", 1.0), ("n/2", None)):
-            builds[f"{name}, {len(X)} x {X.shape[1]}, c = {label}"] = partial(
-                mr.problems.margin_ratio, X, y, c=c
-            )
-
+    baselines, gains = Baselines(arguments.baselines), defaultdict(list)
     looped = mr.solvers.Cvxpy("CLARABEL", working_set=True)
-    rows: dict[str, list[list[str]]] = {"admm": [], "auto": []}
-    gains: dict[str, list[float]] = {"admm": [], "auto": [], "looped": []}
-    for label, build in builds.items():
-        for solver, tol in (("admm", 1e-4), ("auto", 1e-6)):
-            general, cells = full_model(build, tol)
-            with threadpool_limits(1):
-                ours = median_seconds(build, solver, tol)
-                gains[solver].append(general / ours)
-                cells += [f"{ours:.4f}", f"{general / ours:,.0f}"]
-                if solver == "auto":
-                    fair = median_seconds(build, looped, tol)
-                    gains["looped"].append(fair / ours)
-                    cells += [f"{fair:.3f}", f"{fair / ours:.1f}"]
-            rows[solver].append([label, *cells])
-            print(solver, *rows[solver][-1], file=sys.stderr, flush=True)
-
-    header = ["problem", "Clarabel", "SCS"]
-    print("Seconds to 1e-4\n")
-    print(markdown_table([*header, '"admm"', "speed-up"], rows["admm"]))
-    print("\nSeconds to 1e-6\n")
-    fair_header = ["Clarabel in the loop", "speed-up over it"]
-    print(markdown_table([*header, '"auto"', "speed-up", *fair_header], rows["auto"]))
-    targets = [
-        ('"admm", geometric mean', geometric_mean(gains["admm"]), 100),
-        ('"admm", least', min(gains["admm"]), 10),
-        ('"auto", geometric mean', geometric_mean(gains["auto"]), 300),
-        ('"auto" over Clarabel in the loop, geometric mean', geometric_mean(gains["looped"]), 10),
+    chosen = [
+        (suite, *line)
+        for suite, names in SUITES.items()
+        for name in names
+        if name in (arguments.sets or names)
+        for line in lines(arguments.data, name)
     ]
-    print()
-    print(
-        markdown_table(
-            ["speed-up", "measured", "target"], [(a, f"{b:.1f}", c) for a, b, c in targets]
-        )
-    )
-    return int(any(measured < target for _, measured, target in targets))
+    for solver in arguments.solvers:
+        tol, header = TOLERANCES[solver], ["problem", "Clarabel", "SCS", f'"{solver}"', "slowest"]
+        header += ["speed-up", *["Clarabel in the loop", "speed-up over it"] * (solver == "auto")]
+        print(f"\nCPU seconds to {tol:g}\n\n{markdown_table(header, [])}")
+        for suite, label, builds in chosen:
+            clarabel = baselines.seconds(label, builds[0], "clarabel", tol, CAP_SECONDS)
+            clarabel = min(clarabel, CAP_SECONDS)
+            scs = baselines.seconds(label, builds[0], "scs", tol, clarabel)
+            ours = certified_seconds(builds, solver, tol, 3)
+            gains[f'"{solver}", {suite} sets'].append(gain := min(clarabel, scs) / median(ours))
+            cells = [label, f"{clarabel:.2f}", f"{scs:.2f}" if scs < clarabel else "slower"]
+            cells += [f"{median(ours):.4f}", f"{max(ours):.4f}", f"{gain:,.0f}"]
+            if solver == "auto":
+                fair = certified_seconds(builds[:1], looped, tol, 1)[0]
+                gains['"auto" over Clarabel in the loop'].append(fair / median(ours))
+                cells += [f"{fair:.3f}", f"{fair / median(ours):.1f}"]
+            print("| " + " | ".join(cells) + " |", flush=True)
+
+    ours, theirs = tiny_seconds()
+    gains["Clarabel's own solve time over ours, 20 x 3"].append(median(theirs) / median(ours))
+    print(f'\n20 x 3: "auto" {median(ours):.4f}, slowest {max(ours):.4f}', end="")
+    print(f"; Clarabel alone {median(theirs):.4f}\n")
+    means = {name: geometric_mean(values) for name, values in gains.items()}
+    rows = [(name, f"{mean:.1f}", TARGETS.get(name, "")) for name, mean in means.items()]
+    print(markdown_table(["speed-up", "geometric mean", "target"], rows))
+    least = min(gains.get('"admm", tuning sets', [np.inf]))
+    return int(least < 10 or any(mean < TARGETS.get(name, 0) for name, mean in means.items()))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with threadpool_limits(1):
+        sys.exit(main())
