@@ -70,7 +70,7 @@ class Auto(Backend):
         if monitor.objective.smooth_losses:
             run_smooth(monitor)
         else:
-            run_loop(fastest_method, monitor, fallbacks=other_methods)
+            run_loop(fastest_method, monitor, working_set=None, fallbacks=other_methods)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,17 @@ from .admm.method import AlternatingDirections
 from .factored.method import FactoredMethod
 from .ipm.method import InteriorPointMethod
 from .linalg.normal_matrix import variable_count
+from .monitor.monitor import Monitor
 from .presolve.presolved import Presolved
+from .working_set.settings import TRUST
 from .working_set.subproblem import InnerSolver
 
 _FEW_VARIABLES = variable_count(18, diagonal=False)
 _AFFORDABLE_VARIABLES = variable_count(100, diagonal=False)
+# A first-order method is slow to pass this tolerance, and can bring the gap this far.
+_TIGHT, _NEAR = 1e-5, 1e-3
+# An interior-point round costs about variables^3 over this many factored iterations, or more.
+_WORK_PER_ITERATION = 5e5
 
 
 def other_methods(presolved: Presolved) -> list[InnerSolver]:
@@ -19,8 +25,12 @@ def other_methods(presolved: Presolved) -> list[InnerSolver]:
     return methods if point_slacks else [*methods, FactoredMethod()]
 
 
-def fastest_method(presolved: Presolved, tol: float, gap: float, struggling: bool) -> InnerSolver:
-    """Interior point costs p^4 a constraint, so with many features it only adds the last digits."""
+def fastest_method(presolved: Presolved, monitor: Monitor, stalled: int) -> InnerSolver:
+    """Interior point costs p^4 a constraint, so with many features it only adds the last digits.
+
+    One of its rounds can cost many times a whole factored solve. So it takes over only once about
+    as much has been spent already, or when the loop is half way to giving up.
+    """
     variables = variable_count(presolved.size, presolved.diagonal)
     point_slacks = any(term.point_budgets is not None for term in presolved.losses.values())
     direct = (
@@ -28,5 +38,7 @@ def fastest_method(presolved: Presolved, tol: float, gap: float, struggling: boo
     )
     if presolved.diagonal or point_slacks or variables <= _FEW_VARIABLES:
         return direct
-    finishing = struggling or (tol < 1e-5 and gap < 1e-3)
+    tight = monitor.options.tol < _TIGHT and monitor.certificate.gap < _NEAR
+    earned = monitor.iterations * _WORK_PER_ITERATION >= variables**3
+    finishing = (earned and (tight or stalled >= TRUST.struggle)) or 2 * stalled >= TRUST.patience
     return direct if finishing and variables <= _AFFORDABLE_VARIABLES else FactoredMethod()

@@ -9,8 +9,7 @@ from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate
 from .lagrangian import Evaluation, Lagrangian
 from .preconditioner import precondition
-
-_UPDATE_EVERY = 20  # Steps between updates of the multipliers
+from .settings import DESCENT
 
 
 def descend(
@@ -26,14 +25,14 @@ def descend(
     The bound loses what is left of the gradient, and that swings widely from step to step.
     """
     basis, scale = precondition(lagrangian, factor, dual_slack, curved)
-    at, memory, length = lagrangian.evaluate(factor), Memory(scale), 0.3
+    at, memory, length = lagrangian.evaluate(factor), Memory(scale), DESCENT.first_length
     least = gradient = scale * (basis.T @ at.gradient)
     mixed = at.multipliers
     for count in range(steps):
         if not monitor.allowance(1):
             break
         began = clock()
-        if count and count % _UPDATE_EVERY == 0:
+        if count and count % DESCENT.update_every == 0:
             lagrangian.multipliers = at.multipliers
             at = lagrangian.evaluate(factor)
             gradient = scale * (basis.T @ at.gradient)
@@ -61,13 +60,13 @@ def _search(
 
     Slopes stay accurate long after rounding has hidden the differences between values.
     """
-    for _ in range(20 if fall < 0 else 0):
+    for _ in range(DESCENT.most_cuts if fall < 0 else 0):
         moved = factor + length * move
         at = lagrangian.evaluate(moved)
         rise = float(np.vdot(at.gradient, move))
-        if rise <= -0.9 * fall:
+        if rise <= -DESCENT.steepest_end * fall:
             return moved, at, length
-        length *= max(0.1, fall / (fall - rise))
+        length *= max(DESCENT.shortest_cut, fall / (fall - rise))
     return None
 
 

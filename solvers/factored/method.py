@@ -16,8 +16,7 @@ from ..working_set.subproblem import Iterate, Subproblem
 from .descent import descend
 from .lagrangian import Lagrangian
 from .penalties import Penalties
-
-_PATIENCE = 4
+from .settings import DESCENT
 
 
 class FactoredMethod:
@@ -37,21 +36,21 @@ class FactoredMethod:
         """Run cycles of descent, each on only the constraints it might bring to their kinks."""
         small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         factor, multipliers = start
-        best_bounds = BestBounds(small, start, accuracy, _PATIENCE)
+        best_bounds = BestBounds(small, start, accuracy, DESCENT.patience)
         residuals = small.residuals(factor @ factor.T)
-        epigraph, margin = small.epigraph(residuals), 0.02 + 3 * np.sqrt(accuracy)
-        steps, schedule = 80 if accuracy < 2e-3 else 40, Penalties(small)
+        epigraph, move = small.epigraph(residuals), DESCENT.first_move + np.sqrt(accuracy)
+        steps, schedule = DESCENT.steps[int(accuracy < DESCENT.tight)], Penalties(small)
         precision = _precision(small, factor, accuracy)
         watched = np.zeros(len(residuals), bool)
-        for _ in range(1 + int(1.2 * accuracy**-0.25)):
+        for _ in range(1 + int(DESCENT.cycles * accuracy**-0.25)):
             penalties = schedule.at(residuals - epigraph[small.group_of], factor.shape[1], accuracy)
             shifted = multipliers + penalties * residuals
             now = project_multipliers(
                 shifted, penalties, small.bounds, small.starts, small.budgets, epigraph
             )
             clipped = np.abs(shifted - penalties * epigraph[small.group_of] - now)
-            keep = watched | (clipped <= margin * penalties * small.sizes)
-            curved = ((now > 0) & (now < small.bounds)) | (watched & small.maximal)
+            keep = watched | (clipped <= DESCENT.margin * move * penalties * small.sizes)
+            curved = (now > 0) & (now < small.bounds)
 
             dual_slack = small.gradient(factor @ factor.T) - adjoint(small.operator, now)
             part = small.restricted(keep, now)
@@ -62,12 +61,13 @@ class FactoredMethod:
             reached = small.residuals(moved @ moved.T)
             excess = reached - epigraph[small.group_of]
             crossed = ~keep & np.where(now > 0, excess < 0, excess > 0)
-            watched |= crossed | (small.maximal & (now > 0))
+            watched |= crossed
             harm = np.abs(excess[crossed]) @ small.bounds[crossed]
-            if harm > 3 * max(accuracy, min(best_bounds.gap, 0.1)) and monitor.allowance(1):
-                margin, epigraph = 3 * margin, small.epigraph(residuals)
+            bearable = DESCENT.margin * max(accuracy, min(best_bounds.gap, DESCENT.most_harm))
+            if harm > bearable and monitor.allowance(1):
+                move, epigraph = DESCENT.margin * move, small.epigraph(residuals)
                 continue
-            margin = 3 * np.quantile(np.abs(reached - residuals) / small.sizes, 0.99)
+            move = np.quantile(np.abs(reached - residuals) / small.sizes, DESCENT.moved_quantile)
             factor, multipliers, residuals = moved, now, reached
             best_bounds.offer(Iterate(factor, multipliers), residuals, np.empty(0))
             if best_bounds.closed or not monitor.allowance(1):
@@ -82,17 +82,18 @@ def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.fl
     """Return float32, which is twice as fast, if its rounding is far below the accuracy."""
     lengths = np.square(small.X @ factor).sum(axis=1)[small.constraints.anchor]
     rounding = np.finfo(np.float32).eps * np.sqrt(1 + np.mean(lengths / small.sizes))
-    in_range = 1e-6 < np.abs(small.X).max() < 1e6
-    return np.float32 if in_range and 15 * rounding < accuracy else np.float64
+    in_range = 1 / DESCENT.single_range < np.abs(small.X).max() < DESCENT.single_range
+    return np.float32 if in_range and DESCENT.single_margin * rounding < accuracy else np.float64
 
 
 def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:
     """Make the columns orthogonal, drop the dying, and add ones along which the objective falls."""
     d = len(factor)
     values, axes = eigenpairs(factor @ factor.T, small.diagonal)
-    alive = values > max(1e-2 * accuracy / d, 1e-15) * values.sum()
+    alive = values > max(DESCENT.dying * accuracy / d, 1e-15) * values.sum()
     alive |= small.divergence is not None
     rest = axes[:, ~alive]
     falls, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
-    seeds = rest @ directions[:, falls < 0] * 1e-2 * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
+    lengths = DESCENT.seed * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
+    seeds = rest @ directions[:, falls < 0] * lengths
     return np.hstack([axes[:, alive] * np.sqrt(values[alive]), seeds])

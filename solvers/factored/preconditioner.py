@@ -5,6 +5,7 @@ from scipy.linalg import eigh
 
 from ...problems.support.arrays import Bools, Floats
 from .lagrangian import Lagrangian
+from .settings import DESCENT
 
 
 def precondition(
@@ -21,7 +22,7 @@ def precondition(
         H += small.divergence.hessian_factor(factor @ factor.T)
     HF, factor = H @ factor, factor.astype(X.dtype)
     chosen = np.flatnonzero(curved)
-    stride = max(1, len(chosen) // (1000 + 10 * d))
+    stride = max(1, len(chosen) // (DESCENT.sample[0] + DESCENT.sample[1] * d))
     anchor, near, far, _ = small.constraints.select(chosen[::stride])
     penalties = (4 * stride * lagrangian.penalties[chosen[::stride], None]).astype(X.dtype)
     U, V = X[anchor] - X[far], X[anchor] - X[near]
@@ -31,14 +32,15 @@ def precondition(
     for vectors, images in ((U, UF), (V, VF)):
         weighted = vectors * np.sqrt(penalties * np.square(images).sum(axis=1, keepdims=True))
         spread += weighted.T @ weighted / max(factor.shape[1], 1)
-    spread += np.eye(d) * (0.02 * np.trace(spread) + 1) / d
+    spread += np.eye(d) * (DESCENT.least_curvature * np.trace(spread) + 1) / d
     basis = np.eye(d) if small.diagonal else eigh(dual_slack, spread, check_finite=False)[1]
     basis = (basis / np.linalg.norm(basis, axis=0)).astype(X.dtype)
 
     UB, VB = U @ basis, V @ basis
     hessian = (UB**2).T @ (penalties * UF**2) + (VB**2).T @ (penalties * VF**2)
     hessian = np.maximum(hessian - 2 * (UB * VB).T @ (penalties * UF * VF), 0)
-    hessian += 2 * np.abs((basis * (dual_slack @ basis)).sum(axis=0))[:, None] + 0.02 / d
+    hessian += 2 * np.abs((basis * (dual_slack @ basis)).sum(axis=0))[:, None]
+    hessian += DESCENT.least_curvature / d
     hessian += 2 * np.outer((basis * (H @ basis)).sum(axis=0), (factor * HF).sum(axis=0))
     hessian += 2 * np.square(basis.T @ HF)
     # A diagonal factor stays so.

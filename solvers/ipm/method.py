@@ -11,14 +11,9 @@ from ..linalg.normal_matrix import NormalMatrix
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
 from .cone import Cone, rescale
+from .settings import INTERIOR
 from .slacks import Slacks, central_slacks, update_weights
 from .step import Objective, advance, measure
-
-_MOST_ITERATIONS = 150
-_PATIENCE = 5
-# Bold steps can cycle. Once the gap has risen, the primal and the dual step have one length;
-# once it has risen this often, they no longer overrun any constraint.
-_SETBACKS = 5
 
 
 @dataclass(frozen=True)
@@ -43,16 +38,17 @@ class InteriorPointMethod:
         system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
         last = start.factor @ start.factor.T
         # A start that is close to the boundary and far from the optimum jams against it.
-        spread = _depth(monitor.certificate.gap) if self.whole else _spread(small, last, accuracy)
+        whole = self.whole or len(small.bounds) == monitor.objective.constraint_count
+        spread = _depth(monitor.certificate.gap) if whole else _spread(small, last, accuracy)
         objective, cone, slacks = _central_start(small, system, last, spread)
-        constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
+        constraints, degree = len(small.bounds), slacks.share * len(slacks.primal) + small.size
         shared = slice(len(slacks.primal) - len(point_budgets), None)
         curvature = small.curvature[system.svec.row, system.svec.column]
         hessian_diagonal = np.concatenate([curvature, point_budgets])
         gap, primal, dual = measure(objective, cone, slacks)
         best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
-        for _ in range(_MOST_ITERATIONS):
-            if least <= accuracy or stalled >= _PATIENCE or not monitor.allowance(1):
+        for _ in range(INTERIOR.most_iterations):
+            if least <= accuracy or stalled >= INTERIOR.patience or not monitor.allowance(1):
                 break
             began = clock()
             update_weights(slacks)
@@ -65,18 +61,18 @@ class InteriorPointMethod:
             )
             if factor is None:
                 break  # Rounding has caught up with the iterates.
-            # Undoing an overrun adds to the dual residual, which must keep up with the gap.
-            overrun = setbacks < _SETBACKS, setbacks < _SETBACKS and dual < 10 * gap
+            bold = setbacks < INTERIOR.setbacks
+            overrun = bold, bold and dual < INTERIOR.dual_lag * gap
             advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
             before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
-            if gap > before:
+            if gap > before:  # From now on, the primal and the dual step have one length.
                 objective = objective._replace(same_lengths=True)
                 setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
             monitor.count(began, [primal], [dual], gap / degree)
             monitor.observe(cone.primal, slacks.dual[:constraints])
             error = gap + primal + dual
             stalled += 1
-            if error < 0.8 * milestone or gap > max(accuracy, 1e-3 * error):
+            if error < INTERIOR.gain * milestone or gap > max(accuracy, INTERIOR.spent * error):
                 stalled, milestone = 0, error
             if error < least:
                 best, least = (cone.primal.copy(), slacks.dual[:constraints].copy()), error
@@ -89,7 +85,7 @@ def _central_start(
     """Move the last metric inside the cone, and centre everything else around it."""
     d = small.size
     metric = last + spread * np.eye(d)
-    barrier = 2.5 * spread / d
+    barrier = INTERIOR.barrier * spread / d
     dual = barrier * np.linalg.inv(metric)
     to_primal, to_dual, norm = np.zeros((3, d, d))
     cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
@@ -107,7 +103,7 @@ def _central_start(
 
 def _depth(gap: float) -> float:
     """Return about how far a metric with this gap is from the optimum."""
-    return math.sqrt(min(max(0.2 * gap, 1e-6), 1))
+    return min(max(math.sqrt(INTERIOR.spread_per_gap * gap), INTERIOR.least_spread), 1)
 
 
 def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
@@ -122,4 +118,4 @@ def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
     residuals = small.residuals(metric)
     excess = np.abs(residuals - small.epigraph(residuals)[small.group_of])
     band = float(excess @ (small.bounds * ~small.maximal))
-    return min(spread, max(0.04 * band, spread / 100))
+    return min(spread, max(INTERIOR.spread_per_band * band, INTERIOR.narrowest * spread))

@@ -12,6 +12,10 @@ import numpy as np
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel
 from ..working_set.subproblem import Subproblem
+from .settings import INTERIOR
+
+_CONSTRAINTS_PER_OVERRUN, _MOST_OVERRUNS = 200, 500  # More would undo the step's gain.
+_SHORT_STEP = 1.4  # A reciprocal; a longer step gains too little by overrunning.
 
 
 class Slacks(NamedTuple):
@@ -27,22 +31,17 @@ class Slacks(NamedTuple):
     weights: Floats  # (m,): each constraint's weight in the linear system
     pivots: Floats  # (groups,)
     shifts: Floats  # (groups,): the share of its mean constraint that eliminating its level removes
-    shares: Floats  # Each product's share of the barrier, beside 1 for each eigenvalue of M
+    share: float  # Each product's share of the barrier, beside 1 for each eigenvalue of M
 
 
 def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slacks:
     """Return slacks that satisfy the constraints, with every product equal to `barrier`."""
     m, groups, grouped = len(residuals), len(small.budgets), small.grouped
-    maximal = small.maximal[small.starts[:-1]]
-    each, (ends, point_budgets) = _constraint_shares(small), small.point_slacks
-    totals = np.add.reduceat(each, small.starts[:-1])
-    means = totals / small.lengths
-    shares = np.concatenate([each, each, means[grouped], np.full(len(point_budgets), means[-1])])
-    # Far enough above a maximum for all its constraints' multipliers to fit in its budget.
-    lead = np.where(maximal, 0.5 * totals, means) * barrier / small.budgets
-    epigraph = small.epigraph(residuals) + lead
-    points = small.point_slacks.covering(residuals) + 0.1 * small.sizes[-1]
-    excess, pad = small.excess(residuals, epigraph, points), barrier * each / small.bounds
+    ends, point_budgets = small.point_slacks
+    share = min(INTERIOR.cone_share * small.size / m, 1.0)
+    epigraph = small.epigraph(residuals) + share * barrier / small.budgets
+    points = small.point_slacks.covering(residuals) + INTERIOR.point_slack * small.sizes[-1]
+    excess, pad = small.excess(residuals, epigraph, points), barrier * share / small.bounds
     # The smaller of room and excess, in a form that does not cancel.
     less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
     primal = np.concatenate(
@@ -50,7 +49,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
     )
     return Slacks(
         primal,
-        barrier * shares / primal,
+        barrier * share / primal,
         np.empty(len(primal)),
         np.concatenate([np.zeros(m), small.bounds, small.budgets[grouped], point_budgets]),
         small.starts,
@@ -59,14 +58,8 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
         np.empty(m),
         np.full(groups, np.inf),
         np.zeros(groups),
-        shares,
+        share,
     )
-
-
-def _constraint_shares(small: Subproblem) -> Floats:
-    """Weight the barrier, so that a long group drowns neither the cone nor a short one."""
-    shares = (small.lengths**-0.5)[small.group_of]
-    return shares * min(10 * small.size, len(shares)) / shares.sum()
 
 
 @kernel
@@ -152,7 +145,10 @@ def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
     A short step may overrun a few of the m constraints: among thousands some always cross their
     kink early, and to wait for each would take an iteration.
     """
-    constraints, outliers = 2 * m, min(m // 200, 500) if overrun else 0
+    constraints, outliers = (
+        2 * m,
+        min(m // _CONSTRAINTS_PER_OVERRUN, _MOST_OVERRUNS) if overrun else 0,
+    )
     worst = np.zeros(outliers + 1)  # Rising
     for k in range(constraints):
         if -steps[k] > worst[0] * values[k]:
@@ -161,7 +157,7 @@ def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
                 worst[place] = worst[place + 1]
                 place += 1
             worst[place] = ratio
-    worst[0] = max(worst[0], min(worst[outliers], 1.4))
+    worst[0] = max(worst[0], min(worst[outliers], _SHORT_STEP))
     for k in range(constraints, len(values)):
         worst[0] = max(worst[0], -steps[k] / values[k])
     return worst[0]

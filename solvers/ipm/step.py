@@ -12,6 +12,9 @@ from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
 from .cone import Cone, cone_blocking, corrected_pull, predicted_dual_step
 from .slacks import Slacks, blocking, eliminate, move, update_lack
 
+_SHORT_PREDICTION = 0.3  # A prediction that is cut shorter says little about the second-order term.
+_LEAST_FRACTION, _MOST_FRACTION = 0.9, 0.99  # Of the way to the boundary, by the predicted length
+
 
 class Objective(NamedTuple):
     """The constraints, and the gradient cost + curvature * M of the linear and quadratic terms."""
@@ -113,12 +116,11 @@ def advance(
                 moved = cone.primal[f, g] + forward * dM[f, g]
                 reached += moved * (cone.dual[f, g] + backward * dS[f, g])
         target = barrier * min(reached / gap, 1.0) ** 2
-        # A prediction that is cut short says little about the second-order term.
-        weight = 1.0 if min(forward, backward) > 0.3 else forward * backward
+        weight = 1.0 if min(forward, backward) > _SHORT_PREDICTION else forward * backward
         for k in range(len(primal)):
-            products[k] += slacks.shares[k] * target - weight * primal_step[k] * dual_step[k]
+            products[k] += slacks.share * target - weight * primal_step[k] * dual_step[k]
         pull = corrected_pull(cone, target, weight, dM, dS)
-        fraction = 0.9 + 0.09 * min(forward, backward)
+        fraction = _LEAST_FRACTION + (_MOST_FRACTION - _LEAST_FRACTION) * min(forward, backward)
 
     move(slacks, forward, primal_step, backward, dual_step, 1.0 - fraction)
     for f in range(d):

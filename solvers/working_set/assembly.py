@@ -13,9 +13,8 @@ from ..dual import Dual, Multipliers
 from ..presolve.presolved import Presolved
 from .block import Block, Kept, Visit
 from .point_slacks import PointSlacks
+from .settings import SCALING
 from .subproblem import Iterate, Subproblem, used_points
-
-_LEAST_FORCE = 0.01  # Of the objective
 
 
 class WorkingSet:
@@ -52,11 +51,9 @@ class WorkingSet:
         )
         unlisted = sum((block.unlisted for block in blocks), zero)
         sizes = self._gather([block.sizes for block in blocks])
-        sizes += 1e-3 * sizes.sum() / max(len(sizes), 1)
-        # Where a margin is all but hard, the objective limits the multipliers long before bounds.
+        sizes += SCALING.least_size * sizes.sum() / max(len(sizes), 1)
         typical = self._gather([block.typical() for block in blocks]) / self.scale
-        typical = np.minimum(typical, 4 / (sizes * (1 + presolved.size)))
-        self.start = Iterate(self.start.factor, np.minimum(self.start.multipliers, 2 / sizes))
+        typical = np.minimum(typical, SCALING.hard_multiplier / (sizes * (1 + presolved.size)))
         divergence = regularisation.divergence
         hessian_factor, centre = self._quadratic(inverse, proximal_weight)
         budgets = np.repeat([block.budget for block in blocks], list(map(len, lengths)))
@@ -129,13 +126,13 @@ class WorkingSet:
         values, vectors = eigenpairs(expected.push, presolved.diagonal)
         forces = regularisation.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
         for even in presolved.even_pulls.values():
-            forces += 0.3 * even.pull
+            forces += SCALING.even_share * even.pull
         if weight := regularisation.weight:
             pressure = 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
             forces += identity(d, presolved.diagonal) * pressure
         if regularisation.strict:
             # At the optimum the push is as weak as the penalty, though the losses are not.
-            forces += _LEAST_FORCE * self._scatter()
+            forces += SCALING.least_force * self._scatter()
         if regularisation.divergence:
             root = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
             forces += root @ root.T
@@ -153,8 +150,8 @@ class WorkingSet:
         weight, prior = self.presolved.regularisation.weight, self.presolved.regularisation.prior
         metric = self.start.factor @ self.start.factor.T
         # Damping each axis relative to its weight in M bounds the relative change of distances.
-        weights = np.diag(metric) + 0.3 * max(np.trace(metric) / len(metric), 0.1)
-        damped = 1.3 * np.sqrt(proximal_weight / len(metric)) / weights
+        weights = np.diag(metric) + SCALING.axis_floor * max(np.trace(metric) / len(metric), 0.1)
+        damped = (1 + SCALING.axis_floor) * np.sqrt(proximal_weight / len(metric)) / weights
         if not weight:
             return damped, metric
         own = np.sqrt(2 * weight / self.scale) * np.square(self._transform).sum(axis=0)

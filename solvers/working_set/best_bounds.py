@@ -5,6 +5,9 @@ import numpy as np
 from ...problems.support.arrays import Floats
 from .subproblem import Iterate, Subproblem
 
+_GAIN = 0.8  # A gap that falls by less is noise.
+_HARD = 0.1  # A margin is hard if multipliers stay under this share of their bounds.
+
 
 class BestBounds:
     """Neither bound improves steadily, so each is kept apart, and multipliers are averaged too."""
@@ -48,14 +51,14 @@ class BestBounds:
             if value > self._lower or self._lower == -np.inf:
                 self._lower, self._multipliers = value, multipliers
         self._offers += 1
-        if self.gap < 0.8 * self._reference:
+        if self.gap < _GAIN * self._reference:
             self._last_gain, self._reference = self._offers, self.gap
 
     def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
         """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
         small, offset = self._small, self._small.constraints.offset
-        hard = (small.typical < 0.1 * small.bounds) & ~small.maximal
-        hard &= (at.multipliers < small.bounds) & (residuals > 0) & (residuals < 0.1 * offset)
+        hard = (small.typical < _HARD * small.bounds) & ~small.maximal
+        hard &= (at.multipliers < small.bounds) & (residuals > 0) & (residuals < _HARD * offset)
         if hard.any():
             stretch = (offset[hard] / (offset[hard] - residuals[hard])).max()
             factor = np.sqrt(stretch) * at.factor

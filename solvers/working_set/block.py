@@ -19,6 +19,7 @@ from ...problems.support.arrays import Floats, Ints, sorted_set
 from ..certificate.certify import within_budget
 from ..dual import Multipliers
 from ..presolve.presolved import Presolved
+from .settings import SCALING
 
 
 class Visit(NamedTuple):
@@ -54,7 +55,8 @@ class Block:
         self.bounds = presolved.objective.bounds(place, indices)
         measures = measure(constraints, point.at, found.level, found.sampling)
         residuals, self.sizes, self.reach, nearness, standing = measures
-        self._at, self._afar = point.at, nearness > 1
+        self._at, self._cutoff = point.at, max(found.cutoff, 0.0)
+        self._afar = nearness > self._cutoff
 
         self.folds, self.folded = self.term.folds, presolved.restrict(found.violated)
         self.at_bound, self.counts = np.zeros(len(indices)), np.ones(len(indices))
@@ -130,36 +132,30 @@ class Block:
         np.maximum.at(slacks, groups, self.constraints.residuals(new.at.Z))
         return new.scans[self.place].loss - self.term.budget * float(slacks.sum())
 
-    def worth_keeping(self, rejected: Visit | None, *, everything: bool) -> Kept:
-        """Return the constraints that have shaped a solution, or spoiled a rejected step.
+    def worth_keeping(self, *, everything: bool) -> Kept:
+        """Return the constraints that have shaped a solution.
 
         A scan finds those near a hinge's kink again. It does not find a maximum's, or those
         that one step can bring from afar, and forgetting these would let the loop cycle.
         """
         values = self.multipliers
+        least = SCALING.least_multiplier * np.minimum(self.bounds, values.max(initial=0.0))
         if self.folds:
-            least = 0.01 * np.minimum(self.bounds, values.max(initial=0.0))
             keep = (values > least) & (values < self.bounds - least) & (self.counts == 1)
             keep |= self._was_kept & self._afar
         else:
-            keep = everything | self._was_kept | (values > 1e-3 * values.max(initial=0.0))
-        indices = self.indices[keep]
-        if rejected is not None:
-            indices = sorted_set(indices, self._spoilers(rejected))
-        return Kept(indices, Multipliers(self.indices, values))
+            keep = everything | self._was_kept | (values > least)
+        return Kept(self.indices[keep], Multipliers(self.indices, values))
 
-    def _spoilers(self, rejected: Visit) -> Ints:
+    def spoilers(self, rejected: Visit) -> Ints:
         """Return those that made a step worse than predicted, and that a scan may not list."""
-        found, Z = rejected.scans[self.place].indices, rejected.at.Z
-        if self.folds:
-            constraints = self.term.rows.take(found)
-            before = measure(constraints, self._at, self.level, Sampling())
-            crossed = (constraints.residuals(Z, self.level) > 0) & (before.residuals < 0)
-            return found[crossed & (before.nearness > 1)]
-        if self._pooled:
-            listed = self.constraints.residuals(Z).max(initial=0.0)
-            return found[self.term.rows.take(found).residuals(Z) > listed]
-        return found
+        found = rejected.scans[self.place].indices
+        if not self.folds:
+            return found
+        constraints = self.term.rows.take(found)
+        before = measure(constraints, self._at, self.level, Sampling())
+        crossed = (constraints.residuals(rejected.at.Z, self.level) > 0) & (before.residuals < 0)
+        return found[crossed & (before.nearness > self._cutoff)]
 
 
 def _shared(first: Ints, second: Ints) -> tuple[Ints, Ints]:

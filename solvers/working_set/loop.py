@@ -6,7 +6,8 @@ import numpy as np
 
 from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
-from ...problems.support.arrays import Floats
+from ...problems.scan.sampling import Sampling
+from ...problems.support.arrays import Floats, sorted_set
 from ...problems.support.axes import stored
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
@@ -20,16 +21,17 @@ from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolved import Presolved, presolve
 from ..result import Result, Status
 from .assembly import WorkingSet
-from .block import Visit
+from .block import Block, Visit
+from .budget import Budget
+from .settings import BUDGET, TRUST
 from .start import starting_point
 from .subproblem import InnerSolver, Iterate
 from .trust_region import TrustRegion
 
-# Picks an inner solver from the problem, the tolerance, the gap, and whether the loop struggles.
-Route = Callable[[Presolved, float, float, bool], InnerSolver]
+# Picks an inner solver, given the most rounds that have stalled in a row.
+Route = Callable[[Presolved, Monitor, int], InnerSolver]
 
 _BYTES_PER_CONSTRAINT = 600
-_ROUNDING_GAP = 1e-9  # No other solver does better than this.
 _TILT = 0.3  # Of the tolerance: what a stalled solve spends on a dual that is strictly feasible
 _RESERVE = 1.5  # Times the last scan's time, as scans vary
 _TIE = 1e-10  # A constraint this near its kink may fall on either side when `certify` looks again.
@@ -39,23 +41,31 @@ def run_loop(
     route: Route,
     monitor: Monitor,
     *,
-    working_set: bool = True,
+    working_set: bool | None = True,
     fallbacks: Callable[[Presolved], list[InnerSolver]] | None = None,
 ) -> None:
-    """Solve the monitor's problem; without a working set, every constraint is listed."""
+    """Solve the monitor's problem; without a working set, every constraint is listed.
+
+    None leaves the working set out where it would not pay for its rounds.
+    """
     with monitor.timing("setup"):
         presolved = presolve(monitor.problem)
     if (client := monitor.options.executor) is not None:
         implicit = (term.rows for term in presolved.losses.values() if term.rows.implicit)
         monitor.workers.cluster = Cluster(client, presolved.X, implicit)
+    attempts = [(route, working_set is not False)]
+    few = presolved.objective.constraint_count <= BUDGET.few
+    if working_set is None and few and route(presolved, monitor, 0).superlinear:
+        attempts.insert(0, (route, False))
     others = fallbacks(presolved) if fallbacks else []
-    for attempt in [route, *(lambda *_, inner=inner: inner for inner in others)]:
+    attempts += [(lambda *_, inner=inner: inner, True) for inner in others]
+    for attempt, partly in attempts:
         try:
-            return Loop(presolved, attempt, monitor, working_set).run()
+            return Loop(presolved, attempt, monitor, partly).run()
         except (Stop, np.linalg.LinAlgError) as error:
             failure, gap = error, monitor.certificate.gap
             stalled = getattr(error, "status", Status.INACCURATE) == Status.INACCURATE
-            at_rounding = gap <= max(_ROUNDING_GAP, 10 * presolved.rounding_bound)
+            at_rounding = gap <= max(TRUST.rounding_gap, 10 * presolved.rounding_bound)
             if not stalled or at_rounding or monitor.ill_conditioned:
                 break
     raise failure
@@ -66,8 +76,8 @@ class Loop:
 
     def __init__(self, presolved: Presolved, route: Route, monitor: Monitor, working_set: bool):
         self.presolved, self.route, self.monitor = presolved, route, monitor
-        self.working_set, self.struggled = working_set, False
-        self.inner = route(presolved, monitor.options.tol, 1.0, False)
+        self.working_set, self.most_stalled = working_set, 0
+        self.inner = route(presolved, monitor, 0)
         monitor.method = self.inner.name
         constraints = presolved.objective.constraint_count
         self.trivial = presolved.size == 0 or constraints == 0
@@ -87,7 +97,7 @@ class Loop:
         if monitor.solved or self.trivial or not monitor.allowance(1):
             monitor.end_round(0)
         while not monitor.solved:
-            if self.trivial or self.region.exhausted:
+            if self.trivial or self.region.stalled >= TRUST.patience:
                 raise Stop(Status.INACCURATE, self._why_stuck())
             monitor.end_round(self._round())
 
@@ -98,11 +108,8 @@ class Loop:
         cutoff = min(found.cutoff for found in self.point.scans.values())
         proximal_weight, accuracy = region.plan(gap, cutoff, self.inner)
         with monitor.timing("setup"):
-            tilt = (
-                _TILT
-                * monitor.options.tol
-                * (self.struggled and self.presolved.regularisation.weight > 0)
-            )
+            weak = self.most_stalled >= TRUST.struggle and self.presolved.regularisation.weight > 0
+            tilt = _TILT * monitor.options.tol * weak
             chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight, tilt)
             self._require_memory(len(chosen), len(chosen.small.point_slacks.budgets))
         with monitor.timing("solve"):
@@ -131,31 +138,42 @@ class Loop:
     def _move(self, chosen: WorkingSet, factor: Floats, predicted: float) -> None:
         """Scan the small problem's solution, and go there, or part of the way if it is worse."""
         monitor, region, blocks = self.monitor, self.region, chosen.blocks
-        self.struggled |= region.struggling
-        gap = monitor.certificate.gap
-        self.inner = self.route(self.presolved, monitor.options.tol, gap, self.struggled)
+        self.most_stalled = max(self.most_stalled, region.stalled)
+        last, self.inner = self.inner, self.route(self.presolved, monitor, self.most_stalled)
+        if self.inner.name != last.name:  # What one solver could afford, the next may not.
+            region.budget = Budget(self.presolved, 1.0)
         for place, block in blocks.items():
             violated = int(np.count_nonzero(block.at_bound))
             region.budget.rebalance(place, len(block.at_bound) - violated, violated)
-        new, share = self._visit(factor), 1.0
+        new = self._visit(factor)
         if monitor.solved:
             return
-        actual = (self.point.objective - new.objective) / chosen.scale
+        everything = region.stalled >= TRUST.struggle
+        self.kept = {k: block.worth_keeping(everything=everything) for k, block in blocks.items()}
         if new.stride == self.point.stride:
-            missed = sum(block.missed(new) for block in blocks.values())
-            share = region.review(predicted, actual, missed / chosen.scale, self.inner)
-        else:
-            region.review_thinning(predicted - actual)
-        self.kept = {
-            place: block.worth_keeping(new if share < 1 else None, everything=region.struggling)
-            for place, block in blocks.items()
-        }
-        if share < 1 and monitor.allowance(1):
-            new = self._visit(blend(self.point.factor, factor, share, self.presolved.diagonal))
+            actual = (self.point.objective - new.objective) / chosen.scale
+            missed = sum(block.missed(new) for block in blocks.values()) / chosen.scale
+            if not region.review(predicted, actual, missed, self.inner):
+                new = self._retreat(new, blocks)
         self.point = new
         if new.stride > 1:
             monitor.propose(self.presolved.lift(new.at))
         region.note(monitor.certificate)
+
+    def _retreat(self, new: Visit, blocks: dict[int, Block]) -> Visit:
+        """Halve a step until it goes downhill, and keep the constraints that spoiled each try.
+
+        An outlier can cross a whole crowd of kinks late in a step, and make the objective a cliff.
+        Only a scan near the cliff's foot lists the constraints that hold the next step back.
+        """
+        for _ in range(TRUST.halvings):
+            if new.objective < self.point.objective or not self.monitor.allowance(1):
+                break
+            for place, block in blocks.items():
+                indices = sorted_set(self.kept[place].indices, block.spoilers(new))
+                self.kept[place] = self.kept[place]._replace(indices=indices)
+            new = self._visit(blend(self.point.factor, new.factor, 0.5, self.presolved.diagonal))
+        return new
 
     def _visit(self, factor: Floats) -> Visit:
         """Scan at a factor, or just beside it if a dual there would depend on how ties round."""
@@ -174,7 +192,8 @@ class Loop:
         with monitor.timing("scan"):
             began, at, scans = clock(), presolved.embed(factor), {}
             for place, term in presolved.losses.items():
-                found = term.scan(at, self.region.sampling(place, self.inner), monitor.workers)
+                wanted = self.region.sampling(place, self.inner) if self.working_set else Sampling()
+                found = term.scan(at, wanted, monitor.workers)
                 if not self.working_set:
                     found = ScanResult(found.loss, np.arange(len(term.rows)), *found[2:4])
                 elif repeats := presolved.objective.repeats.get(place):

@@ -16,9 +16,7 @@ from ..presolve.presolved import Presolved
 from ..result import Result
 from .block import Kept
 from .predictor import PredictedStart
-
-_LEAST_PILOT, _MOST_PILOT = 600, 60_000
-_WARM_DISTANCE = 0.03
+from .settings import SCALING, START
 
 
 class _Line(NamedTuple):
@@ -77,7 +75,7 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
         return Start(_cold_start(presolved), kept, 1.0)
     if presolved.regularisation.value(factor) == np.inf:
         return Start(blend(factor, _cold_start(presolved), 0.5, problem.diagonal), kept, 1.0)
-    distance = warm.distance if isinstance(warm, PredictedStart) else _WARM_DISTANCE
+    distance = warm.distance if isinstance(warm, PredictedStart) else START.warm_distance
     return Start(factor, kept, distance)
 
 
@@ -87,8 +85,8 @@ def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
     for place, term in presolved.losses.items():
         if (given := dual.terms[place]) is not None:
             indices, values = distinct(given, len(term.rows))
-            active = (values > 1e-4 * values.max(initial=0.0)) & (not term.folds)
-            kept[place] = Kept(indices[active], Multipliers(indices, np.maximum(values, 0)))
+            least = np.inf if term.folds else SCALING.least_multiplier * values.max(initial=0.0)
+            kept[place] = Kept(indices[values > least], Multipliers(indices, np.maximum(values, 0)))
     return kept
 
 
@@ -105,12 +103,13 @@ def _cold_start(presolved: Presolved) -> Floats:
     pilots = []
     for term in presolved.losses.values():
         total = len(term.rows)
-        count = min(max(total // 400, _LEAST_PILOT), _MOST_PILOT)
+        count = min(max(total // START.constraints_per_pilot, START.pilots[0]), START.pilots[1])
         indices = np.sort(rng.integers(total, size=count)) if count < total else np.arange(total)
         constraints = term.rows.take(indices)
         weights = term.bounds(indices) * total / len(indices)
-        if not term.folds:  # A point's slack stands for its worst constraint, which is worth a few.
-            weights[:] = (8.0 if term.budget == np.inf else term.budget) * total / len(indices) / 2
+        if not term.folds:
+            weights[:] = START.slack_worth if term.budget == np.inf else term.budget / 2
+            weights *= total / len(indices)
         pilots.append((term, constraints, weights * presolved.inside(constraints)))
 
     best = []
@@ -149,12 +148,9 @@ def _best_multiple(
         regularisation = presolved.regularisation.value(np.sqrt(multiple) * shape)
         return regularisation + sum(line.loss(multiple) for line in lines)
 
-    multiple, least = max(turning), value(max(turning))
-    for step in (3.0, 1.4):
+    multiple, least, floor = max(turning), value(max(turning)), START.least_multiple * min(turning)
+    for step in START.walk:
         for factor in (step, 1 / step):
-            # Too small a start would put no constraint near its kink.
-            while (
-                multiple * factor > min(turning) / 10 and (new := value(multiple * factor)) < least
-            ):
+            while multiple * factor > floor and (new := value(multiple * factor)) < least:
                 multiple, least = multiple * factor, new
     return least, np.sqrt(multiple) * shape

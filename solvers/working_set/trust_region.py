@@ -6,108 +6,87 @@ from ...problems.scan.sampling import Sampling
 from ..certificate.certify import Certificate
 from ..presolve.presolved import Presolved
 from .budget import Budget
+from .settings import THINNING, TRUST
 from .subproblem import InnerSolver
 
-_PAIRS_PER_THINNED_SCAN = 2e7
-_PATIENCE = 16
+_ROUNDING = 1e-13  # Of a decrease or a gap
 
 
 class TrustRegion:
-    """A trust-region rule: the better the small problem predicts a step, the less it is damped.
-
-    Decreases are relative to the objective, and steps to the constraints' distances.
-    """
+    """A trust-region rule: the better the small problem predicts a step, the less it is damped."""
 
     def __init__(self, presolved: Presolved, tol: float, distance: float, *, may_thin: bool):
         self._presolved, self._tol, self.budget = presolved, tol, Budget(presolved, distance)
-        self._weight = distance if distance > 0.01 else 0.3 * distance
-        self._step, self._progress, self._rigour = distance, distance**2, 1.0
-        self._surprised, self._stalled, self._gap, self._rounds = False, 0, math.inf, 0
-        # Far from the optimum, a fraction of the pairs shows the way as well as all do.
-        self.stride, losses = 1, presolved.losses.values()
-        if may_thin and any(t.folds and t.rows.implicit for t in losses):
-            self.stride = max(1, min(int(len(presolved.X) ** 2 / 2 / _PAIRS_PER_THINNED_SCAN), 64))
-
-    @property
-    def struggling(self) -> bool:
-        return self._stalled >= 3
-
-    @property
-    def exhausted(self) -> bool:
-        return self._stalled >= _PATIENCE
+        self._weight, self._step, self._progress = distance, distance, distance**2
+        self._rigour, self._gap, self._rounds = 1.0, math.inf, 0
+        self._surprised, self.stalled, self.stride = False, 0, 1
+        if may_thin and any(t.folds and t.rows.implicit for t in presolved.losses.values()):
+            stride = int(len(presolved.X) ** 2 / 2 / THINNING.pairs)
+            self.stride = max(1, min(stride, THINNING.most_stride))
 
     def sampling(self, place: int, inner: InnerSolver) -> Sampling:
         """Return which of a term's constraints the next scan should list."""
-        return self.budget.sampling(
-            place, inner, self._step, self.stride, seed=self._rounds, widely=self.struggling
-        )
+        return self.budget.sampling(place, inner, self._step, self.stride, seed=self._rounds)
 
     def plan(self, gap: float, cutoff: float, inner: InnerSolver) -> tuple[float, float]:
         """Return the next small problem's proximal weight, and the relative gap to solve it to.
 
-        The weight biases the multipliers, so it must vanish with the gap. If every constraint that
-        the step can bring to its kink is listed, as `cutoff` tells, this round may be the last.
+        If every constraint that the step can bring to its kink is listed, as `cutoff` tells, this
+        round may be the last.
         """
-        exact = self.stride == 1 and not self._surprised and self._step < min(0.1, cutoff / 2)
+        exact = self.stride == 1 and self._step < min(TRUST.longest_exact_step, cutoff / 2)
+        share, least = TRUST.first_order_accuracy
         if inner.superlinear:
-            share, least = 0.0 if exact else 0.01 * min(1.0, 8 * gap), 0.3 * self._tol
-        else:
-            share, least = 0.06, 0.7 * self._tol
-        accuracy = max(max(share * min(gap, self._progress), least) * self._rigour, 1e-13)
-        bias = min(gap, 6 * accuracy) if exact else gap
-        return self._weight * min(1.0, 3 * bias), accuracy
+            share, least = TRUST.superlinear_accuracy
+            share *= not exact
+        accuracy = max(share * min(gap, self._progress), least * self._tol)
+        accuracy = max(accuracy * self._rigour, _ROUNDING)
+        bias = min(gap, TRUST.bias_per_accuracy * accuracy) if exact else gap
+        return self._weight * min(1.0, TRUST.weight_per_gap * bias), accuracy
 
     def stepped(self, step: float, predicted: float, *, hurried: bool) -> None:
         """Expect the next step to be like this one, and stop thinning once steps gain little."""
         self._rounds += 1
-        self._step = max(step, self._step / 30, 1e-9)
-        self._progress = max(abs(predicted), self._progress / 100)
-        if self.stride > 1 and (hurried or predicted < 0.01 or self._rounds > 20):
-            # The constraints that were not seen may move the optimum by a percent or so.
-            self.stride, self._step = 1, max(self._step, 0.01)
+        self._step = max(step, TRUST.rounding_gap)
+        self._progress = max(abs(predicted), self._progress / TRUST.progress_fall)
+        done = hurried or predicted < THINNING.error or self._rounds > THINNING.most_rounds
+        if self.stride > 1 and done:
+            self.stride, self._step = 1, max(self._step, THINNING.error)
+            self._weight = max(self._weight, THINNING.weight)
             self.budget.reset()
 
-    def review_thinning(self, error: float) -> None:
-        """Learn from how far the first full scan lies from the thinned scans' prediction."""
-        self._weight = max(self._weight, 0.1, 10 * abs(error))
-
-    def review(self, predicted: float, actual: float, missed: float, inner: InnerSolver) -> float:
-        """Learn from a step's decrease, and return the share of the step to take.
+    def review(self, predicted: float, actual: float, missed: float, inner: InnerSolver) -> bool:
+        """Learn from a step's decrease, and return whether to take the step.
 
         `missed` is the part of the error that is due to what a maximum left unlisted.
         """
-        error, allowed = predicted - actual, max(0.4 * abs(predicted), 1e-13)
+        error, allowed = predicted - actual, max(TRUST.surprise * abs(predicted), _ROUNDING)
         self._surprised = error > allowed
         if not self._surprised:
-            close = error < 0.1 * abs(predicted)
-            # Damping also speeds a first-order method, so it is given up more slowly there.
-            self._weight /= 12 if close and inner.superlinear else 4
-            if close and self._step > 0.01:
+            close = error < TRUST.close * abs(predicted)
+            bold = close and inner.superlinear
+            self._weight /= TRUST.bold_change if bold else TRUST.weight_change
+            if close and self._step > THINNING.error:
                 self.budget.shrink()
-            return 1.0
+            return True
         if missed > allowed / 2:
-            self.budget.grow_maxima()
+            self.budget.grow(folding=False)
         if error - missed > allowed / 2:
-            self.budget.grow()
-        if actual < 0.1 * predicted:
-            self._weight = min(4 * self._weight, 1e3)
-        # The missed constraints are about to be listed, so a little of that does no harm.
-        if actual + min(missed, 0.1) >= -0.3 * abs(predicted):
-            return 1.0
-        # Where the parabola with the predicted slope and the actual end is lowest.
-        return min(max(predicted / (2 * error), 0.02), 0.5)
+            self.budget.grow(folding=True)
+        if actual < TRUST.close * predicted:
+            self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
+        return actual >= 0
 
     def note(self, reached: Certificate) -> None:
         """Count the rounds in which the gap has not fallen, and try harder in them."""
         gap = reached.objective - reached.lower_bound
-        if gap < 0.9 * self._gap or self.stride > 1:
-            self._stalled, self._gap = 0, gap
-        elif self._surprised or self._progress >= 0.01 * reached.gap:
-            self._stalled += 4 if reached.gap < 1e-9 else 1
-        else:
+        if gap < TRUST.stall * self._gap or self.stride > 1:
+            self.stalled, self._gap = 0, gap
+            return
+        floor = TRUST.rounding_gap
+        if not self._surprised and self._progress < reached.gap / TRUST.progress_fall:
             # The objective has settled, so what is lacking is in the multipliers, or is rounding.
-            self._stalled += (
-                4 if reached.gap <= max(1e-9, 2 * self._presolved.rounding_bound) else 1
-            )
-            self._rigour /= 3
-            self.budget.grow()
+            floor = max(floor, 2 * self._presolved.rounding_bound)
+            self._rigour /= TRUST.rigour_change
+            self.budget.grow(folding=True)
+        self.stalled += 1 + TRUST.struggle * (reached.gap <= floor)

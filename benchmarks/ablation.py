@@ -1,0 +1,82 @@
+"""Halve and double each setting of the loop and its solvers, and count what that changes.
+
+Counts are shown beside CPU time because they do not depend on the machine. Each figure is a
+geometric mean over the suite, relative to the settings as they are.
+"""
+
+import sys
+from collections.abc import Iterator
+from unittest.mock import patch
+
+import numpy as np
+
+import marginratio as mr
+from marginratio.solvers.factored.settings import DESCENT, PENALTY
+from marginratio.solvers.ipm.settings import INTERIOR
+from marginratio.solvers.working_set.settings import BUDGET, SCALING, START, THINNING, TRUST
+
+from .common import cpu_timed, data_parser, load, markdown_table, standardize, variants
+
+SETTINGS = {
+    type(each).__name__.removesuffix("Settings").lower(): each
+    for each in (TRUST, THINNING, BUDGET, SCALING, START, INTERIOR, DESCENT, PENALTY)
+}
+# Sets, and how many of their points. None is among the held-out sets of `benchmarks.speed`.
+SUITES = {
+    "narrow": {"haberman": 183, "heart": 162, "australian": 414, "magic": 3000, "shuttle": 3000},
+    "wide": {"wdbc": 569, "german": 500, "satimage": 1000, "digits": 400, "spambase": 700},
+    "long": {"magic": 19_020, "letter": 14_000, "shuttle": 14_000},
+}
+BUILDERS = (mr.problems.margin_ratio, mr.problems.lmnn, mr.problems.lmml)
+
+
+def changes(value: float | tuple[float, ...]) -> Iterator[float | tuple[float, ...]]:
+    """Yield a setting with each of its numbers halved and doubled in turn."""
+    if not isinstance(value, tuple):
+        yield from (type(value)(value * factor) for factor in (0.5, 2))
+        return
+    for k, part in enumerate(value):
+        yield from ((*value[:k], new, *value[k + 1 :]) for new in changes(part))
+
+
+def costs(problems: list[mr.Problem]) -> tuple[np.ndarray, int]:
+    """Return each solve's CPU seconds, rounds and iterations, and how many were not certified."""
+    runs = [cpu_timed(lambda p=problem: mr.solve(p, time_limit=30)) for problem in problems]
+    table = np.array([(seconds, len(r.history), r.iterations) for seconds, r in runs])
+    return table, sum(result.status != "optimal" for _, result in runs)
+
+
+def main() -> int:
+    parser = data_parser(__doc__)
+    parser.add_argument("names", nargs="+", help="such as trust, or budget.growth")
+    parser.add_argument("--suite", choices=SUITES, default="narrow")
+    arguments = parser.parse_args()
+    names = [f"{group}.{field}" for group, each in SETTINGS.items() for field in vars(each)]
+    if unknown := set(arguments.names) - {*names, *SETTINGS}:
+        parser.error(f"no such setting: {', '.join(sorted(unknown))}")
+    problems = []
+    for name, count in SUITES[arguments.suite].items():
+        X, y = load(arguments.data, name)
+        points = np.random.default_rng(0).permutation(len(X))[:count]
+        forms = list(variants(standardize(X[points]), y[points]))[-len(BUILDERS) :]
+        problems += [build(*form) for build, form in zip(BUILDERS, forms, strict=True)]
+    costs(problems)  # Loads the kernels
+    usual = costs(problems)[0]
+    header = ["setting", "value", "CPU time", "rounds", "iterations", "worst", "not certified"]
+    print(markdown_table(header, []))
+    for name in names:
+        group, field = name.split(".")
+        if not {name, group} & set(arguments.names):
+            continue
+        for value in changes(getattr(SETTINGS[group], field)):
+            with patch.dict(vars(SETTINGS[group]), {field: value}):  # The objects are frozen.
+                table, failures = costs(problems)
+            ratios = table / usual
+            figures = (*np.exp(np.log(ratios).mean(axis=0)), ratios[:, 2].max())
+            cells = [name, value, *(f"{figure:.2f}" for figure in figures), failures]
+            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
