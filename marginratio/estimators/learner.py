@@ -41,7 +41,8 @@ class ConvexLearner(BaseEstimator):
         """Return the checked rows and their labels, and be unfitted until `components_` is set."""
         self.__dict__.pop("components_", None)
         as_flag(self.warm_start, "warm_start")
-        if len(shape := getattr(X, "shape", ())) == 2:
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) == 2:
             # Before a sparse X is made dense. The one more matrix is `components_`.
             require_room_for(shape[0], shape[1], 1.0)
         X, classes, codes = validate_training_data(self, X, y)

@@ -1,4 +1,4 @@
-"""The two operations on a pair of points, as vector code with a fixed order of summation.
+"""The operations on a pair of points, as vector code with a fixed order of summation.
 
 A row is short, and a compiled loop over it spends most of its time deciding how to vectorise.
 """
@@ -47,6 +47,23 @@ class _Row:
             with builder.if_then(present):
                 emit(builder.and_(length, number(-2 * width)), width)
 
+    def total(self, term: Callable[[Any, int], Any]) -> Any:
+        """Add up the lanes of the vectors that `term` emits for the row's pieces."""
+        builder = self.builder
+        sums = {
+            width: cgutils.alloca_once_value(builder, ir.VectorType(self.element, width)(None))
+            for width in self.widths
+        }
+
+        def accumulate(offset: Any, width: int) -> None:
+            builder.store(builder.fadd(builder.load(sums[width]), term(offset, width)), sums[width])
+
+        self.for_each_piece(accumulate)
+        total = builder.load(sums[self.widths[0]])
+        for width in self.widths[1:]:
+            total = builder.fadd(_halved(builder, total), builder.load(sums[width]))
+        return builder.extract_element(total, ir.IntType(32)(0))
+
 
 def broadcast(builder: Any, scalar: Any, width: int) -> Any:
     """Emit a vector that holds `scalar` in every lane."""
@@ -78,22 +95,13 @@ def cross_distance(_: Any, A: Any, B: Any, i: Any, j: Any) -> Any:
             for matrix in (0, 1)
             for index in (2, 3)
         )
-        sums = {
-            width: cgutils.alloca_once_value(builder, ir.VectorType(a_i.element, width)(None))
-            for width in a_i.widths
-        }
 
-        def accumulate(offset: Any, width: int) -> None:
+        def product(offset: Any, width: int) -> Any:
             first = builder.fsub(a_i.load(offset, width), a_j.load(offset, width))
             second = builder.fsub(b_i.load(offset, width), b_j.load(offset, width))
-            product = builder.fmul(first, second)
-            builder.store(builder.fadd(builder.load(sums[width]), product), sums[width])
+            return builder.fmul(first, second)
 
-        a_i.for_each_piece(accumulate)
-        total = builder.load(sums[a_i.widths[0]])
-        for width in a_i.widths[1:]:
-            total = builder.fadd(_halved(builder, total), builder.load(sums[width]))
-        return builder.extract_element(total, ir.IntType(32)(0))
+        return a_i.total(product)
 
     if A.layout == B.layout == "C":
         return A.dtype(A, B, types.intp, types.intp), generate
@@ -121,4 +129,35 @@ def add_pair(_: Any, laplacian: Any, X: Any, i: Any, j: Any, weight: Any) -> Any
 
     if laplacian.layout == X.layout == "C":
         return types.void(laplacian, X, types.intp, types.intp, X.dtype), generate
+    return None
+
+
+@emitted
+def row_product(_: Any, A: Any, i: Any, B: Any, j: Any) -> Any:
+    """Return A[i] . B[j]."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b = (_Row(context, builder, signature.args[k], args[k], args[k + 1]) for k in (0, 2))
+        return a.total(lambda *piece: builder.fmul(a.load(*piece), b.load(*piece)))
+
+    if A.layout == B.layout == "C":
+        return A.dtype(A, types.intp, B, types.intp), generate
+    return None
+
+
+@emitted
+def add_row(_: Any, A: Any, i: Any, B: Any, j: Any, weight: Any) -> Any:
+    """Add weight * B[j] to A[i]."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        a, b = (_Row(context, builder, signature.args[k], args[k], args[k + 1]) for k in (0, 2))
+
+        def add(offset: Any, width: int) -> None:
+            scaled = builder.fmul(b.load(offset, width), broadcast(builder, args[4], width))
+            a.store(offset, builder.fadd(a.load(offset, width), scaled))
+
+        a.for_each_piece(add)
+
+    if A.layout == B.layout == "C":
+        return types.void(A, types.intp, B, types.intp, B.dtype), generate
     return None

@@ -75,9 +75,15 @@ class Axes(NDArrayOperatorsMixin):
         rows[self.rows[used]], values[self.rows[used]] = used, self.values[used]
         return Axes(rows, values, self.shape[1])
 
-    def __getitem__(self, key: Any) -> "Axes":
-        """Select rows and columns by slices, masks or distinct indices."""
+    def __getitem__(self, key: Any) -> Any:
+        """Select rows or columns by slices, masks or distinct indices."""
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        if not (isinstance(rows, slice) or isinstance(columns, slice)):
+            return np.asarray(self)[key]
+        if np.isscalar(columns):
+            return np.asarray(self[rows, :][:, [columns]])[:, 0]
+        if np.isscalar(rows):
+            return self.T[columns, rows]
         part = Axes(self.rows[columns], self.values[columns], len(self))
         return part if isinstance(rows, slice) and rows == slice(None) else part.T[:, rows].T
 

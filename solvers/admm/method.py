@@ -1,5 +1,6 @@
 """ADMM on a small problem: choose penalties, iterate in batches, and choose them again."""
 
+import math
 from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
@@ -8,28 +9,48 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
-from ...problems.support.psd import eigenpairs
 from ...problems.terms.regulariser import Divergence
-from ..linalg.normal_matrix import NormalMatrix
-from ..linalg.operator import adjoint
+from ..linalg.normal_matrix import NormalMatrix, svec, variable_count
 from ..monitor.monitor import Monitor
 from ..working_set.best_bounds import BestBounds
 from ..working_set.subproblem import Iterate, Subproblem
-from .iteration import Splitting, State, iterate
+from .conjugate_gradients import ConjugateGradients, preconditioning_axes
+from .iteration import Splitting, State, advance, iterate, take_proxes
+from .linear_step import Cholesky, LinearStep, LinearSystem
+from .tuning import EXACT, ITERATIVE, Unscaled, cone_scaling, constraint_penalties
 
-_BATCH = 20
-_WORK_PER_BATCH = 2e8
-_FIRST_RETUNE = 3  # In batches. The wait then grows, so the penalties settle and ADMM converges.
-_PATIENCE = 25
+# Past this many entries of M, or 34 features, factorising costs more than exact steps save.
+MOST_FACTORISED = 600
+_BATCH = 20  # Iterations between looks at the gap, each of which costs a few of them
+_WORK_PER_CALL = 2e8  # Multiplications between looks at the clock
+_FIRST_RETUNE = 3  # In batches
+_RETUNE_GROWTH = 1.3  # The wait grows, so the penalties settle and ADMM converges.
+_PATIENCE = 25  # Batches without progress; ten times as many if no retuning can help
+# Times accuracy^(-1/3): a round's iterations with many features. Its bound can lag far behind its
+# metric there, and the next round's constraints then do more for both than waiting would.
+_ROUND_ITERATIONS = 30
+_SINGLE_MARGIN = 30  # How far under the accuracy float32's rounding must lie
+_BYTES_PER_VARIABLE = 600  # Without a factor: some thirty matrices, and the vectors of the steps
 
 
-class _Unscaled(NamedTuple):
-    """An iterate in the small problem's own coordinates, which outlives a change of penalties."""
+class _Tuned(NamedTuple):
+    """The iteration at one choice of penalties, where M = scaling (its own M) scaling'."""
 
-    metric: Floats
-    multipliers: Floats
-    epigraph: Floats
-    point_slacks: Floats
+    splitting: Splitting
+    state: State
+    step: LinearStep
+    scaling: Floats
+    divergence: Divergence | None
+
+    def unscaled(self) -> Unscaled:
+        splitting, state, _, scaling, _ = self
+        slacks = state.point[len(state.multipliers) + len(state.metric) : len(state.fp_residual)]
+        return Unscaled(
+            scaling @ splitting.svec.unpack(state.metric) @ scaling.T,
+            state.multipliers.copy(),
+            state.epigraph,
+            np.maximum(slacks, 0) / splitting.point_roots,
+        )
 
 
 @dataclass(frozen=True)
@@ -44,145 +65,149 @@ class AlternatingDirections:
     name, superlinear = "admm", False
 
     def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        """List those that can tie at the optimum, and as many more as cost about a scan."""
+        if variables > MOST_FACTORISED:
+            return 5000 + min(150 * size, 6 * variables, 50_000) + scan_work / (2e5 + 3000 * size)
         return 200 + 6 * variables + scan_work / (25 * variables**2 + 1750 * variables + 3e5)
 
     def memory(self, size: int, variables: int, constraints: int) -> float:
-        history = 16.0 * self.acceleration * (constraints + variables)
-        return NormalMatrix.memory(size, variables, constraints) + history
+        history = 24.0 * self.acceleration * (constraints + variables)
+        # Point slacks count among the variables, but have no say in the choice of the step.
+        if min(variables, variable_count(size, False)) > MOST_FACTORISED:
+            return history + _BYTES_PER_VARIABLE * variables
+        return history + NormalMatrix.memory(size, variables, constraints)
 
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         best_bounds = BestBounds(small, start, accuracy, _PATIENCE * (1 if self.adaptive else 10))
         metric = start.factor @ start.factor.T
         residuals = small.residuals(metric)
         slacks = small.point_slacks.covering(residuals)
-        point = _Unscaled(metric, start.multipliers, small.epigraph(residuals), slacks)
-        error, wait = 10 * accuracy, float(_FIRST_RETUNE)
+        point = Unscaled(metric, start.multipliers, small.epigraph(residuals), slacks)
+        error, wait, last = 10 * accuracy, float(_FIRST_RETUNE), math.inf
+        if _is_iterative(small):
+            last = monitor.iterations + _ROUND_ITERATIONS * accuracy ** (-1 / 3)
         # Only a stalled loop asks for far more than `tol`. Firm penalties can be the cause, as they
         # slow M's drift along a nearly flat direction, so every other tuning is then softer.
         softenings = cycle([1.0, max(0.3 * monitor.options.tol / accuracy, 1.0) ** 3])
         while True:
-            splitting, state, scaling = self._tune(small, point, error * next(softenings), monitor)
-            divergence = small.divergence and small.divergence.in_basis(scaling)
-            work = splitting.factor.size + 4 * small.size * len(residuals) + 10 * small.size**3
-            batch, batches = int(np.clip(_WORK_PER_BATCH / work, 1, _BATCH)), 0
-            while batches < wait * _BATCH / batch or not self.adaptive:
-                if best_bounds.closed or not (count := monitor.allowance(batch)):
+            tuned = self._tune(small, point, error * next(softenings), accuracy, monitor)
+            batches = 0
+            while batches < wait or not self.adaptive:
+                if not (count := monitor.allowance(_BATCH)):
                     return best_bounds.best
-                began, sizes = clock(), np.empty((count, 2))
-                self._iterate(splitting, state, divergence, sizes)
+                began, sizes = clock(), self._iterate(tuned, count, monitor)
                 if not np.isfinite(sizes[-1]).all():
                     return best_bounds.best
-                typical_penalty = splitting.penalties.mean() if monitor.options.trace else 0.0
+                typical_penalty = tuned.splitting.penalties.mean() if monitor.options.trace else 0.0
                 monitor.count(began, sizes[:, 0], sizes[:, 1], typical_penalty)
-                slacks = state.point[len(state.point) - len(slacks) :]
-                point = _Unscaled(
-                    scaling @ state.metric @ scaling.T,
-                    state.multipliers.copy(),
-                    state.epigraph,
-                    np.maximum(slacks, 0) / splitting.point_roots,
-                )
+                point, batches = tuned.unscaled(), batches + 1
                 monitor.observe(point.metric, point.multipliers)
                 reached = Iterate(small.factor_of(point.metric), point.multipliers)
                 best_bounds.offer(reached, small.residuals(point.metric), point.point_slacks)
-                batches += 1
-            error, wait = max(best_bounds.gap, accuracy), 1.3 * wait
+                if best_bounds.closed or monitor.iterations >= last or not monitor.allowance(1):
+                    return best_bounds.best
+            error, wait = max(best_bounds.gap, accuracy), _RETUNE_GROWTH * wait
 
-    def _iterate(
-        self, splitting: Splitting, state: State, divergence: Divergence | None, sizes: Floats
-    ) -> None:
-        """Run a batch. A divergence's prox takes the place of the projection."""
-        if divergence is None:
-            return iterate(splitting, state, self.relaxation, sizes)
-        copy = state.point[len(splitting.offset) :][: len(splitting.svec.row)]
-        for line in sizes:
+    def _iterate(self, tuned: _Tuned, count: int, monitor: Monitor) -> Floats:
+        """Run `count` iterations, or fewer if time runs out, and return their residuals' sizes."""
+        (splitting, state, step, _, divergence), sizes = tuned, np.empty((count, 2))
+        factorised = step.factorised if divergence is None else None
+        at_once = 1
+        if factorised is not None:
+            work = factorised.lower.size + 4 * splitting.svec.size * len(splitting.offset)
+            at_once = max(int(_WORK_PER_CALL / work), 1)
+        for done in range(0, count, at_once):
+            if done and not monitor.allowance(1):
+                return sizes[:done]
+            if factorised is None:
+                self._iterate_once(tuned, sizes[done])
+            else:
+                iterate(splitting, state, factorised, self.relaxation, sizes[done : done + at_once])
+        return sizes
+
+    def _iterate_once(self, tuned: _Tuned, sizes: Floats) -> None:
+        """Take any linear step. A divergence's prox takes the place of the projection."""
+        splitting, state, step, _, divergence = tuned
+        weights, right = np.empty(len(splitting.offset)), np.empty(len(splitting.cost))
+        if divergence:
+            copy = state.point[len(weights) : len(weights) + len(state.metric)]
             factor = divergence.prox(splitting.svec.unpack(copy), 1.0)
-            state.metric[:] = factor @ factor.T
-            iterate(splitting, state, self.relaxation, line[None])
+            state.metric[:] = splitting.svec.pack(factor @ factor.T)
+        take_proxes(splitting, state, weights, right)
+        guess, moved = state.point[len(state.fp_residual) :], math.sqrt(state.notes[1])
+        advance(splitting, state, *step.solve(weights, right, guess, moved), self.relaxation, sizes)
 
     def _tune(
-        self, small: Subproblem, point: _Unscaled, error: float, monitor: Monitor
-    ) -> tuple[Splitting, State, Floats]:
-        """Return the iteration at fresh penalties, its state, and R with M = R (its M) R'."""
-        d, residuals = small.size, small.residuals(point.metric)
-        penalties = self.penalty * _constraint_penalties(small, point, residuals, error)
-        # One penalty cannot suit both the range of M and its null space; a congruence can.
-        dual_slack = small.gradient(point.metric) - adjoint(small.operator, point.multipliers)
-        values, axes = eigenpairs(
-            point.metric - (not small.divergence) * d * dual_slack, small.diagonal
+        self, small: Subproblem, point: Unscaled, error: float, accuracy: float, monitor: Monitor
+    ) -> _Tuned:
+        """Start the iteration from a point, at the penalties that suit a gap of `error`."""
+        iterative, residuals = _is_iterative(small), small.residuals(point.metric)
+        tuning, packing = ITERATIVE if iterative else EXACT, svec(small.size, small.diagonal)
+        penalties = self.penalty * constraint_penalties(small, point, residuals, error, tuning)
+        point_penalties = self.penalty * np.minimum(small.point_slacks.budgets, 1)
+        scaling, inverse, cone_multiplier = cone_scaling(small, point, self.penalty, tuning)
+        system = _linear_system(small, scaling, penalties, point_penalties)
+        if iterative and not small.diagonal:
+            turn = preconditioning_axes(system)
+            scaling, inverse = scaling @ turn, turn.T @ inverse
+            system = _linear_system(small, scaling, penalties, point_penalties)
+        metric = inverse @ point.metric @ inverse.T
+        step: LinearStep = (
+            ConjugateGradients(system, _precision(system.operator.X, metric, small, accuracy))
+            if iterative
+            else Cholesky(system, monitor.workers)
         )
-        axes = np.asarray(axes)
-        primal, dual = np.maximum(values, 0), np.maximum(-values, 0)
-        stretch = np.sqrt(d * (primal + 0.3) / (4 * self.penalty * (dual + 0.3)))
-        subgradient = -(axes * dual / d) @ axes.T
-        if small.divergence:
-            hessian_factor = small.divergence.hessian_factor(point.metric)
-            stretch /= 1 + stretch * (axes * (hessian_factor @ axes)).sum(axis=0)
-            subgradient = small.divergence.gradient(point.metric)
-        scaling, inverse = axes * np.sqrt(stretch), (axes / np.sqrt(stretch)).T
 
-        operator, (ends, point_budgets) = (
-            small.operator._replace(X=small.X @ scaling),
-            small.point_slacks,
-        )
-        system = NormalMatrix(operator, small.starts, ends, monitor.workers)
-        svec, point_penalties = system.svec, self.penalty * np.minimum(point_budgets, 1)
-        factor = system.factor(
-            penalties,
-            np.zeros(len(small.budgets)),
-            (scaling.T * small.hessian_factor) @ scaling,
-            np.concatenate([np.ones(len(svec.row)), point_penalties]),
-        )
-        if factor is None:
-            raise np.linalg.LinAlgError("ADMM's linear system is not positive definite")
-        cost = svec.pack(scaling.T @ (small.cost - small.curvature * small.centre) @ scaling)
+        cost = packing.pack(scaling.T @ (small.cost - small.curvature * small.centre) @ scaling)
         roots, point_roots = np.sqrt(penalties), np.sqrt(point_penalties)
         splitting = Splitting(
-            operator,
-            svec,
+            packing,
             small.constraints.offset,
             small.bounds,
             small.starts,
             small.budgets,
-            ends,
             penalties,
             roots,
             point_roots,
-            np.concatenate([cost, point_budgets]),
-            factor,
+            np.append(cost, small.point_slacks.budgets),
             small.divergence is None,
         )
-        copies = small.excess(residuals, np.zeros(len(small.budgets)), point.point_slacks)
-        cone = inverse @ point.metric @ inverse.T + scaling.T @ subgradient @ scaling
-        stacked = roots * copies + point.multipliers / roots, svec.pack(cone)
-        state = np.concatenate([*stacked, point_roots * point.point_slacks])
-        return splitting, self._fresh_state(state, point.epigraph, len(penalties), d), scaling
-
-    def _fresh_state(self, point: Floats, epigraph: Floats, constraints: int, size: int) -> State:
-        depth, length = self.acceleration, len(point)
-        return State(
-            point,
-            epigraph.copy(),
-            np.zeros(constraints),
-            np.zeros((size, size)),
-            np.zeros(length),
-            np.zeros(length),
-            np.empty((depth, length)),
-            np.empty((depth, length)),
-            np.zeros((depth, depth)),
-            np.array([-1.0, np.inf]),
+        excess = small.excess(residuals, np.zeros(len(small.budgets)), point.point_slacks)
+        copies = (
+            roots * excess + point.multipliers / roots,
+            packing.pack(metric + scaling.T @ cone_multiplier @ scaling),
+            point_roots * point.point_slacks,
         )
+        guess = step.guess(np.append(packing.pack(metric), point.point_slacks))
+        state = State.fresh(
+            splitting, np.concatenate(copies), guess, point.epigraph, self.acceleration
+        )
+        divergence = small.divergence and small.divergence.in_basis(scaling)
+        return _Tuned(splitting, state, step, scaling, divergence)
 
 
-def _constraint_penalties(
-    small: Subproblem, point: _Unscaled, residuals: Floats, error: float
-) -> Floats:
-    """Hold the constraints at their kinks firmly, and the rest loosely: those are only inertia."""
-    width = np.sqrt(min(error, 0.1)) / 3 * small.sizes
-    excess = small.excess(residuals, point.epigraph, point.point_slacks)
-    # A violated constraint is inertia only once its multiplier has reached its bound.
-    distance = np.abs(excess) / width * ((excess < 0) | (point.multipliers >= small.bounds))
-    typical = small.typical * np.where(np.isfinite(small.budgets)[small.group_of], 0.25, 1.0)
-    return typical / width * np.maximum((1 + distance) ** -3.0, 1e-3 * np.sqrt(min(error, 0.1)))
+def _is_iterative(small: Subproblem) -> bool:
+    return variable_count(small.size, small.diagonal) > MOST_FACTORISED
+
+
+def _linear_system(
+    small: Subproblem, scaling: Floats, penalties: Floats, point_penalties: Floats
+) -> LinearSystem:
+    return LinearSystem(
+        small.operator._replace(X=small.X @ scaling),
+        small.starts,
+        small.point_slacks.ends,
+        penalties,
+        (scaling.T * small.hessian_factor) @ scaling,
+        np.append(np.ones(variable_count(small.size, small.diagonal)), point_penalties),
+    )
+
+
+def _precision(X: Floats, metric: Floats, small: Subproblem, accuracy: float) -> type[np.floating]:
+    """Return float32, which is twice as fast, if distances from inner products can bear it."""
+    lengths = np.einsum("if,if->i", X @ metric, X)[small.constraints.anchor]
+    rounding = np.finfo(np.float32).eps * (1 + np.mean(lengths / small.sizes))
+    in_range = 1e-6 < np.abs(X).max() < 1e6  # The preconditioner takes fourth powers.
+    return np.float32 if in_range and _SINGLE_MARGIN * rounding < accuracy else np.float64

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ...problems.support.arrays import Floats, Ints
+from ...problems.support.axes import diagonal_matrix
 from ...problems.support.jit import kernel, summing_kernel
 from ...problems.support.workers import Workers
 from .dense import add_gram, factor_lower
@@ -30,9 +31,13 @@ class Svec(NamedTuple):
     size: int
 
     def pack(self, matrix: Floats) -> Floats:
+        if len(self.row) == self.size:
+            return matrix.diagonal().copy()
         return matrix[self.row, self.column] * self.scale
 
     def unpack(self, vector: Floats) -> Floats:
+        if len(self.row) == self.size:
+            return diagonal_matrix(vector.copy())
         matrix = np.zeros((self.size, self.size))
         matrix[self.row, self.column] = matrix[self.column, self.row] = vector / self.scale
         return matrix

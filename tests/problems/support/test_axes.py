@@ -34,6 +34,7 @@ LEAVING_THE_FORM = [
     lambda A, B, D: DENSE - D + (B + 1),
     lambda A, B, D: np.hstack([A, B]),
     lambda A, B, D: np.cos(A),
+    lambda A, B, D: [A[3], A[1:, 0], B[[0, 1, 4, 4], [1, 1, 2, 0]]],
     lambda A, B, D: [A.sum(axis=1), A.any(axis=1), np.diag(B), D.sum(axis=0)],
     lambda A, B, D: [np.vdot(B, DENSE), np.vdot(B, D), np.trace(D), np.linalg.norm(A)],
 ]

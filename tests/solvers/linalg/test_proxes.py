@@ -32,8 +32,9 @@ def test_row_prox(loss, seed):
 def test_psd_projection(shift):
     A = np.random.default_rng(0).normal(size=(6, 6))
     A = A + A.T + shift * np.eye(6)
-    P = np.empty((6, 6))
-    project_cone(svec(6, False).pack(A), svec(6, False), False, P)
+    packing, packed = svec(6, False), np.empty(21)
+    project_cone(packing.pack(A), packing, packed)
+    P = packing.unpack(packed)
     # Moreau's conditions define the projection.
     assert np.linalg.eigvalsh(P)[0] > -1e-12
     assert np.linalg.eigvalsh(P - A)[0] > -1e-12
