@@ -1,7 +1,8 @@
 """Dong's (2018) Table 2.1: both margin ratios, solved exactly and by the published ADMM."""
 
 import sys
-import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,20 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 import marginratio as mr
-from benchmarks.common import load, standardize
+from benchmarks.common import load, markdown_table, standardize
 from benchmarks.tables.scoring import Split, print_beside_published, verdict
+from marginratio.problems.support.blas_threads import one_blas_thread
+from marginratio.solvers import Options
+from marginratio.solvers.admm.published import published_candidates
+from marginratio.solvers.monitor.monitor import Monitor, Stop
 
 SEEDS = range(10)
 DISPERSIONS = ("diameter", "intra")
 LARGEST_SHORTFALL = 3.0
-# The solver's own default of 10,000 would take hours on these sets.
-ADMM_ITERATIONS = 100
+# The solver's own default of 10,000 would take over an hour, so only a few runs go that far.
+ADMM_ITERATIONS = 1000
+LONGER, LONGER_SEEDS = 10, range(3)
+COUNTS = (100, 300, 1000, 3000, 10_000)
 
 PUBLISHED = pd.DataFrame.from_dict(
     {
@@ -34,38 +41,67 @@ PUBLISHED = pd.DataFrame.from_dict(
 )
 
 
-def one_split(split: Split, admm_iterations: int) -> tuple[dict[str, float], list[float]]:
-    """Return each method's accuracy, and the ADMM's objectives as multiples of the optima."""
-    scores, multiples = {"1-NN": split.accuracy()}, []
-    for dispersion in DISPERSIONS:
+def one_split(split: Split, iterations: dict[str, int]) -> Iterator[dict[str, object]]:
+    """Yield each method's accuracy; the ADMM's at several counts, up to each dispersion's own."""
+    yield {"method": "1-NN", "accuracy": split.accuracy()}
+    lmnn = mr.solve(mr.problems.lmnn(split.X, split.y), tol=1e-6)
+    yield {"method": "LMNN", "accuracy": split.accuracy(lmnn)}
+    for dispersion, limit in iterations.items():
         problem = mr.problems.margin_ratio(split.X, split.y, dispersion=dispersion)
         exact = mr.solve(problem, tol=1e-6)
-        # It is expected to stop short, and `multiples` says by how much.
-        with warnings.catch_warnings(action="ignore", category=mr.ConvergenceWarning):
-            rough = mr.solve(problem, "admm-published", max_iter=admm_iterations)
-        scores[dispersion] = split.accuracy(exact)
-        scores[f"{dispersion}, ADMM"] = split.accuracy(rough)
-        multiples.append(rough.objective / exact.objective)
-    scores["LMNN"] = split.accuracy(mr.solve(mr.problems.lmnn(split.X, split.y), tol=1e-6))
-    return scores, multiples
+        yield {"method": dispersion, "accuracy": split.accuracy(exact)}
+        counts = {count for count in (*COUNTS, *iterations.values()) if count <= limit}
+        for count, metric in published_iterates(problem, counts).items():
+            yield {
+                "method": f"{dispersion}, ADMM",
+                "count": count,
+                "accuracy": split.accuracy(metric),
+                "multiple": problem.objective(metric) / exact.objective,
+            }
+
+
+def published_iterates(problem: mr.Problem, counts: set[int]) -> dict[int, np.ndarray]:
+    """Return the ADMM's iterates, as the thesis uses them; `solve` would return the best one."""
+    monitor, found = Monitor(problem, "admm-published", Options(max_iter=max(counts))), {}
+    with one_blas_thread(), suppress(Stop):
+        for metric, _ in published_candidates(monitor, 1.0):
+            found |= {count: metric for count in counts if count >= monitor.iterations}
+    return found
+
+
+def print_by_count(title: str, runs: pd.DataFrame, dispersions: Sequence[str]) -> None:
+    """Print the ADMM's mean accuracy and median objective over the optimum, beside the exact."""
+    admm = runs[runs["method"].isin([f"{name}, ADMM" for name in dispersions])]
+    accuracy, multiple = (
+        admm.pivot_table(column, "set", "count", how).rename(columns="{:,.0f}".format)
+        for column, how in (("accuracy", "mean"), ("multiple", "median"))
+    )
+    accuracy["exact"] = runs[runs["method"].isin(dispersions)].groupby("set")["accuracy"].mean()
+    accuracy.loc["**mean**"] = accuracy.mean()
+    cells = accuracy.map("{:.2f}".format)
+    cells.loc[multiple.index, multiple.columns] += multiple.map(" ({:.2f})".format)
+    print(f"### {title}\n\n{markdown_table(['set', *cells.columns], cells.itertuples())}\n")
 
 
 def run(data: Path, admm_iterations: int = ADMM_ITERATIONS) -> bool:
-    """Print the table, and return whether the exact solutions meet the criterion."""
-    means, excess = {}, {}
+    """Print the tables, and return whether the exact solutions meet the criterion."""
+    records = []
     for name in PUBLISHED.index:
         X, y = load(data, name)
         X = standardize(X)
-        splits = (Split(*train_test_split(X, y, train_size=0.6, random_state=k)) for k in SEEDS)
-        scores, multiples = zip(*(one_split(s, admm_iterations) for s in splits), strict=True)
-        means[name], excess[name] = pd.DataFrame(scores).mean(), np.median(multiples)
+        for seed in SEEDS:
+            split = Split(*train_test_split(X, y, train_size=0.6, random_state=seed))
+            iterations = dict.fromkeys(DISPERSIONS, admm_iterations)
+            iterations["diameter"] *= LONGER if seed in LONGER_SEEDS else 1
+            records += [{"set": name, "seed": seed, **row} for row in one_split(split, iterations)]
         print(f"{name} is done.", file=sys.stderr)
-    ours = pd.DataFrame(means).T[[*PUBLISHED.columns, "LMNN"]]
-    print_beside_published("Dong's Table 2.1", ours, PUBLISHED)
-    listed = ", ".join(f"{name} {multiple:.2f}" for name, multiple in excess.items())
-    print(
-        f"After {admm_iterations:,} iterations, the ADMM's median objective / optimum: {listed}.\n"
-    )
+    runs = pd.DataFrame(records)
+    final = runs[runs["count"].isna() | (runs["count"] == admm_iterations)]
+    ours = final.pivot_table("accuracy", "set", "method")[[*PUBLISHED.columns, "LMNN"]]
+    print_beside_published(f"Dong's Table 2.1, {admm_iterations:,} iterations", ours, PUBLISHED)
+    print_by_count("Both margin ratios", runs[~(runs["count"] > admm_iterations)], DISPERSIONS)
+    longer = runs[runs["seed"].isin(LONGER_SEEDS)]
+    print_by_count(f"Diameter, on {len(LONGER_SEEDS)} splits", longer, ["diameter"])
 
     # The thesis does not say how it prepared echo.
     lead = (ours - PUBLISHED).drop("echo")[list(DISPERSIONS)].stack()

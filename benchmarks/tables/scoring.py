@@ -18,9 +18,13 @@ class Split(NamedTuple):
     y: np.ndarray
     y_test: np.ndarray
 
-    def accuracy(self, result: Result | None = None) -> float:
-        """Return the 1-NN test accuracy in percent, under a result's metric or the Euclidean."""
-        L = np.eye(self.X.shape[1]) if result is None else result.components
+    def accuracy(self, learned: Result | np.ndarray | None = None) -> float:
+        """Return the 1-NN test accuracy in percent, under a result, a matrix or the identity."""
+        if isinstance(learned, np.ndarray):
+            values, vectors = np.linalg.eigh(learned)
+            L = (vectors * np.sqrt(np.maximum(values, 0))).T
+        else:
+            L = np.eye(self.X.shape[1]) if learned is None else learned.components
         nearest = KNeighborsClassifier(1).fit(self.X @ L.T, self.y)
         return 100 * nearest.score(self.X_test @ L.T, self.y_test)
 
