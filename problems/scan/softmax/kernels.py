@@ -11,6 +11,7 @@ from ...support.jit import emitted, inlined, summing_kernel
 
 _LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
+_USUAL_DISTANCE = 30.0  # To the nearest impostor. Past it, half the draws use a flatter softmax.
 _FILL = 0.75  # The share of a point's draws that is near enough to all of them
 
 
@@ -52,6 +53,14 @@ def _least(row: Floats, bits: Ints, scratch: Floats, scratch_bits: Ints) -> floa
         lowest = min(lowest, bits[k])
     scratch_bits[0] = lowest
     return scratch[0]
+
+
+@inlined
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k]
+    return total
 
 
 @inlined
@@ -139,37 +148,50 @@ def weigh_tile(
     # Enough groups that few hold two heavy weights, and few enough to be quick to search.
     width = max(int(math.sqrt(tile.shape[1] * draws)), 8 * draws, 16 * _LANES) // _LANES * _LANES
     groups = np.empty(min(width, tile.shape[1]), tile.dtype)
+    tempered = np.empty(tile.shape[1], tile.dtype)
     for a in range(len(tile)):
         row, targets = tile[a], anchors.targets[a]
         row[anchors.class_start[a] : anchors.class_stop[a]] = np.inf
         least = _least(row, bits[a], scratch, scratch_bits)
+        # A step changes long distances by more, so impostors from further behind can overtake.
+        remote = draws > 0 and least > _USUAL_DISTANCE
+        if remote:
+            rate = tile.dtype.type(_USUAL_DISTANCE / least)
+            for k in range(len(row)):
+                tempered[k] = _decay((row[k] - least) * rate)
         groups[:] = 0
         for start in range(0, len(row), len(groups)):
             part = row[start : start + len(groups)]
             for k in range(len(part)):
                 part[k] = _decay(part[k] - least)
                 groups[k] += part[k]
-        total = 0.0
-        for k in range(len(groups)):
-            total += groups[k]
+        total = mass = _sum(groups)
         crowd = math.log(total) - least
         loss, pressure = _target_loss(anchors.near[a, :targets], crowd, out.target_slopes[a])
         out.losses[a], out.scales[a] = loss, pressure / total
         if draws == 0 or targets == 0:
             continue
-        threshold = _threshold(groups, total, max(draws * math.sqrt(pressure), fewest))
+        chances, wanted = row, max(draws * math.sqrt(pressure), fewest)
+        if remote:
+            groups[:], boost = 0, _sum(tempered) / total
+            for k in range(len(row)):
+                tempered[k] += boost * row[k]
+                groups[k % len(groups)] += tempered[k]
+            chances, mass = tempered, _sum(groups)
+        threshold = _threshold(groups, mass, wanted)
         phase = anchors.position[a] * _GOLDEN % 1.0
         while True:
-            count = _draw(row, groups, threshold, phase, out.drawn[a])
+            count = _draw(chances, groups, threshold, phase, out.drawn[a])
             if count <= out.drawn.shape[1]:
                 break
             threshold += threshold
         estimate = 0.0
         for k in range(count):
-            estimate += max(row[out.drawn[a, k]], threshold)
+            out.log_counts[a, k] = max(threshold / chances[out.drawn[a, k]], 1.0)
+            estimate += out.log_counts[a, k] * row[out.drawn[a, k]]
+        # Make the sample's sum the true one, unless it missed most of the weight.
         for k in range(count):
-            stands_for = max(threshold / row[out.drawn[a, k]], 1.0)
-            out.log_counts[a, k] = math.log(stands_for * total / estimate)
+            out.log_counts[a, k] = math.log(out.log_counts[a, k] * total / max(estimate, total / 4))
         out.counts[a] = count
 
 

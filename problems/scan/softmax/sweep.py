@@ -12,6 +12,7 @@ from .kernels import TileWeights, sampled_loss, weigh_tile
 from .tiles import DistanceTiles, Span, spans
 
 _LEAST_SHARE = 0.05  # Of the draws, for any point
+_FEWEST_DRAWS = 4.0
 
 
 class Request(NamedTuple):
@@ -63,7 +64,8 @@ class _Sweeper:
         self.request = request
         # A point with almost no loss still keeps impostors, as a step may bring them near. With
         # as many dimensions as points, a step can move any one distance alone.
-        self.fewest = request.draws * float(np.clip(factor.shape[1] / len(X), _LEAST_SHARE, 1))
+        share = min(max(factor.shape[1] / len(X), _LEAST_SHARE), 1.0)
+        self.fewest = max(request.draws * share, _FEWEST_DRAWS)
         if request.gradient:
             self.X: Floats = X.take(self.tiles.classes.order, axis=0).astype(
                 self.tiles.dtype, copy=False
