@@ -31,7 +31,7 @@ TARGETS = {
     '"auto" over Clarabel in the loop': 10,
     "Clarabel's own solve time over ours, 20 x 3": 1,
 }
-CAP_SECONDS = 300.0
+CAP_SECONDS = {"clarabel": 300.0, "scs": 20.0}
 Build = Callable[[], mr.Problem]
 
 
@@ -66,7 +66,7 @@ class Baselines:
         self._known = json.loads(path.read_text()) if path and path.exists() else {}
 
     def seconds(self, label: str, build: Build, solver: str, tol: float, cap: float) -> float:
-        """Return a solver's time, or inf if it has no certificate within `cap` seconds."""
+        """Return a solver's time, or inf if it ends or reaches `cap` with no certificate."""
         key = f"{label}, {solver}, {tol:g}"
         if key not in self._known:
             mr.solve(mr.problems.margin_ratio([[0, 1], [1, 0], [3, 3]], [0, 0, 1]), solver)
@@ -131,13 +131,16 @@ def main() -> int:
         header += ["speed-up", *["Clarabel in the loop", "speed-up over it"] * (solver == "auto")]
         print(f"\nCPU seconds to {tol:g}\n\n{markdown_table(header, [])}")
         for suite, label, builds in chosen:
-            clarabel = baselines.seconds(label, builds[0], "clarabel", tol, CAP_SECONDS)
-            clarabel = min(clarabel, CAP_SECONDS)
-            scs = baselines.seconds(label, builds[0], "scs", tol, clarabel)
+            clarabel = baselines.seconds(label, builds[0], "clarabel", tol, CAP_SECONDS["clarabel"])
+            cap = min(clarabel, CAP_SECONDS["scs"])
+            scs = baselines.seconds(label, builds[0], "scs", tol, cap)
             ours = certified_seconds(builds, solver, tol, 3)
-            gains[f'"{solver}", {suite} sets'].append(gain := min(clarabel, scs) / median(ours))
-            cells = [label, f"{clarabel:.2f}", f"{scs:.2f}" if scs < clarabel else "slower"]
-            cells += [f"{median(ours):.4f}", f"{max(ours):.4f}", f"{gain:,.0f}"]
+            cells = [label, f"{clarabel:.2f}" if clarabel < np.inf else "no certificate"]
+            cells += [f"{scs:.2f}" if scs < cap else "slower" if cap == clarabel else f"> {cap:g}"]
+            cells += [f"{median(ours):.4f}", f"{max(ours):.4f}", ""]
+            if clarabel < np.inf:  # A line that Clarabel cannot certify counts in no mean.
+                gains[f'"{solver}", {suite} sets'].append(gain := clarabel / median(ours))
+                cells[-1] = f"{gain:,.0f}"
             if solver == "auto":
                 fair = certified_seconds(builds[:1], looped, tol, 1)[0]
                 gains['"auto" over Clarabel in the loop'].append(fair / median(ours))

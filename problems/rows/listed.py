@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..support.axes import diagonal_matrix
 from .distances import add_constraints, distances, outer_sum
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Not frozen, which would triple the cost of the many small sums
 class ConstraintSum:
     """The affine function sum_k y_k r_k(M) = offsets + <pull - push, M>.
 
@@ -32,10 +31,13 @@ class ConstraintSum:
         return cls(_zeros(size, diagonal), _zeros(size, diagonal))
 
     def __add__(self, other: "ConstraintSum") -> "ConstraintSum":
-        return ConstraintSum(*map(add, vars(self).values(), vars(other).values()))
+        offsets = self.pull_offset + other.pull_offset, self.push_offset + other.push_offset
+        pull, push = self.pull + other.pull, self.push + other.push
+        return ConstraintSum(pull, push, *offsets, self.mass + other.mass)
 
     def __mul__(self, scale: float) -> "ConstraintSum":
-        return ConstraintSum(*(scale * part for part in vars(self).values()))
+        offsets = scale * self.pull_offset, scale * self.push_offset
+        return ConstraintSum(scale * self.pull, scale * self.push, *offsets, scale * self.mass)
 
 
 class Listed(NamedTuple):

@@ -41,7 +41,7 @@ class InteriorPointMethod:
         whole = self.whole or len(small.bounds) == monitor.objective.constraint_count
         spread = _depth(monitor.certificate.gap) if whole else _spread(small, last, accuracy)
         objective, cone, slacks = _central_start(small, system, last, spread)
-        constraints, degree = len(small.bounds), slacks.share * len(slacks.primal) + small.size
+        constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(point_budgets), None)
         curvature = small.curvature[system.svec.row, system.svec.column]
         hessian_diagonal = np.concatenate([curvature, point_budgets])

@@ -31,17 +31,21 @@ class Slacks(NamedTuple):
     weights: Floats  # (m,): each constraint's weight in the linear system
     pivots: Floats  # (groups,)
     shifts: Floats  # (groups,): the share of its mean constraint that eliminating its level removes
-    share: float  # Each product's share of the barrier, beside 1 for each eigenvalue of M
+    shares: Floats  # Each product's share of the barrier, beside 1 for each eigenvalue of M
 
 
 def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slacks:
     """Return slacks that satisfy the constraints, with every product equal to `barrier`."""
     m, groups, grouped = len(residuals), len(small.budgets), small.grouped
     ends, point_budgets = small.point_slacks
-    share = min(INTERIOR.cone_share * small.size / m, 1.0)
-    epigraph = small.epigraph(residuals) + share * barrier / small.budgets
+    # Weight the barrier, so that a long group drowns neither the cone nor a short one.
+    roots = np.sqrt(small.lengths)
+    own = min(INTERIOR.cone_share * small.size, m) / roots.sum() / roots
+    each = own[small.group_of]
+    shares = np.concatenate([each, each, own[grouped], np.full(len(point_budgets), own[-1])])
+    epigraph = small.epigraph(residuals) + own * barrier / small.budgets
     points = small.point_slacks.covering(residuals) + INTERIOR.point_slack * small.sizes[-1]
-    excess, pad = small.excess(residuals, epigraph, points), barrier * share / small.bounds
+    excess, pad = small.excess(residuals, epigraph, points), barrier * each / small.bounds
     # The smaller of room and excess, in a form that does not cancel.
     less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
     primal = np.concatenate(
@@ -49,7 +53,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
     )
     return Slacks(
         primal,
-        barrier * share / primal,
+        barrier * shares / primal,
         np.empty(len(primal)),
         np.concatenate([np.zeros(m), small.bounds, small.budgets[grouped], point_budgets]),
         small.starts,
@@ -58,7 +62,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
         np.empty(m),
         np.full(groups, np.inf),
         np.zeros(groups),
-        share,
+        shares,
     )
 
 

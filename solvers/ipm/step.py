@@ -118,7 +118,7 @@ def advance(
         target = barrier * min(reached / gap, 1.0) ** 2
         weight = 1.0 if min(forward, backward) > _SHORT_PREDICTION else forward * backward
         for k in range(len(primal)):
-            products[k] += slacks.share * target - weight * primal_step[k] * dual_step[k]
+            products[k] += slacks.shares[k] * target - weight * primal_step[k] * dual_step[k]
         pull = corrected_pull(cone, target, weight, dM, dS)
         fraction = _LEAST_FRACTION + (_MOST_FRACTION - _LEAST_FRACTION) * min(forward, backward)
 

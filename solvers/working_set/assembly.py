@@ -1,5 +1,9 @@
 """From the terms' blocks to a well-scaled small problem, and from its solution back."""
 
+from functools import reduce
+from itertools import accumulate
+from operator import add
+
 import numpy as np
 
 from ...problems.rows.listed import ConstraintSum, Listed
@@ -37,26 +41,28 @@ class WorkingSet:
         losses, regularisation = presolved.losses, presolved.regularisation
         point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}
-        blocks, zero = list(self.blocks.values()), presolved.restrict(None)
+        blocks = list(self.blocks.values())
 
         orders, lengths = zip(*(block.groups() for block in blocks), strict=True)
-        self._offsets = np.cumsum([0, *(len(block.indices) for block in blocks)])
+        self._offsets = [0, *accumulate(len(block.indices) for block in blocks)]
         self._order = np.concatenate([a + b for a, b in zip(orders, self._offsets, strict=False)])
-        self._transform, inverse = self._coordinates(sum((b.expected_sum() for b in blocks), zero))
+        self._transform, inverse = self._coordinates(
+            reduce(add, (b.expected_sum() for b in blocks))
+        )
         multipliers = self._gather([block.multipliers * block.counts for block in blocks])
         self.start = Iterate(inverse @ point.factor, multipliers / self.scale)
 
         X, constraints = used_points(
             presolved.points, Listed.join([b.constraints for b in blocks]).select(self._order)
         )
-        unlisted = sum((block.unlisted for block in blocks), zero)
+        unlisted = reduce(add, (block.unlisted for block in blocks))
         sizes = self._gather([block.sizes for block in blocks])
         sizes += SCALING.least_size * sizes.sum() / max(len(sizes), 1)
         typical = self._gather([block.typical() for block in blocks]) / self.scale
         typical = np.minimum(typical, SCALING.hard_multiplier / (sizes * (1 + presolved.size)))
         divergence = regularisation.divergence
         hessian_factor, centre = self._quadratic(inverse, proximal_weight)
-        budgets = np.repeat([block.budget for block in blocks], list(map(len, lengths)))
+        budgets = np.array([block.budget for block in blocks]).repeat(list(map(len, lengths)))
         cost = regularisation.cost + unlisted.pull - unlisted.push
         self.small = Subproblem(
             X=X @ self._transform,
@@ -65,12 +71,12 @@ class WorkingSet:
             typical=typical,
             sizes=sizes,
             reach=np.maximum(sizes, self._gather([block.reach for block in blocks])),
-            starts=np.cumsum(np.concatenate([[0], *lengths])),
+            starts=np.concatenate([[0], *lengths]).cumsum(),
             budgets=budgets / self.scale,
             point_slacks=PointSlacks.of(blocks, self.scale),
             cost=self._scaled(cost - tilt * self._scatter() if tilt else cost),
             pull=self._scaled(regularisation.cost + unlisted.pull),
-            even_pull=self._scaled(sum(presolved.even_pulls.values(), zero).pull),
+            even_pull=self._scaled(sum((s.pull for s in presolved.even_pulls.values()), 0 * cost)),
             hessian_factor=hessian_factor,
             centre=centre,
             penalised=regularisation.strict,
@@ -150,7 +156,10 @@ class WorkingSet:
         weight, prior = self.presolved.regularisation.weight, self.presolved.regularisation.prior
         metric = self.start.factor @ self.start.factor.T
         # Damping each axis relative to its weight in M bounds the relative change of distances.
-        weights = np.diag(metric) + SCALING.axis_floor * max(np.trace(metric) / len(metric), 0.1)
+        weights = metric.diagonal()
+        weights = weights + SCALING.axis_floor * max(
+            weights.sum() / len(metric), SCALING.least_weight
+        )
         damped = (1 + SCALING.axis_floor) * np.sqrt(proximal_weight / len(metric)) / weights
         if not weight:
             return damped, metric

@@ -113,7 +113,8 @@ class Block:
         guess = self.multipliers
         if not self.folds and not guess.any() and len(guess):
             guess = self.typical() * min(1.0, (1 + self.presolved.size) / len(guess))
-        return self.folded + self._sum(guess - self.at_bound)
+        change = guess - self.at_bound
+        return self.folded + self._sum(change) if np.count_nonzero(change) else self.folded
 
     def accept(self, values: Floats) -> tuple[ConstraintSum, Multipliers]:
         """Make the small problem's multipliers valid; return the term's sum, and its dual."""

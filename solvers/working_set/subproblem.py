@@ -115,7 +115,9 @@ class Subproblem:
         own = len(excess) - len(shared.ends)
         loss = self.bounds[:own] @ np.maximum(excess[:own], 0)
         loss += self.budgets[self.grouped] @ epigraph[self.grouped]
-        return float(loss + shared.budgets @ (slacks + shared.covering(excess)))
+        if len(slacks):
+            loss += shared.budgets @ (slacks + shared.covering(excess))
+        return float(loss)
 
     def assess(
         self, start: Iterate, found: Iterate, accuracy: float
@@ -146,12 +148,11 @@ class Subproblem:
         """Return the objective and the residuals; with point slacks, the Lagrangian's value."""
         metric = at.factor @ at.factor.T
         residuals = self.residuals(metric)
-        own = len(residuals) - len(self.point_slacks.ends)
-        masked = np.concatenate([residuals[:own], np.zeros(len(residuals) - own)])
-        loss = self.loss(masked, np.zeros(len(self.point_slacks.budgets)))
-        return self.smooth_part(metric) + loss + float(
-            at.multipliers[own:] @ residuals[own:]
-        ), residuals
+        value, masked = self.smooth_part(metric), residuals
+        if shared := len(self.point_slacks.ends):
+            value += float(at.multipliers[-shared:] @ residuals[-shared:])
+            masked = np.append(residuals[:-shared], np.zeros(shared))
+        return value + self.loss(masked, np.zeros(len(self.point_slacks.budgets))), residuals
 
     def epigraph(self, residuals: Floats) -> Floats:
         """Return the best slack of each group: the residual at which its budget runs out."""
