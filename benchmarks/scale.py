@@ -112,7 +112,8 @@ def unit_seconds(folder: Path) -> float:
 
 def main() -> int:
     parser = data_parser(__doc__)
-    parser.add_argument("--sets", nargs="+", help="run only the lines of these sets")
+    sets = list(dict.fromkeys(line.data for line in LINES))
+    parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
     parser.add_argument("--problems", nargs="+", choices=BUILDERS, default=list(BUILDERS))
     parser.add_argument("--solvers", nargs="+", default=["auto", "admm"])
     parser.add_argument("--variants", type=int, choices=range(1, 7), default=6)
@@ -123,9 +124,8 @@ def main() -> int:
     header += ["slowest, units", "target", "MB", "objective", "status"]
     print(markdown_table(header, []))
     for line in LINES:
-        name = line.data.partition("-")[0]
         wanted = line.problem in arguments.problems and line.solver in arguments.solvers
-        if not wanted or (arguments.sets and not {name, line.data} & set(arguments.sets)):
+        if not wanted or line.data not in arguments.sets:
             continue
         unit = unit_seconds(arguments.data)  # Beside each line, as a machine's speed drifts
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -135,7 +135,12 @@ def main() -> int:
         allowed = min(unit * (line.target or np.inf), STEADINESS * median(seconds))
         missed |= not all(optimal) or max(seconds) > allowed or megabytes > 1e3
         cells = [
-            *(f"{name}, {n:,} x {p}", line.problem, line.solver, len(seconds)),
+            *(
+                f"{line.data.partition('-')[0]}, {n:,} x {p}",
+                line.problem,
+                line.solver,
+                len(seconds),
+            ),
             *(f"{median(seconds):.1f}", f"{max(seconds):.1f}"),
             *(f"{unit:.2f}", f"{max(seconds) / unit:.1f}", line.target or ""),
             *(f"{megabytes:.0f}", f"{objectives[0]:.6g}"),

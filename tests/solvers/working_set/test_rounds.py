@@ -1,0 +1,58 @@
+"""How the loop spends its rounds, and which solver it gives them to."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import marginratio as mr
+from marginratio.solvers.presolve.presolved import presolve
+from marginratio.solvers.routing import fastest_method
+from marginratio.solvers.working_set.loop import Loop
+from tests.samples import assert_agree, blobs
+
+
+def test_a_tiny_problem_takes_one_round_on_all_its_constraints():
+    problem = mr.problems.margin_ratio(*blobs(20, 3, 2))
+    result = mr.solve(problem, tol=1e-6)
+    assert result.history["rows"].tolist() == [sum(len(term.rows) for term in problem.terms)]
+    assert_agree([result, mr.solve(problem, "clarabel", tol=1e-6)], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("features", "iterations", "stalled", "method"),
+    [
+        (25, 1000, 0, "factored"),
+        (25, 1000, 3, "ipm"),
+        (60, 1000, 3, "factored"),  # One round would cost many times the solve so far.
+        (60, 20_000, 3, "ipm"),
+        (60, 1000, 8, "ipm"),  # The last resort
+        (110, 10**6, 8, "factored"),
+    ],
+)
+def test_interior_point_takes_over_only_when_a_round_is_affordable(
+    features, iterations, stalled, method
+):
+    presolved = presolve(mr.problems.margin_ratio(*blobs(150, features)))
+    monitor = SimpleNamespace(options=SimpleNamespace(tol=1e-4), iterations=iterations)
+    assert fastest_method(presolved, monitor, stalled).name == method
+
+
+def test_a_step_that_outliers_spoil_is_shortened_and_what_spoiled_it_is_kept(monkeypatch):
+    seen, retreat = [], Loop._retreat
+
+    def recorded(loop, rejected, blocks):
+        before = sum(len(kept.indices) for kept in loop.kept.values())
+        new = retreat(loop, rejected, blocks)
+        added = sum(len(kept.indices) for kept in loop.kept.values()) - before
+        seen.append((new.objective / rejected.objective, added))
+        return new
+
+    monkeypatch.setattr(Loop, "_retreat", recorded)
+    for seed in range(3):
+        X, y = blobs(600, 6)
+        X = X + np.random.default_rng(seed).standard_t(1.5, X.shape)
+        assert mr.solve(mr.problems.lmnn(X, y), "ipm").status == "optimal"
+    ratios, added = zip(*seen, strict=True)
+    assert max(ratios) < 1
+    assert max(added) > 0
