@@ -7,6 +7,7 @@ import numpy as np
 from ..rows import AllPairs, ImplicitSet, Impostors
 from ..rows.distances import distances, outer_sum
 from ..support.arrays import Floats, Ints
+from ..support.axes import diagonal_matrix
 from .embedding import Embedding
 from .lanes import LANES
 from .nearness import point_reaches
@@ -68,7 +69,7 @@ class Scatter:
             own = self._total.take(position, axis=0)
             return outer_sum(at.X, own if laplacian is None else own + laplacian, at.diagonal)
         total = self._total if laplacian is None else self._total + outer_sum(at.X, laplacian)
-        return np.diag(np.diag(total)) if at.diagonal else total
+        return diagonal_matrix(np.diag(total)) if at.diagonal else total
 
 
 def spans(constraints: ImplicitSet, features: int) -> list[Span]:
