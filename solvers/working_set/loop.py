@@ -195,7 +195,8 @@ class Loop:
                 wanted = self.region.sampling(place, self.inner) if self.working_set else Sampling()
                 found = term.scan(at, wanted, monitor.workers)
                 if not self.working_set:
-                    found = ScanResult(found.loss, np.arange(len(term.rows)), *found[2:4])
+                    weighted = np.flatnonzero(np.broadcast_to(term.bound, len(term.rows)))
+                    found = ScanResult(found.loss, weighted, *found[2:4])
                 elif repeats := presolved.objective.repeats.get(place):
                     found = ScanResult(found.loss, repeats.indices, *found[2:4])
                 scans[place] = found

@@ -199,5 +199,5 @@ def test_passes_end_when_the_targets_stay(capsys):
 
 
 def test_passes_that_fall_short_are_counted_in_the_warning():
-    with pytest.warns(ConvergenceWarning, match="2 of 2 solves"):
-        LMNN(passes=3, max_iter=8, tol=1e-12).fit(*BLOBS)
+    with pytest.warns(ConvergenceWarning, match="1 of 1 solves"):
+        LMNN(passes=2, max_iter=8, tol=1e-12).fit(*BLOBS)

@@ -118,8 +118,8 @@ def test_tiles_keep_each_row_that_stands_for_itself_when_there_are_outliers(kind
 @pytest.mark.parametrize("small_band", [False, True])
 @pytest.mark.parametrize("above", [1, 700, 20_000])
 def test_adjacent_levels_are_adjacent_order_statistics(above, small_band, monkeypatch):
-    monkeypatch.setattr(quantile, "_PILOT_ROWS", 300)
-    monkeypatch.setattr(quantile, "_BAND_ROWS", 2 if small_band else 10**6)
+    monkeypatch.setattr(quantile, "_PILOT_SIZE", 300)
+    monkeypatch.setattr(quantile, "_BAND_SIZE", 2 if small_band else 10**6)
     X, y = blobs(250, 2)
     rows = row_sets(X, y)["all"]
     falling = np.sort(written_out(rows, X, np.eye(2))[0])[::-1]
@@ -151,8 +151,8 @@ def test_a_thinned_scan_estimates_the_loss():
 def test_tail_mean_when_the_pilot_and_the_band_are_too_small(
     kind, whole_numbers, share, monkeypatch
 ):
-    monkeypatch.setattr(quantile, "_PILOT_ROWS", 300)
-    monkeypatch.setattr(quantile, "_BAND_ROWS", 50)
+    monkeypatch.setattr(quantile, "_PILOT_SIZE", 300)
+    monkeypatch.setattr(quantile, "_BAND_SIZE", 50)
     X, y = blobs(250, 2)
     X = np.round(X) if whole_numbers else X
     rows = row_sets(X, y)[kind]

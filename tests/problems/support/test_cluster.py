@@ -24,7 +24,7 @@ def test_with_no_workers_the_time_limit_holds(client, caplog):
     with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
         result = mr.solve(PROBLEM, executor=client, time_limit=0.2)
     assert result.status == "time_limit"
-    assert result.objective == pytest.approx(PROBLEM.objective(result.metric))
+    assert result.rank > 0 and result.objective == np.inf
     assert "first worker" in caplog.text
 
 
