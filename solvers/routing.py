@@ -1,6 +1,6 @@
 """Which inner solver "auto" uses. docs/solvers.md has the measurements behind the thresholds."""
 
-from .admm.method import AlternatingDirections
+from .admm.method import MOST_FACTORISED, AlternatingDirections
 from .factored.method import FactoredMethod
 from .ipm.method import InteriorPointMethod
 from .linalg.normal_matrix import variable_count
@@ -21,8 +21,9 @@ def other_methods(presolved: Presolved) -> list[InnerSolver]:
     """Return the solvers that can afford a problem. Each stalls for reasons of its own."""
     variables = variable_count(presolved.size, presolved.diagonal)
     point_slacks = any(term.point_budgets is not None for term in presolved.losses.values())
-    methods: list[InnerSolver] = [AlternatingDirections()] * (variables <= _AFFORDABLE_VARIABLES)
-    return methods if point_slacks else [*methods, FactoredMethod()]
+    methods: list[InnerSolver] = [AlternatingDirections()]
+    wide_diagonal = presolved.diagonal and variables > MOST_FACTORISED
+    return methods if point_slacks or wide_diagonal else [*methods, FactoredMethod()]
 
 
 def fastest_method(presolved: Presolved, monitor: Monitor, stalled: int) -> InnerSolver:
@@ -36,9 +37,14 @@ def fastest_method(presolved: Presolved, monitor: Monitor, stalled: int) -> Inne
     direct = (
         AlternatingDirections() if presolved.regularisation.divergence else InteriorPointMethod()
     )
-    if presolved.diagonal or point_slacks or variables <= _FEW_VARIABLES:
+    most = _AFFORDABLE_VARIABLES if point_slacks else _FEW_VARIABLES
+    if variables <= (MOST_FACTORISED if presolved.diagonal else most):
         return direct
+    # The factored method takes no point slacks, and ADMM alone holds a diagonal M as a vector.
+    first_order = (
+        AlternatingDirections() if presolved.diagonal or point_slacks else FactoredMethod()
+    )
     tight = monitor.options.tol < _TIGHT and monitor.certificate.gap < _NEAR
     earned = monitor.iterations * _WORK_PER_ITERATION >= variables**3
     finishing = (earned and (tight or stalled >= TRUST.struggle)) or 2 * stalled >= TRUST.patience
-    return direct if finishing and variables <= _AFFORDABLE_VARIABLES else FactoredMethod()
+    return direct if finishing and variables <= _AFFORDABLE_VARIABLES else first_order

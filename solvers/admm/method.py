@@ -17,7 +17,14 @@ from ..working_set.subproblem import Iterate, Subproblem
 from .conjugate_gradients import ConjugateGradients, preconditioning_axes
 from .iteration import Splitting, State, advance, iterate, take_proxes
 from .linear_step import Cholesky, LinearStep, LinearSystem
-from .tuning import EXACT, ITERATIVE, Unscaled, cone_scaling, constraint_penalties
+from .tuning import (
+    EXACT,
+    ITERATIVE,
+    ITERATIVE_DIAGONAL,
+    Unscaled,
+    cone_scaling,
+    constraint_penalties,
+)
 
 # Past this many entries of M, or 34 features, factorising costs more than exact steps save.
 MOST_FACTORISED = 600
@@ -144,7 +151,8 @@ class AlternatingDirections:
     ) -> _Tuned:
         """Start the iteration from a point, at the penalties that suit a gap of `error`."""
         iterative, residuals = _is_iterative(small), small.residuals(point.metric)
-        tuning, packing = ITERATIVE if iterative else EXACT, svec(small.size, small.diagonal)
+        tuning = (ITERATIVE_DIAGONAL if small.diagonal else ITERATIVE) if iterative else EXACT
+        packing = svec(small.size, small.diagonal)
         penalties = self.penalty * constraint_penalties(small, point, residuals, error, tuning)
         point_penalties = self.penalty * np.minimum(small.point_slacks.budgets, 1)
         scaling, inverse, cone_multiplier = cone_scaling(small, point, self.penalty, tuning)

@@ -38,6 +38,8 @@ EXACT = Tuning(firmness=3.0, band=1 / 3, cone=4.0, floor=0.3)
 # The system's condition number follows firmness / cone, and what a few steps leave of its error
 # soon outweighs that gain. With the constraints so soft, the cone's own scaling matters more.
 ITERATIVE = Tuning(firmness=0.1, band=0.5, cone=16.0, floor=0.05)
+# On the diagonal alone a constraint is far shorter, so the same condition allows far more.
+ITERATIVE_DIAGONAL = Tuning(firmness=3.0, band=0.5, cone=0.1, floor=0.05)
 
 
 def constraint_penalties(
