@@ -17,7 +17,7 @@ def descend(
     factor: Floats,
     dual_slack: Floats,
     curved: Bools,
-    steps: int,
+    accuracy: float,
     monitor: Monitor,
 ) -> Iterate:
     """Return the last factor, and the mix of the steps' multipliers with the least gradient.
@@ -27,10 +27,10 @@ def descend(
     basis, scale = precondition(lagrangian, factor, dual_slack, curved)
     at, memory, length = lagrangian.evaluate(factor), Memory(scale), DESCENT.first_length
     least = gradient = scale * (basis.T @ at.gradient)
-    mixed = at.multipliers
-    for count in range(steps):
-        if not monitor.allowance(1):
-            break
+    mixed, steps = at.multipliers, DESCENT.steps[int(accuracy < DESCENT.tight)]
+    # Only against a Frobenius term does a small fall mean that the bound loses as little.
+    small_fall, count = DESCENT.small_fall * accuracy * lagrangian.small.penalised, 0
+    while count < steps and monitor.allowance(1):
         began = clock()
         if count and count % DESCENT.update_every == 0:
             lagrangian.multipliers = at.multipliers
@@ -38,9 +38,11 @@ def descend(
             gradient = scale * (basis.T @ at.gradient)
         direction = memory.direction(gradient)
         move = basis @ (scale * direction)
-        found = _search(lagrangian, factor, move, float(np.vdot(direction, gradient)), length)
-        if found is None:
+        fall, count = float(np.vdot(direction, gradient)), count + 1
+        if (found := _search(lagrangian, factor, move, fall, length)) is None:
             break
+        if -fall < small_fall and count % DESCENT.update_every > DESCENT.least_steps:
+            count += -count % DESCENT.update_every  # Settled, so on to the next update.
         factor, at, length = found
         changed = scale * (basis.T @ at.gradient)
         memory.add(length * direction, changed - gradient)

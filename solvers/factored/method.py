@@ -39,7 +39,7 @@ class FactoredMethod:
         best_bounds = BestBounds(small, start, accuracy, DESCENT.patience)
         residuals = small.residuals(factor @ factor.T)
         epigraph, move = small.epigraph(residuals), DESCENT.first_move + np.sqrt(accuracy)
-        steps, schedule = DESCENT.steps[int(accuracy < DESCENT.tight)], Penalties(small)
+        schedule = Penalties(small)
         precision = _precision(small, factor, accuracy)
         watched = np.zeros(len(residuals), bool)
         for _ in range(1 + int(DESCENT.cycles * accuracy**-0.25)):
@@ -56,7 +56,9 @@ class FactoredMethod:
             part = small.restricted(keep, now)
             lagrangian = Lagrangian(part, multipliers[keep], penalties[keep], epigraph, precision)
             moved = _reshape(small, factor, dual_slack, accuracy)
-            moved, now[keep] = descend(lagrangian, moved, dual_slack, curved[keep], steps, monitor)
+            moved, now[keep] = descend(
+                lagrangian, moved, dual_slack, curved[keep], accuracy, monitor
+            )
 
             reached = small.residuals(moved @ moved.T)
             excess = reached - epigraph[small.group_of]

@@ -10,6 +10,8 @@ class DescentSettings:
     steps: tuple[int, int] = (40, 80)  # To a loose and a tight accuracy; a cycle's set-up costs 20
     tight: float = 2e-3
     update_every: int = 10  # Steps between updates of the multipliers, which disturb L-BFGS
+    small_fall: float = 0.05  # Of the accuracy: after such a step, only an update can gain more
+    least_steps: int = 3  # Before that, L-BFGS has not yet found the way from the last update
     cycles: float = 1.2  # Over the accuracy's fourth root: no round may use up the solve
     patience: int = 4  # Cycles without gain, before a fresh scan is the better hope
     margin: float = 3.0  # Times the expected move: constraints farther from their kinks are fixed
