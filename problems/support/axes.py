@@ -144,8 +144,9 @@ def _product(A: Any, B: Any) -> Any:
     if A.shape[-1] != len(B):
         raise ValueError(f"Matrices of shapes {A.shape} and {B.shape} have no product.")
     if not (A.size and B.size):
-        both = isinstance(A, Axes) and isinstance(B, Axes)
-        return Axes(np.zeros(B.shape[1], np.int64), np.zeros(B.shape[1]), len(A)) if both else None
+        if isinstance(A, Axes) and isinstance(B, Axes):
+            return Axes(np.zeros(B.shape[1], np.int64), np.zeros(B.shape[1]), len(A))
+        return np.zeros(A.shape[:-1] + B.shape[1:])
     if not isinstance(B, Axes):
         turned = A.T
         product = B.take(turned.rows, axis=0)

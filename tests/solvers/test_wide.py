@@ -10,6 +10,8 @@ import marginratio as mr
 from marginratio import problems
 from marginratio.estimators import LMML, LMNN, MarginRatio
 from marginratio.problems.support import axes, memory
+from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
+from marginratio.solvers.monitor.monitor import Monitor
 from marginratio.solvers.resources import blas_thread_count
 from tests.samples import BUILDERS, assert_agree, blobs, random_psd
 
@@ -115,3 +117,51 @@ def test_blas_threads_follow_n_jobs_only_on_wide_full_matrices():
     shapes = (20, False), (200, False), (200, True)
     each = [problems.margin_ratio(*blobs(9, p), diagonal=diagonal) for p, diagonal in shapes]
     assert [blas_thread_count(problem, 3) for problem in each] == [1, 3, 1]
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "diagonal"),
+    [(name, False) for name in ("margin_ratio", "lmnn", "lmml")]
+    + [(name, True) for name in ("margin_ratio", "lmnn", "lmml", "transfer", "soft_lmnn")],
+)
+def test_only_the_result_is_square(name, diagonal, monkeypatch):
+    """Work on a (p, p) matrix is also what a time limit or Ctrl-C would have to wait for."""
+    (X, y), peaks, result = blobs(14, 2000), [], Monitor.result
+
+    def solve():
+        mr.solve(getattr(problems, name)(X, y, diagonal=diagonal), max_iter=45)
+
+    solve()  # Compiling allocates too.
+    monkeypatch.setattr(
+        Monitor, "result", lambda *a: peaks.append(tracemalloc.get_traced_memory()[1]) or result(*a)
+    )
+    traced_peak(solve)
+    assert peaks[0] < 8 * 2000**2 / 2
+
+
+def test_a_wide_diagonal_optimum_is_that_of_interior_point():
+    problem = problems.lmml(*blobs(12, 620, separation=0.1), diagonal=True)
+    results = [mr.solve(problem), mr.solve(problem, "ipm")]
+    assert results[0].method == "admm"
+    assert_agree(results, 1e-4)
+
+
+def test_a_time_limit_and_ctrl_c_wait_for_no_batch(monkeypatch):
+    problem, steps = problems.lmnn(*blobs(14, 700), diagonal=True), []
+    solve = ConjugateGradients.solve
+    monkeypatch.setattr(ConjugateGradients, "solve", lambda *a: steps.append(1) or solve(*a))
+    for module in ("problems.support.workers", "solvers.monitor.monitor"):
+        monkeypatch.setattr(f"marginratio.{module}.clock", lambda: float(len(steps)))
+    with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
+        mr.solve(problem, time_limit=2.5)
+    assert len(steps) == 3
+
+    def press(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ConjugateGradients, "solve", press)
+    with pytest.raises(mr.Interrupted) as caught:
+        mr.solve(problem)
+    result = caught.value.result
+    assert result.objective == pytest.approx(problem.objective(result.metric))
