@@ -5,6 +5,8 @@ import numpy as np
 from .arrays import EPSILON, Floats
 from .axes import diagonal_matrix, identity
 
+_LEAST_REFLECTED = 64  # Under this size, one eigendecomposition is as quick as two smaller calls.
+
 
 def scaled_identity(size: int, multiple: float = 1.0) -> Floats:
     """Return multiple * I as a read-only array whose rows are windows on one vector."""
@@ -39,6 +41,16 @@ def is_diagonal(matrix: Floats) -> bool:
 def eigenpairs(matrix: Floats, diagonal: bool) -> tuple[Floats, Floats]:
     """Return the eigenvalues and vectors of a symmetric matrix, or of its diagonal."""
     return (np.diag(matrix), identity(len(matrix), True)) if diagonal else np.linalg.eigh(matrix)
+
+
+def factor_eigenpairs(factor: Floats, diagonal: bool) -> tuple[Floats, Floats]:
+    """Return the eigenpairs of factor factor'; at low rank, by reflections that cost d^2 r."""
+    size, rank = factor.shape
+    if diagonal or size < _LEAST_REFLECTED or not 0 < 2 * rank < size:
+        return eigenpairs(factor @ factor.T, diagonal)
+    values, turn = np.linalg.eigh(factor.T @ factor)
+    axes = np.linalg.qr(factor @ turn[:, ::-1], mode="complete")[0]
+    return np.append(np.zeros(size - rank), values), np.asarray(axes[:, ::-1], float, order="C")
 
 
 def positive_factor(matrix: Floats) -> Floats:

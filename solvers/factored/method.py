@@ -8,7 +8,7 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ...problems.support.psd import eigenpairs
+from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ..linalg.operator import adjoint, project_multipliers
 from ..monitor.monitor import Monitor
 from ..working_set.best_bounds import BestBounds
@@ -91,7 +91,7 @@ def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.fl
 def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:
     """Make the columns orthogonal, drop the dying, and add ones along which the objective falls."""
     d = len(factor)
-    values, axes = eigenpairs(factor @ factor.T, small.diagonal)
+    values, axes = factor_eigenpairs(factor, small.diagonal)
     alive = values > max(DESCENT.dying * accuracy / d, 1e-15) * values.sum()
     alive |= small.divergence is not None
     rest = axes[:, ~alive]

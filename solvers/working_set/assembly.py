@@ -9,7 +9,7 @@ import numpy as np
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
 from ...problems.support.axes import identity, outer_square
-from ...problems.support.psd import eigenpairs
+from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ...problems.support.workers import Workers
 from ..certificate.bound import lower_bound
 from ..certificate.certify import gap_scale
@@ -147,8 +147,7 @@ class WorkingSet:
         transform, inverse = vectors * stretch, (vectors / stretch).T
         if weight or presolved.diagonal:
             return transform, inverse
-        scaled = inverse @ factor
-        axes = np.linalg.eigh(scaled @ scaled.T)[1]
+        axes = factor_eigenpairs(inverse @ factor, False)[1]
         return transform @ axes, axes.T @ inverse
 
     def _quadratic(self, inverse: Floats, proximal_weight: float) -> tuple[Floats, Floats]:
