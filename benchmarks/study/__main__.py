@@ -6,6 +6,7 @@ The exit code is 1 if interior point's lead over the outside solvers is under it
 import os
 import shutil
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +32,9 @@ def measure(problem: mr.Problem, limit: float) -> pd.DataFrame:
     """Freeze a problem, and return the seconds by solver and tolerance, and its sizes."""
     frozen = mr.restrict(problem, solve_quietly(problem, "ipm", tol=1e-8))
     bound = solve_quietly(frozen, NATIVE["interior point"], tol=1e-11).lower_bound
-    for solver in NATIVE.values():  # The forks inherit the kernels that this loads.
-        solve_quietly(frozen, solver, max_iter=40)
+    # The forks inherit the kernels that this loads, some of which depend on the tolerance.
+    for solver, digits in product(NATIVE.values(), (DIGITS[0], DIGITS[-1])):
+        solve_quietly(frozen, solver, tol=10.0**-digits, max_iter=300)
     times = {name: native_seconds(frozen, name, limit) for name in NATIVE}
     times |= {name: outside_seconds(frozen, name, limit, bound) for name in OUTSIDE}
     constraints = sum(len(term.rows) for term in frozen.terms if hasattr(term, "rows"))

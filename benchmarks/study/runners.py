@@ -1,4 +1,8 @@
-"""Time each solver on one instance, in CPU seconds, to each tolerance."""
+"""Time each solver on one instance, in CPU seconds, to each tolerance.
+
+Every run has one thread, and is timed by that thread's clock: while a CPU limit is set, Linux moves
+the process's clock only in ticks of several milliseconds.
+"""
 
 import math
 import multiprocessing
@@ -38,9 +42,11 @@ def native_seconds(problem: mr.Problem, name: str, limit: float) -> list[float]:
     """Return the time of a whole solve to each certified gap, or infinity."""
 
     def run(tol: float) -> tuple[float, bool]:
-        start = time.process_time()
+        start = time.thread_time()
         result = solve_quietly(problem, NATIVE[name], tol=tol)
-        return time.process_time() - start, result.status == "optimal"
+        if result.timings["compile"]:
+            return run(tol)
+        return time.thread_time() - start, result.status == "optimal"
 
     times = [math.inf] * len(DIGITS)
     for k, digits in enumerate(DIGITS):
@@ -83,9 +89,9 @@ def _through_cvxpy(name: str, problem: mr.Problem, _limit: float) -> Iterator[Ru
         if name == "CLARABEL":
             settings = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
             settings["max_threads"] = 1
-        start = time.process_time()
+        start = time.thread_time()
         answer = chain.solve_via_data(programme, data, solver_opts=settings)
-        seconds, solution = time.process_time() - start, chain.invert(answer, inverse)
+        seconds, solution = time.thread_time() - start, chain.invert(answer, inverse)
         if solution.status not in cp.settings.SOLUTION_PRESENT:
             return seconds, None
         programme.unpack(solution)
