@@ -29,7 +29,8 @@ def descend(
     least = gradient = scale * (basis.T @ at.gradient)
     mixed, steps = at.multipliers, DESCENT.steps[int(accuracy < DESCENT.tight)]
     # Only against a Frobenius term does a small fall mean that the bound loses as little.
-    small_fall, count = DESCENT.small_fall * accuracy * lagrangian.small.penalised, 0
+    quadratic = lagrangian.small.penalised and not lagrangian.small.divergence
+    small_fall, count = DESCENT.small_fall * accuracy * quadratic, 0
     while count < steps and monitor.allowance(1):
         began = clock()
         if count and count % DESCENT.update_every == 0:

@@ -21,7 +21,7 @@ class Penalties:
         lengths = np.clip(lengths, *PENALTY.lengths)
         self._base = small.typical / small.sizes / lengths**PENALTY.length_power
         self._level, self._least = 1.0, np.zeros(len(lengths))
-        if small.penalised and small.hessian_factor.all():
+        if small.penalised and not small.divergence and small.hessian_factor.all():
             # The curvature resists a constraint, whose multiplier is slow unless it matches that.
             Y = small.X / np.sqrt(small.hessian_factor)
             give = distances(Y, anchor, near) ** 2 + distances(Y, anchor, far) ** 2
