@@ -32,7 +32,7 @@ Line = tuple[str, str, str, bool]  # What, its figure, its target, and whether t
 
 WIDE = {"few-shot": (2, 83.0), "banking77": (25, 93.2), "mnist5k": (25, 94.2)}  # Units, accuracy
 OTHER_SETS = ("echo", "musk", "semeion", "spambase", "satimage", "magic")
-NCA_STEPS = 15  # Each takes n^2 memory and two n^2 p products; it overfits if left to converge.
+NCA_STEPS = 15  # Each takes n^2 memory and two n^2 p products.
 
 
 def wide_split(folder: Path, name: str) -> Split:
@@ -113,7 +113,7 @@ def wide(folder: Path) -> Iterator[Line]:
 
 def baselines(folder: Path) -> Iterator[Line]:
     for name in WIDE:
-        X, X_test, y, y_test = split = wide_split(folder, name)
+        X, X_test, y, y_test = wide_split(folder, name)
         # These methods depend on the data's overall scale, so pixels go from 0 to 1.
         X, X_test = (X / 255, X_test / 255) if name == "mnist5k" else (X, X_test)
         split = X, X_test, y, y_test
@@ -172,7 +172,7 @@ def others(folder: Path) -> Iterator[Line]:
 def digits(folder: Path) -> Iterator[Line]:
     X, y = load(folder, "digits")
     for seed in range(3):
-        split = scaled(*train_test_split(X, y, train_size=0.5, stratify=y, random_state=seed))
+        split = train_test_split(X, y, train_size=0.5, stratify=y, random_state=seed)
         cut, refitted = (
             vote(split, SoftLMNN(n_components=2, refit=refit).fit(split[0], split[2]).transform, 3)
             for refit in (False, True)

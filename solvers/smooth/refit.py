@@ -62,4 +62,4 @@ def refit(
         for _, found in zip(range(steps), descend(evaluate, point, 0.0), strict=False):
             x = found.x
     factor = presolved.basis @ axes @ (best.x / stretch)
-    return components_of(factor, presolved.objective.X, False)[0][: len(components)].copy()
+    return components_of(factor, presolved.objective.X, False)[1][: len(components)].copy()
