@@ -47,4 +47,5 @@ def fastest_method(presolved: Presolved, monitor: Monitor, stalled: int) -> Inne
     tight = monitor.options.tol < _TIGHT and monitor.certificate.gap < _NEAR
     earned = monitor.iterations * _WORK_PER_ITERATION >= variables**3
     finishing = (earned and (tight or stalled >= TRUST.struggle)) or 2 * stalled >= TRUST.patience
+    finishing |= earned and presolved.diagonal  # There ADMM can creep on without ever stalling.
     return direct if finishing and variables <= _AFFORDABLE_VARIABLES else first_order
