@@ -15,7 +15,8 @@ from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
 from ..dual import AnyMultipliers, Dual, Multipliers, as_dual
-from ..presolve.presolved import Presolved, presolve
+from ..presolve.presolve import presolve
+from ..presolve.presolved import Presolved
 from ..resources import require_room
 from .bound import lower_bound
 

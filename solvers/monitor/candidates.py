@@ -11,7 +11,7 @@ from ...problems.support.clock import clock
 from ..certificate.certify import dual_bound
 from ..dual import AnyMultipliers, as_dual
 from ..options import Options
-from ..presolve.presolved import presolve
+from ..presolve.presolve import presolve
 from .monitor import Monitor
 
 Candidate = tuple[ArrayLike, AnyMultipliers]

@@ -15,7 +15,8 @@ from ...problems.support.psd import blend
 from ...problems.support.workers import OutOfTime
 from ..certificate.certify import gap_scale
 from ..monitor.monitor import Monitor, Stop
-from ..presolve.presolved import Presolved, presolve
+from ..presolve.presolve import presolve
+from ..presolve.presolved import Presolved
 from ..result import Result, Status
 from .chart import Chart
 from .descent import descend

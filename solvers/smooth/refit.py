@@ -10,7 +10,7 @@ from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.workers import Workers
 from ...problems.terms.smooth_loss import PairModel
-from ..presolve.presolved import presolve
+from ..presolve.presolve import presolve
 from ..result import components_of
 from .descent import Point, descend
 

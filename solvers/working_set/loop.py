@@ -18,7 +18,8 @@ from ..certificate.certify import dual_bound
 from ..dual import Dual, Multipliers
 from ..linalg.normal_matrix import variable_count
 from ..monitor.monitor import Monitor, Stop
-from ..presolve.presolved import Presolved, presolve
+from ..presolve.presolve import presolve
+from ..presolve.presolved import Presolved
 from ..result import Result, Status
 from .assembly import WorkingSet
 from .block import Block, Visit

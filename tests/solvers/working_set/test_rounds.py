@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from marginratio.solvers.presolve.presolved import presolve
+from marginratio.solvers.presolve.presolve import presolve
 from marginratio.solvers.routing import fastest_method
 from marginratio.solvers.working_set.loop import Loop
 from tests.samples import assert_agree, blobs

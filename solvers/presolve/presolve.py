@@ -1,0 +1,87 @@
+"""Choose the coordinates in which a problem is well scaled and its certificate can hold."""
+
+import numpy as np
+
+from ...problems.objective import Objective
+from ...problems.problem import Problem, objective_of
+from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.axes import column_products, identity
+from .directions import split_directions
+from .merging import merged_points, snap
+from .presolved import Presolved
+from .strict import heaviest, with_every_direction
+
+_ISLAND_TOLERANCE = 1e-11  # Of a column's size: nearer points share an island.
+
+
+def presolve(problem: Problem) -> Presolved:
+    """Centre the points, drop the directions that do not matter, and whiten the rest."""
+    objective = objective_of(problem)
+    X = objective.X
+    if objective.regularisation.strict:
+        for column in objective.wild:
+            column.check(heaviest(objective, column.number))
+        return with_every_direction(problem, X, objective.regularisation)
+    if problem.diagonal:
+        return _with_scaled_columns(problem, objective)
+
+    spread = np.abs(X).max(axis=0)
+    varying = np.flatnonzero(spread)
+    # In these units a value's rounding is at most EPSILON, whatever its column's offset.
+    scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
+    axes = identity(X.shape[1], True)[:, varying] / scale
+    if objective.resolved is not None:
+        axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
+    root, weight = _costed_differences(objective)
+    costed, free = split_directions(X, axes, root, weight)
+    if costed.size:
+        costed = costed / (X @ costed).std(axis=0).min()
+
+    points, size, merged, islands = X @ costed, costed.shape[1], None, None
+    rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
+    for column in objective.wild:
+        column.check(float(np.square(costed[column.number]).sum()))
+    reduced = size < len(varying)
+    if reduced and objective.resolved is None:
+        merged = merged_points(X[:, varying] / scale, costed[varying] * scale[:, None])
+    if free.size and objective.losses:
+        lengths = np.linalg.norm(costed[varying] * scale[:, None], axis=0)
+        condition = lengths.max(initial=1.0) / lengths.min(initial=np.inf) + np.sqrt(len(varying))
+        apart, joined = snap(X @ free, _ISLAND_TOLERANCE, condition)
+        width, merged = np.ptp(apart, axis=0), merged or joined
+        apart, free = (each[:, width > 0] / width[width > 0] for each in (apart, free))
+        islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
+        points, costed = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
+    obstacle = merged and "points {} and {} differ by too little for float64".format(*merged)
+    if reduced and objective.wild:
+        obstacle = str(objective.wild[0])
+    rounding_bound = 1.0 if obstacle else rounding_bound
+    return Presolved(problem, points, costed, size, islands, rounding_bound, obstacle=obstacle)
+
+
+def _with_scaled_columns(problem: Problem, objective: Objective) -> Presolved:
+    """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
+    X, root = objective.X, _costed_differences(objective)[0]
+    spread, cost = np.ptp(X, axis=0), np.sqrt(np.diag(column_products(root, root, True)))
+    costed = np.flatnonzero((spread > 0) & (cost > 0))
+    free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
+    units = cost[costed] * (X.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)
+    basis = identity(X.shape[1], True)[:, np.append(costed, free)] / np.append(units, spread[free])
+    for column in objective.wild:
+        column.check(float(np.sum(units[costed == column.number] ** -2.0)))
+    points, islands = np.ascontiguousarray(X @ basis), None
+    if free.size:
+        islands = np.unique(points[:, len(costed) :], axis=0, return_inverse=True)[1].ravel()
+    obstacle = next((str(column) for column in objective.wild if column.number in free), None)
+    return Presolved(
+        problem, points, basis, len(costed), islands, float(bool(obstacle)), obstacle=obstacle
+    )
+
+
+def _costed_differences(objective: Objective) -> tuple[Floats, float]:
+    """Return R whose null space is the free directions, and the total weight of its pairs."""
+    # A constraint may get worse along any direction that separates its near pair.
+    parts = [t.rows.near_root(objective.X, t.even_multipliers()) for t in objective.losses.values()]
+    parts += [(term.pair_root(objective.X), 1.0) for term in objective.smooth_losses.values()]
+    roots, weights = zip((objective.regularisation.root, 0.0), *parts, strict=True)
+    return np.vstack(roots), sum(weights)

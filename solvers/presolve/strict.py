@@ -1,0 +1,68 @@
+"""Presolve under a strictly convex regulariser, which gives every direction a weight."""
+
+import numpy as np
+
+from ...problems.objective import Objective
+from ...problems.problem import Problem
+from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.axes import identity
+from ...problems.support.psd import is_diagonal, positive_factor
+from ...problems.terms.regulariser import Regularisation
+from .directions import spanning_axes
+from .presolved import Presolved
+
+
+def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -> Presolved:
+    """Keep the regulariser simple, which leaves the scaling to each round, and drop nothing."""
+    (n, p), unit, alone = X.shape, 1.0, not (strict.weight and strict.divergence)
+    # These stay vectors until the end, as with few points no (p, p) basis is needed.
+    if alone and strict.divergence:
+        (basis, inverse), prior = strict.divergence.whitening, identity(p, True)
+    else:
+        unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
+        basis, inverse = identity(p, True) / unit, identity(p, True) * unit
+        prior = np.dot(strict.prior, identity(p, True) * unit**2)
+    X = X @ basis
+    if n < p and alone and not problem.diagonal and not strict.root.size:
+        axes = spanning_axes(X, p if prior.any() else n)
+        span = np.ascontiguousarray(axes[:, :n])
+        if (kept := _prior_outside(span, axes[:, n:], prior)) is not None:
+            rest, rounding = basis @ kept if kept.size else None, 8 * EPSILON * _range(X)
+            return Presolved(
+                problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
+            )
+    if not problem.diagonal:
+        basis, inverse, used = np.asarray(basis), np.asarray(inverse), X.any(axis=0)
+        if alone and strict.divergence and not strict.root.size and 0 < used.sum() < p:
+            # On a constant feature, such as the border of an image, M keeps the prior.
+            points, rest = X.compress(used, axis=1), basis[:, ~used]
+            basis, inverse = basis[:, used], inverse[used]
+            return Presolved(problem, points, basis, len(inverse), inverse=inverse, rest=rest)
+    return Presolved(problem, X, basis, p, unit=unit, inverse=inverse)
+
+
+def heaviest(objective: Objective, column: int) -> float:
+    """Return about the largest diagonal entry that a strict regulariser allows the optimum."""
+    strict = objective.regularisation
+    if strict.divergence:
+        return float(np.square(strict.divergence.whitening[0][column]).sum())
+    return float(np.max(strict.prior) + np.sqrt(objective.magnitude / strict.weight))
+
+
+def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None:
+    """Factor the prior's block on the directions that no point uses, which M keeps.
+
+    Return None if the prior ties those directions to the points' span.
+    """
+    weights = np.diag(prior)
+    if is_diagonal(prior) and (weights == weights[0]).all():
+        return unused * np.sqrt(weights[0])
+    if np.linalg.norm(span.T @ prior @ unused) > 8 * len(prior) * EPSILON * np.linalg.norm(prior):
+        return None
+    return unused @ positive_factor(unused.T @ prior @ unused)
+
+
+def _range(X: Floats) -> float:
+    """Return how much larger the largest column is than the smallest that varies."""
+    spread = np.abs(X).max(axis=0)
+    return float(spread.max() / spread[spread > 0].min(initial=np.inf))
