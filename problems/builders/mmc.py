@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problem import Problem
+from ..resolution.wild import wild_columns
 from ..support import checks
 from ..support.arrays import EPSILON, Floats
 from ..terms import Linear
@@ -45,6 +46,8 @@ def mmc(X: ArrayLike, pairs: ArrayLike, similar: ArrayLike, *, diagonal: bool = 
         raise ValueError("Every dissimilar pair has identical points, so MMC has no optimum.")
     near_root, far_root = (scatter_root(X, *each.T) for each in (pairs[similar], apart))
     if cause := _free_separation(X, near_root, far_root, diagonal):
+        for column in [] if diagonal else wild_columns(X):
+            column.check(column.usual**-2)  # Its usual differences are lost, so they look free.
         raise ValueError(
             f"MMC has no optimum here: {cause} parts dissimilar pairs and none of the "
             f"{similar.sum():,} similar pair(s), so the objective falls forever along it. Add "
@@ -64,9 +67,9 @@ def _free_separation(X: Floats, near_root: Floats, far_root: Floats, diagonal: b
         return None
     # In these units a difference's rounding is at most EPSILON, whatever its column's offset.
     scale = np.minimum(np.abs(X).max(axis=0), 1e10 * np.ptp(X, axis=0))[varying]
-    _, values, directions = np.linalg.svd(near_root[:, varying] / scale)
+    _, values, directions = np.linalg.svd(near_root[:, varying] / scale, full_matrices=False)
     noise = 32 * EPSILON * np.sqrt(len(scale))
-    unpriced = directions[np.count_nonzero(values > noise) :]
+    priced, far = directions[values > noise], far_root[:, varying] / scale
     # Rounding also turns those directions a little, which must not count as parting a pair.
-    parted = np.linalg.norm(far_root[:, varying] / scale @ unpriced.T) > 1e3 * noise
+    parted = np.linalg.norm(far - far @ priced.T @ priced) > 1e3 * noise
     return "a combination of the features" if parted else None

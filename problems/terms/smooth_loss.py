@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .symbol import Modelled, Symbol
 
 _CELLS_PER_BATCH = 2**21
+_CLOSE = 1e-3  # A pair's length over its points'. Above this, the plain rounding bound is harmless.
 
 
 class PairModel(NamedTuple):
@@ -39,10 +40,9 @@ class Tangent(NamedTuple):
 
     @classmethod
     def of(
-        cls, value: float, X: Floats, laplacian: Floats, degrees: Floats, diagonal: bool
+        cls, value: float, X: Floats, laplacian: Floats, gross: Floats, diagonal: bool
     ) -> "Tangent":
-        """Build it from the pairs' Laplacian product, and the slopes' total size at each point."""
-        gross = np.einsum("i,if,if->f", degrees, X, X)
+        """Build it from the pairs' Laplacian product, and the (p,) size of all that it adds up."""
         return cls(value, outer_sum(X, laplacian, diagonal), 4 * EPSILON * X.shape[1] * gross)
 
     def minorant(self, factor: Floats) -> ConstraintSum:
@@ -149,21 +149,48 @@ class ListedLoss(SmoothLoss):
         *,
         rough: bool = False,
     ) -> tuple[Tangent, PairModel]:
-        pairs, laplacian, degrees = (self._first, self._second), np.zeros(X.shape), np.zeros(len(X))
+        pairs, laplacian, gross = (
+            (self._first, self._second),
+            np.zeros(X.shape),
+            np.zeros(X.shape[1]),
+        )
         value, slopes = self.of_distances(distances(X @ factor, *pairs))
         if np.isfinite(value):
             slopes = np.where(self._first == self._second, 0.0, slopes)
             add_pairs(laplacian, X, *pairs, slopes)
-            degrees += sum(np.bincount(ends, np.abs(slopes), len(X)) for ends in pairs)
-        return Tangent.of(value, X, laplacian, degrees, diagonal), self.model(
-            X, factor, workers, draws
-        )
+            gross = _gross(X, *pairs, np.abs(slopes))
+        tangent = Tangent.of(value, X, laplacian, gross, diagonal)
+        return tangent, self.model(X, factor, workers, draws)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
         return PairModel(self._first, self._second, self.of_distances)
 
     def pair_root(self, X: Floats) -> Floats:
         return scatter_root(X, self._first, self._second)
+
+
+def point_squares(X: Floats, degrees: Floats) -> Floats:
+    """Return the (p,) sum of the points' squares, given the slopes' total size at each point."""
+    return np.einsum("i,if,if->f", degrees, X, X)
+
+
+def _gross(X: Floats, first: Ints, second: Ints, sizes: Floats) -> Floats:
+    """Return the (p,) size of what a Laplacian product adds up, given the slopes' (m,) sizes.
+
+    A pair adds products of its difference d with its points x, and 2 |d x| <= t x^2 + d^2 / t.
+    The points alone would do, but a loss such as -log(rho) is steep where d is tiny. There the
+    best t is needed, which is |d| / |x|.
+    """
+    squares, apart = np.einsum("if,if->i", X, X), distances(np.array(X), first, second)
+    close = np.flatnonzero((apart > 0) & (apart < _CLOSE**2 * (squares[first] + squares[second])))
+    weights, gross = sizes.copy(), np.zeros(X.shape[1])
+    for batch in np.array_split(close, 1 + len(close) * X.shape[1] // _CELLS_PER_BATCH):
+        i, j = first[batch], second[batch]
+        t = np.maximum(np.sqrt(apart[batch] / (squares[i] + squares[j])), EPSILON)
+        weights[batch] *= t
+        gross += point_squares(X[i] - X[j], sizes[batch] / t)
+    degrees = np.bincount(first, weights, len(X)) + np.bincount(second, weights, len(X))
+    return gross + point_squares(X, degrees)
 
 
 def scatter_root(X: Floats, first: Ints, second: Ints) -> Floats:

@@ -8,7 +8,7 @@ from ..rows import Impostors
 from ..scan.softmax.sweep import Request, Sample, sweep
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .smooth_loss import PairModel, SmoothLoss, Tangent
+from .smooth_loss import PairModel, SmoothLoss, Tangent, point_squares
 
 if TYPE_CHECKING:
     from .symbol import Modelled, Symbol
@@ -73,7 +73,9 @@ class Softmax(SmoothLoss):
     ) -> tuple[Tangent, PairModel | None]:
         found = sweep(self.rows, X, factor, Request(True, draws, rough), workers)
         assert found.laplacian is not None and found.degrees is not None
-        tangent = Tangent.of(found.loss, X, found.laplacian, found.degrees, diagonal)
+        tangent = Tangent.of(
+            found.loss, X, found.laplacian, point_squares(X, found.degrees), diagonal
+        )
         return tangent, found.sample and _as_model(found.sample)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:

@@ -1,6 +1,7 @@
 """The builders on pairs, triplets and quadruplets, beside models typed from the papers."""
 
 import pickle
+import tracemalloc
 
 import cvxpy as cp
 import numpy as np
@@ -219,6 +220,45 @@ def test_mmc_says_when_it_has_no_optimum():
         mmc(np.column_stack([X, X[:, 0] + y]), pairs, similar)
     with pytest.raises(ValueError, match="identical points, so MMC has no optimum"):
         mmc(X, [[0, 1], [2, 2]], [1, -1])
+
+
+def test_mmc_forms_no_square_matrix_to_find_that_wide_data_has_no_optimum():
+    X, y = blobs(20, 3000)
+    given = drawn_tuples(y, 10)[:2]
+    mmc(X[:, :2], *given)  # Compiling allocates too.
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="no optimum"):
+            mmc(X, *given)
+        assert tracemalloc.get_traced_memory()[1] < 8 * 3000**2 / 10
+    finally:
+        tracemalloc.stop()
+
+
+def test_mmc_names_a_fill_value_and_does_not_deny_its_optimum():
+    X, y = blobs(45)
+    X[y == 2, 0] = 1e20
+    with pytest.raises(ValueError, match=r"column 0 of X spans 1e\+20.*fill value"):
+        mmc(X, *drawn_tuples(y, 40)[:2])
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("halvings", [14, 22])
+def test_itml_certifies_a_dissimilar_pair_that_all_but_coincides(halvings, diagonal):
+    X, y = blobs(45)
+    pairs, similar, *_ = drawn_tuples(y, 40)
+    pairs, similar = np.vstack([pairs, [0, 45]]), np.append(similar, -1)
+
+    def problem(step):
+        return itml(np.vstack([X, X[0] + step]), pairs, similar, bounds=(1, 20), diagonal=diagonal)
+
+    # That pair costs -log(rho), and a tiny multiple of rho. So each halving adds log(4).
+    optimum = mr.solve(problem(2.0**-7), tol=1e-8).objective + halvings * np.log(4)
+    close = problem(2.0 ** -(7 + halvings))
+    result = mr.solve(close, tol=1e-5)
+    assert result.status == "optimal" and result.lower_bound <= optimum
+    assert result.objective == pytest.approx(optimum, rel=1e-5)
+    assert mr.certify(close, result.metric, result.dual).gap <= 1e-5
 
 
 def test_mmc_ignores_units_and_columns_that_add_nothing():
