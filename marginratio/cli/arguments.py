@@ -17,6 +17,7 @@ PROBLEMS_FOR = {
 PROBLEMS = tuple(name for names in PROBLEMS_FOR.values() for name in names)
 BUNDLED = ("iris", "wine", "breast_cancer", "digits")
 DEFAULT_FOLDS = 5
+SOLVERS_OF_SMOOTH_LOSSES = ("factored", "clarabel", "scs")
 
 # Transfer is for those who have a prior, and MMC often has no optimum.
 EVALUATED_FOR = {
@@ -29,7 +30,7 @@ _EVALUATION_SECONDS = 60.0
 
 
 class Unchosen(str):
-    """The default of --problem, which gives way to that of --pairs or --triplets."""
+    """A flag's default, which gives way to one that suits the data or the problem."""
 
 
 def parser() -> ArgumentParser:
@@ -80,10 +81,10 @@ def _add_compare(command: ArgumentParser) -> None:
     add = command.add_argument
     add(
         "--solvers",
-        type=_several("solver", NAMED),
-        default="admm,ipm,clarabel,scs",
+        type=lambda text: text if isinstance(text, Unchosen) else _several("solver", NAMED)(text),
+        default=Unchosen("admm,ipm,clarabel,scs"),
         metavar="NAME,...",
-        help="(default: %(default)s)",
+        help=f"(default: %(default)s, or {','.join(SOLVERS_OF_SMOOTH_LOSSES)} for a smooth loss)",
     )
     add("--repeats", type=int, default=1, metavar="N", help="keep the fastest of N runs")
     _add_freezing(command)

@@ -5,11 +5,13 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
+from ..problems.problem import objective_of
 from ..solvers.backends import ADMM, AnySolver, InteriorPoint
 from ..solvers.reports.comparison import Comparison, Outcome, compare, table_rows
 from ..solvers.reports.profiles import Profile
 from ..solvers.result import Interrupted, Status
 from ..solvers.storage import scalar_fields
+from .arguments import SOLVERS_OF_SMOOTH_LOSSES, Unchosen
 from .freezing import check_freezing, frozen
 from .report import ExitCode, show, show_json, tell
 from .task import Task, prepare
@@ -25,6 +27,9 @@ def run(args: Namespace) -> ExitCode:
     # All are read first, so that a bad file costs no solve.
     names = dict.fromkeys([args.data, *args.more_data])
     tasks = {name: prepare(Namespace(**vars(args) | {"data": name})) for name in names}
+    if isinstance(args.solvers, Unchosen):
+        smooth = objective_of(tasks[args.data].problem).smooth_losses
+        args.solvers = SOLVERS_OF_SMOOTH_LOSSES if smooth else args.solvers.split(",")
     # Some of cvxpy's solvers print, and standard output is for the tables alone.
     with redirect_stdout(sys.stderr):
         comparisons = _comparisons(tasks, args)

@@ -95,3 +95,12 @@ def test_ctrl_c_keeps_the_finished_sets(run, line, monkeypatch):
     code, out, _ = run("compare line.csv data.csv iris --c 1 --solvers ipm,admm")
     tables = [part.splitlines() for part in out.split("\n\n")]
     assert (code, list(map(len, tables))) == (1, [4, 3, 3]) and "1 of 1" in tables[2][1]
+
+
+@pytest.mark.parametrize(
+    ("problem", "native"), [("lmnn", ["admm", "ipm"]), ("soft-lmnn", ["factored"])]
+)
+def test_the_default_solvers_are_those_that_take_the_problem(run, problem, native):
+    Path("few.csv").write_text("x,z,kind\n0,1,a\n1,0,a\n3,1,a\n2,2,b\n4,0,b\n5,3,b\n")
+    code, out, _ = run(f"compare few.csv --problem {problem} --n-neighbors 1 --json")
+    assert (code, list(json.loads(out))) == (0, [*native, "clarabel", "scs"])
