@@ -46,9 +46,12 @@ def check(data_path, result_path, c=None):
     reference = rho(saved.get("dual_reference", np.zeros((1, X.shape[1]))))
     u, v = multipliers(saved, 0, reference, c), multipliers(saved, 1, 2 - reference[between], 1)
     u *= c / max(u.sum(), c)
-    push, bound = (pairs[between].T * v) @ pairs[between], 0.0
+    # Directions in which no two points differ, as with a constant column, play no part.
+    scaled = pairs / np.maximum(np.abs(pairs).max(axis=0), np.finfo(float).tiny)
+    span = np.linalg.svd(scaled, full_matrices=False)[0][:, : np.linalg.matrix_rank(scaled)]
+    push, bound = (span[between].T * v) @ span[between], 0.0
     for share in 10.0 ** -np.arange(1, 11):  # A little of every pair makes pull invertible.
-        pull = (pairs.T * ((1 - share) * u + share * c / len(u))) @ pairs
+        pull = (span.T * ((1 - share) * u + share * c / len(u))) @ span
         whitening = np.linalg.inv(np.linalg.cholesky(pull))
         excess = np.linalg.eigvalsh(whitening @ push @ whitening.T)[-1]
         bound = max(bound, 2 * v.sum() / max(excess, 1))

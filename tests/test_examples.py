@@ -7,7 +7,11 @@ import textwrap
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import pytest
+
+import marginratio as mr
+from tests.samples import blobs
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -109,6 +113,17 @@ def test_example(example, capsys):
     check = globals()[f"check_{example.stem}"]
     names = runpy.run_path(str(example), run_name="__main__")
     check(capsys.readouterr().out, names)
+
+
+def test_the_plain_check_takes_dependent_columns_and_repeated_points(monkeypatch, capsys):
+    X, y = blobs(60)
+    X = np.column_stack([X, np.ones(60), X[:, 0] - X[:, 1]])[np.arange(60) % 48]
+    y = y[np.arange(60) % 48]
+    np.savez("data.npz", X=X, y=y)
+    mr.solve(mr.problems.margin_ratio(X, y), tol=1e-7).save("result.npz")
+    monkeypatch.setattr(sys, "argv", ["check", "data.npz", "result.npz"])
+    names = runpy.run_path(str(ROOT / "examples/check_certificate.py"), run_name="__main__")
+    check_check_certificate(capsys.readouterr().out, names)
 
 
 @pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda path: path.name)
