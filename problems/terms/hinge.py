@@ -32,7 +32,7 @@ class Hinge(PiecewiseLinear):
     def __init__(self, rows: ConstraintSet, weights: ArrayLike = 1.0):
         check_rows(rows)
         if rows.implicit and np.ndim(weights) > 0:
-            raise ValueError(f"{type(rows).__name__} takes one weight for all its rows.")
+            raise ValueError(f"{type(rows).__name__} takes one weight for all its constraints.")
         self._set(rows=rows, weights=checks.as_weights(weights, "weights", len(rows)))
 
     @property

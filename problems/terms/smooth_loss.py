@@ -189,7 +189,8 @@ def _gross(X: Floats, first: Ints, second: Ints, sizes: Floats) -> Floats:
         t = np.maximum(np.sqrt(apart[batch] / (squares[i] + squares[j])), EPSILON)
         weights[batch] *= t
         gross += point_squares(X[i] - X[j], sizes[batch] / t)
-    degrees = np.bincount(first, weights, len(X)) + np.bincount(second, weights, len(X))
+    degrees = np.zeros(len(X))
+    degrees += np.bincount(first, weights, len(X)) + np.bincount(second, weights, len(X))
     return gross + point_squares(X, degrees)
 
 
