@@ -52,7 +52,8 @@ class DistanceTiles:
             self._local.buffer = np.empty((height, len(self._Z)), self.dtype)
         own = self._operand[part]
         left = np.hstack([-2 * own[:, :-2], own[:, :-3:-1]])
-        tile = np.matmul(left, self._operand.T, out=self._local.buffer[:height])
+        with np.errstate(over="ignore", invalid="ignore"):  # Only remote points can overflow.
+            tile = np.matmul(left, self._operand.T, out=self._local.buffer[:height])
         if (remote := self._remote[part]).any():
             from scipy.spatial.distance import cdist
 

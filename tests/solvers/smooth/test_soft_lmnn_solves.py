@@ -125,3 +125,13 @@ def test_a_path_saving_and_pickling(tmp_path):
     results[-1].save(tmp_path / "soft.npz")
     loaded = mr.Result.load(tmp_path / "soft.npz")
     assert mr.certify(path[-1], loaded.metric, loaded.dual).gap <= 1e-7
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning", "error::RuntimeWarning")
+def test_a_softmax_that_falls_forever_gives_a_valid_interval_and_no_overflow_warning():
+    # With more features than points, classes can be parted without limit at no cost in the pull.
+    pull, hinge = mr.problems.lmnn(*blobs(12, 30)).terms
+    problem = mr.Problem(blobs(12, 30)[0], [pull, mr.problems.Softmax(hinge.rows)])
+    result = mr.solve(problem)
+    assert np.isfinite(result.metric).all()
+    assert result.lower_bound <= problem.objective(result.metric) < problem.objective(np.eye(30))
