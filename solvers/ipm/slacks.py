@@ -43,7 +43,9 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
     own = min(INTERIOR.cone_share * small.size, m) / roots.sum() / roots
     each = own[small.group_of]
     shares = np.concatenate([each, each, own[grouped], np.full(len(point_budgets), own[-1])])
-    epigraph = small.epigraph(residuals) + own * barrier / small.budgets
+    # Far enough above a maximum for all its constraints' multipliers to fit in its budget.
+    lead = own * np.where(small.maximal[small.starts[:-1]], small.lengths / 2, 1.0)
+    epigraph = small.epigraph(residuals) + lead * barrier / small.budgets
     points = small.point_slacks.covering(residuals) + INTERIOR.point_slack * small.sizes[-1]
     excess, pad = small.excess(residuals, epigraph, points), barrier * each / small.bounds
     # The smaller of room and excess, in a form that does not cancel.

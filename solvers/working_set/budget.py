@@ -30,8 +30,10 @@ class Budget:
         usual = inner.capacity(size, variables, self._pairs * (16 + size) / stride)
         if inner.superlinear:
             usual = min(usual, math.sqrt(usual * BUDGET.comfortable))
-        capacity = min(usual, BUDGET.most_at_first) * self._growth[term.folds]
-        capacity *= self._head_start if term.folds else BUDGET.maximum_share
+        usual = min(usual, BUDGET.most_at_first)
+        ties = BUDGET.ties[0] + BUDGET.ties[1] * size**2 + BUDGET.ties[2] * usual
+        ties = min(ties, BUDGET.maximum_share * usual)
+        capacity = (usual * self._head_start if term.folds else ties) * self._growth[term.folds]
         if capacity * BUDGET.whole >= len(term.rows):
             capacity = len(term.rows)
         half_life = min(BUDGET.half_life * step, BUDGET.widest_half_life)

@@ -51,6 +51,7 @@ class BudgetSettings:
     most_growth: float = 100.0
     comfortable: int = 10_000  # Past this, interior point iterates longer, out of the cache
     maximum_share: float = 0.4  # Of a hinge's number, as a maximum needs only its ties
+    ties: tuple[int, int, float] = (50, 4, 0.05)  # Plus by size^2 and by that number: few can tie
     whole: float = 2.0  # A term within this multiple of its number is listed whole, to miss nothing
     few: int = 2000  # One solve of a whole problem this small costs less than the rounds' set-up
     near: float = 0.035  # From within this distance, one large solve is cheaper than several small
