@@ -7,7 +7,7 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 
 import numpy as np
 
-from ...problems.support.arrays import Floats
+from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ..linalg.operator import adjoint, project_multipliers
 from ..monitor.monitor import Monitor
@@ -98,4 +98,5 @@ def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: fl
     falls, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
     lengths = DESCENT.seed * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
     seeds = rest @ directions[:, falls < 0] * lengths
-    return np.hstack([axes[:, alive] * np.sqrt(values[alive]), seeds])
+    kept = np.maximum(values[alive], EPSILON * values.sum())  # Rounding can make one negative.
+    return np.hstack([axes[:, alive] * np.sqrt(kept), seeds])
