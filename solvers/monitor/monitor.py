@@ -193,6 +193,9 @@ class Monitor:
         if not self.solved and not self._primal[1].any() and self._stand_in is not None:
             self._primal, self._rounding = self._stand_in, 0.0  # M = 0 is of no use to anyone.
         objective, bound, gap = self.certificate
+        if self.ill_conditioned and not self.solved:  # Then the change of coordinates shows too.
+            objective = max(objective, self.objective.value(self._primal[1], Workers()))
+            objective, bound, gap = certificate(self.problem, objective, bound)
         tol = self.options.tol
         if self.solved:
             status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."

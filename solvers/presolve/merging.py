@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.arrays import EPSILON, Floats, Ints
 
 _NEAR = 1e-9  # In units of each column's size. Presolve keeps what is much larger.
 _LOST_SHARE = 0.05  # Of a difference. Rounding in dependent columns accounts for less.
@@ -20,27 +20,26 @@ def merged_points(X: Floats, kept: Floats) -> tuple[int, int] | None:
         return None
     axes = np.linalg.qr(kept)[0]
     lost = np.linalg.norm(steps[near] - steps[near] @ axes @ axes.T, axis=1) / sizes[near]
-    return _pair(order, near[lost.argmax()]) if lost.max() > _LOST_SHARE else None
+    first, second = sorted(order[near[lost.argmax()] :][:2].tolist())
+    return (first, second) if lost.max() > _LOST_SHARE else None
 
 
-def snap(
+def islands_of(
     values: Floats, tolerance: float, condition: float
-) -> tuple[Floats, tuple[int, int] | None]:
-    """Make the values in each column that differ by at most `tolerance` exactly equal.
+) -> tuple[Ints, Floats, tuple[int, int] | None]:
+    """Group the points whose (n, k) values differ by at most `tolerance` in every column.
 
-    Also return two points, if any, that differ by more than rounding at this condition number.
+    Return each point's island, and the values that it shares with it, which are 0 in a column that
+    parts no islands. Also return two points of one island, if any, that differ by more than
+    rounding at this condition number.
     """
-    snapped, merged = np.empty_like(values), None
+    levels = np.empty(values.shape, np.int64)
     for k, column in enumerate(values.T):
         order = np.argsort(column)
-        gaps = np.diff(column[order], prepend=-np.inf)
-        starts = gaps > tolerance
-        snapped[order, k] = column[order][starts][np.cumsum(starts) - 1]
-        if (gaps := np.where(starts, 0.0, gaps)).max() > 16 * EPSILON * condition:
-            merged = _pair(order, gaps.argmax() - 1)
-    return snapped, merged
-
-
-def _pair(order: np.ndarray, place: np.intp) -> tuple[int, int]:
-    first, second = sorted(order[place : place + 2].tolist())
-    return first, second
+        levels[order, k] = np.cumsum(np.diff(column[order], prepend=column.min()) > tolerance)
+    _, first, islands = np.unique(levels, axis=0, return_index=True, return_inverse=True)
+    leaders = first[islands.ravel()]
+    lost = np.abs(values - values[leaders]).max(axis=1)
+    worst = int(lost.argmax())
+    merged = (int(leaders[worst]), worst) if lost[worst] > 16 * EPSILON * condition else None
+    return islands.ravel(), values[leaders] * levels.any(axis=0), merged

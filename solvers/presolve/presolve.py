@@ -7,7 +7,7 @@ from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.axes import column_products, identity
 from .directions import split_directions
-from .merging import merged_points, snap
+from .merging import islands_of, merged_points
 from .presolved import Presolved
 from .strict import heaviest, with_every_direction
 
@@ -47,10 +47,10 @@ def presolve(problem: Problem) -> Presolved:
     if free.size and objective.losses:
         lengths = np.linalg.norm(costed[varying] * scale[:, None], axis=0)
         condition = lengths.max(initial=1.0) / lengths.min(initial=np.inf) + np.sqrt(len(varying))
-        apart, joined = snap(X @ free, _ISLAND_TOLERANCE, condition)
+        islands, apart, joined = islands_of(X @ free, _ISLAND_TOLERANCE, condition)
         width, merged = np.ptp(apart, axis=0), merged or joined
         apart, free = (each[:, width > 0] / width[width > 0] for each in (apart, free))
-        islands = np.unique(apart, axis=0, return_inverse=True)[1].ravel() if free.size else None
+        islands = islands if free.size else None
         points, costed = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
     obstacle = merged and "points {} and {} differ by too little for float64".format(*merged)
     if reduced and objective.wild:

@@ -52,6 +52,13 @@ def test_the_first_stress_cases_are_sound():
     assert sum(kinds["auto"] == "optimal" for _, kinds in found) >= 55
 
 
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+def test_points_that_nearly_agree_in_one_free_direction_keep_their_difference_there():
+    case = random_case(13515)  # Four points, of which two all but coincide
+    result = mr.solve(case.problem)
+    assert case.objective(case.problem, result.components) <= result.objective < 1e-9
+
+
 @quick
 @given(seeds, solvers, st.permutations(range(24)), st.permutations(["x", "y", "z"]))
 def test_row_order_and_label_names_do_not_matter(seed, solver, order, names):
