@@ -1,4 +1,4 @@
-"""The memory and the threads that a problem's shape calls for, whichever solver takes it."""
+"""The memory that a problem's shape calls for, whichever solver takes it."""
 
 from ..problems.problem import Problem, objective_of
 from ..problems.support.memory import require_memory
@@ -9,8 +9,6 @@ _COPIES_OF_X = 14
 _MATRICES_OF_A_RESULT = 3
 # The presolve's and a round's, if M may have full rank. Inner solvers count their own.
 _MATRICES_AT_FULL_RANK = 8
-# With fewer features, waking BLAS's threads takes as long as the products that they would share.
-_LEAST_THREADED_FEATURES = 128
 
 
 def require_room(problem: Problem) -> None:
@@ -33,9 +31,3 @@ def require_room_for(n: int, p: int, matrices: float) -> None:
             "first, for example with PCA or TruncatedSVD."
         )
     require_memory(8.0 * (points + squares), f"A solve on {n:,} x {p:,} points", advice)
-
-
-def blas_thread_count(problem: Problem, n_jobs: int) -> int:
-    """Return `n_jobs` where products of (p, p) matrices take the time, and else 1."""
-    wide = problem.X.shape[1] >= _LEAST_THREADED_FEATURES and not problem.diagonal
-    return n_jobs if wide else 1

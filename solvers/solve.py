@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from ..problems.problem import Problem, objective_of
 from ..problems.support.arrays import Floats
-from ..problems.support.blas_threads import blas_threads
+from ..problems.support.blas_threads import one_blas_thread
 from ..problems.support.errors import CALLERS_NOTE, ConvergenceWarning, DataWarning, warn
 from ..problems.support.workers import OutOfTime
 from .backends import AnySolver, Backend, resolve
 from .monitor.candidates import counted, judge
 from .monitor.monitor import Monitor, Stop
 from .options import DEFAULT_TOLERANCE, checked_options
-from .resources import blas_thread_count, require_room
+from .resources import require_room
 from .result import Interrupted, Result, Status
 
 
@@ -57,8 +57,7 @@ def solve(
     verbose : bool, default False
         Show the log on standard error.
     n_jobs : int, optional
-        Threads for the scan, for Clarabel, and from 128 features for BLAS, whose last bits then
-        depend on it. None is one, and -1 is all.
+        Threads for the scan, the inner solvers and Clarabel. None is one, and -1 is all.
     executor : distributed.Client, optional
         A Dask client, whose workers scan the tiles.
 
@@ -104,7 +103,7 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
     """Do as `solve` does but warn of nothing, for callers that report the status their own way."""
     require_room(problem)
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
-    with blas_threads(blas_thread_count(problem, options.n_jobs)):
+    with one_blas_thread():
         monitor = Monitor(problem, str(backend.name), options)
         try:
             monitor.log.open(problem, backend.name, options.tol)

@@ -70,8 +70,7 @@ class PartnerSearch:
             part = slice(start, start + size)
             _search(self._points, self._screen, positions[part], found[part], scores[part])
 
-        for _ in workers.map(search, range(0, len(anchors), size)):
-            pass
+        workers.run(search, range(0, len(anchors), size))
         undo = order.argsort()
         return found[undo], sign * scores[undo]
 

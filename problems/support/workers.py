@@ -51,6 +51,10 @@ class Workers:
         finally:
             wait([future for _, future in queue if not future.cancel()])
 
+    def run(self, work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+        """Finish tasks that each write their own part of a result."""
+        deque(self.map(work, tasks), maxlen=0)
+
     def _oldest(
         self, work: Callable[[Task], Outcome], queue: deque[tuple[Task, Future[Outcome]]]
     ) -> Outcome:

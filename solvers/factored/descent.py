@@ -5,6 +5,7 @@ import numpy as np
 from ...problems.support.arrays import Bools, Floats
 from ...problems.support.clock import clock
 from ..linalg.lbfgs import Memory
+from ..linalg.panels import product
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate
 from .lagrangian import Evaluation, Lagrangian
@@ -24,9 +25,10 @@ def descend(
 
     The bound loses what is left of the gradient, and that swings widely from step to step.
     """
+    workers = monitor.workers
     basis, scale = precondition(lagrangian, factor, dual_slack, curved)
     at, memory, length = lagrangian.evaluate(factor), Memory(scale), DESCENT.first_length
-    least = gradient = scale * (basis.T @ at.gradient)
+    least = gradient = scale * product(basis.T, at.gradient, workers)
     mixed, steps = at.multipliers, DESCENT.steps[int(accuracy < DESCENT.tight)]
     # Only against a Frobenius term does a small fall mean that the bound loses as little.
     quadratic = lagrangian.small.penalised and not lagrangian.small.divergence
@@ -36,16 +38,16 @@ def descend(
         if count and count % DESCENT.update_every == 0:
             lagrangian.multipliers = at.multipliers
             at = lagrangian.evaluate(factor)
-            gradient = scale * (basis.T @ at.gradient)
+            gradient = scale * product(basis.T, at.gradient, workers)
         direction = memory.direction(gradient)
-        move = basis @ (scale * direction)
+        move = product(basis, scale * direction, workers)
         fall, count = float(np.vdot(direction, gradient)), count + 1
         if (found := _search(lagrangian, factor, move, fall, length)) is None:
             break
         if -fall < small_fall and count % DESCENT.update_every > DESCENT.least_steps:
             count += -count % DESCENT.update_every  # Settled, so on to the next update.
         factor, at, length = found
-        changed = scale * (basis.T @ at.gradient)
+        changed = scale * product(basis.T, at.gradient, workers)
         memory.add(length * direction, changed - gradient)
         gradient, length, share = changed, 1.0, _shortest_mix(least, changed)
         least, mixed = least + share * (changed - least), mixed + share * (at.multipliers - mixed)

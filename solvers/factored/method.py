@@ -37,7 +37,7 @@ class FactoredMethod:
         small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
         factor, multipliers = start
         best_bounds = BestBounds(small, start, accuracy, DESCENT.patience)
-        residuals = small.residuals(factor @ factor.T)
+        residuals = small.residuals_at(factor)
         epigraph, move = small.epigraph(residuals), DESCENT.first_move + np.sqrt(accuracy)
         schedule = Penalties(small)
         precision = _precision(small, factor, accuracy)
@@ -54,13 +54,21 @@ class FactoredMethod:
 
             dual_slack = small.gradient(factor @ factor.T) - adjoint(small.operator, now)
             part = small.restricted(keep, now)
-            lagrangian = Lagrangian(part, multipliers[keep], penalties[keep], epigraph, precision)
             moved = _reshape(small, factor, dual_slack, accuracy)
+            lagrangian = Lagrangian(
+                part,
+                multipliers[keep],
+                penalties[keep],
+                epigraph,
+                precision,
+                moved.shape[1],
+                monitor.workers,
+            )
             moved, now[keep] = descend(
                 lagrangian, moved, dual_slack, curved[keep], accuracy, monitor
             )
 
-            reached = small.residuals(moved @ moved.T)
+            reached = small.residuals_at(moved)
             excess = reached - epigraph[small.group_of]
             crossed = ~keep & np.where(now > 0, excess < 0, excess > 0)
             watched |= crossed

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from ...problems.support.arrays import Bools, Floats
+from ...problems.rows.distances import distances
+from ...problems.support.arrays import Bools, Floats, Ints
+from ..linalg.panels import product
 from .lagrangian import Lagrangian
 from .settings import DESCENT
 
@@ -25,20 +27,35 @@ def precondition(
     stride = max(1, len(chosen) // (DESCENT.sample[0] + DESCENT.sample[1] * d))
     anchor, near, far, _ = small.constraints.select(chosen[::stride])
     penalties = (4 * stride * lagrangian.penalties[chosen[::stride], None]).astype(X.dtype)
-    U, V = X[anchor] - X[far], X[anchor] - X[near]
-    UF, VF = U @ factor, V @ factor
+    Z, workers = X @ factor, lagrangian.workers
+    # A pair has one side, and a triplet two.
+    sides = [(np.flatnonzero(partner != anchor), partner) for partner in (far, near)]
+    both = np.flatnonzero((far != anchor) & (near != anchor))
 
-    spread = H * np.vdot(factor, HF) / d if small.divergence else np.zeros((d, d))
-    for vectors, images in ((U, UF), (V, VF)):
-        weighted = vectors * np.sqrt(penalties * np.square(images).sum(axis=1, keepdims=True))
-        spread += weighted.T @ weighted / max(factor.shape[1], 1)
+    def scatter(side: tuple[Ints, Ints]) -> Floats:
+        used, ends = side[0], (anchor[side[0]], side[1][side[0]])
+        weights = np.sqrt(penalties[used] * distances(Z, *ends)[:, None], dtype=X.dtype)
+        vectors = (X[ends[0]] - X[ends[1]]) * weights
+        return vectors.T @ vectors
+
+    spread = sum(workers.map(scatter, sides), np.zeros((d, d))) / max(factor.shape[1], 1)
+    if small.divergence:
+        spread += H * np.vdot(factor, HF) / d
     spread += np.eye(d) * (DESCENT.least_curvature * np.trace(spread) + 1) / d
     basis = np.eye(d) if small.diagonal else eigh(dual_slack, spread, check_finite=False)[1]
     basis = (basis / np.linalg.norm(basis, axis=0)).astype(X.dtype)
+    Y = product(X, basis, workers)
 
-    UB, VB = U @ basis, V @ basis
-    hessian = (UB**2).T @ (penalties * UF**2) + (VB**2).T @ (penalties * VF**2)
-    hessian = np.maximum(hessian - 2 * (UB * VB).T @ (penalties * UF * VF), 0)
+    def squares(part: tuple[Ints, Ints, Ints]) -> Floats:
+        used, (i, j, k) = part[0], (ends[part[0]] for ends in (anchor, *part[1:]))
+        left, right = (A[i] - A[j] for A in (Y, Z))
+        left *= left if part[1] is part[2] else Y[i] - Y[k]
+        right *= right if part[1] is part[2] else Z[i] - Z[k]
+        return left.T @ (penalties[used] * right)
+
+    parts = [*((used, partner, partner) for used, partner in sides), (both, far, near)]
+    pushing, pulling, crossed = workers.map(squares, parts)
+    hessian = np.maximum(pushing + pulling - 2 * crossed, 0)
     hessian += 2 * np.abs((basis * (dual_slack @ basis)).sum(axis=0))[:, None]
     hessian += DESCENT.least_curvature / d
     hessian += 2 * np.outer((basis * (H @ basis)).sum(axis=0), (factor * HF).sum(axis=0))

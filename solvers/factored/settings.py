@@ -26,6 +26,7 @@ class DescentSettings:
     single_range: float = 1e6  # Fourth powers of coordinates must fit in float32
     dying: float = 1e-2  # Of a column's even share of the accuracy: dropping it costs nothing
     seed: float = 1e-2  # The length of a new column: it can grow, and does no harm meanwhile
+    panel_width: int = 128  # Each panel passes over all the pairs, so they should be few
     sample: tuple[int, int] = (1000, 10)  # Plus so many per feature, for the preconditioner
     least_curvature: float = 0.02  # Of the mean, so that no flat direction gets an endless step
 

@@ -37,25 +37,27 @@ def _two_loops(
     vector: Floats, steps: Floats, changes: Floats, products: Floats, count: int
 ) -> None:
     depth = min(count, len(products))
-    shares = np.empty(depth)
+    # Held in the vectors' own precision, so that float32 runs at its full width.
+    shares, zero = np.empty(depth, vector.dtype), vector.dtype.type(0)
     for age in range(depth):
-        slot, total = (count - 1 - age) % len(products), 0.0
+        slot, total = (count - 1 - age) % len(products), zero
         for k in range(len(vector)):
             total += steps[slot, k] * vector[k]
-        shares[age] = share = total / products[slot]
+        shares[age] = total / products[slot]
+        share = shares[age]
         for k in range(len(vector)):
             vector[k] -= share * changes[slot, k]
     if depth:
-        slot, total = (count - 1) % len(products), 0.0
+        slot, total = (count - 1) % len(products), zero
         for k in range(len(vector)):
-            total += changes[slot, k] ** 2
-        scale = products[slot] / total
+            total += changes[slot, k] * changes[slot, k]
+        scale = vector.dtype.type(products[slot] / total)
         for k in range(len(vector)):
             vector[k] *= scale
     for age in range(depth - 1, -1, -1):
-        slot, total = (count - 1 - age) % len(products), 0.0
+        slot, total = (count - 1 - age) % len(products), zero
         for k in range(len(vector)):
             total += changes[slot, k] * vector[k]
-        share = shares[age] - total / products[slot]
+        share = vector.dtype.type(shares[age] - total / products[slot])
         for k in range(len(vector)):
             vector[k] += share * steps[slot, k]

@@ -73,6 +73,8 @@ def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
         for f in range(X.shape[1]):
             total[f, f] = entries[f]
         return total
+    if not weights.any():
+        return np.zeros((X.shape[1], X.shape[1]))
     laplacian = np.zeros(X.shape)
     add_constraints(laplacian, X, anchor, near, far, weights)
     total = multiply(X, True, laplacian, False)

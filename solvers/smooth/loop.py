@@ -7,7 +7,6 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.axes import diagonal_matrix
-from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
@@ -71,8 +70,7 @@ def run_smooth(monitor: Monitor) -> None:
     if (client := monitor.options.executor) is not None:
         scanned = (term.scanned for term in presolved.objective.smooth_losses.values())
         monitor.workers.cluster = Cluster(client, presolved.points, filter(None, scanned))
-    with one_blas_thread():  # The threads go to tiles and panels, which would fight BLAS's own.
-        _Loop(presolved, monitor).run()
+    _Loop(presolved, monitor).run()
 
 
 class _Loop:

@@ -9,9 +9,7 @@ from ...problems.support.arrays import Floats
 from ...problems.support.axes import diagonal_matrix
 from ...problems.support.workers import Workers
 from ...problems.terms.smooth_loss import PairModel
-
-_WIDTH = 112  # At most. Narrower panels slow the products, and wider ones leave the cache.
-_LINE = 64  # Bytes. A point that straddles lines of the cache is slower to gather.
+from ..linalg.panels import aligned_zeros, column_panels
 
 
 class Panels:
@@ -23,11 +21,9 @@ class Panels:
 
     def __init__(self, Y: Floats, models: Sequence[PairModel], diagonal: bool, workers: Workers):
         self.Y, self.models, self.diagonal, self.workers = Y, models, diagonal, workers
-        size, count = Y.shape[1], -(-Y.shape[1] // _WIDTH)
-        width = -(-size // (count * _LINE // 4)) * _LINE // 4
-        self._panels = [slice(left, left + width) for left in range(0, size, width)]
-        self._Z = [_aligned_like(Y[:, panel]) for panel in self._panels]
-        self._laplacians = [_aligned_like(Z) for Z in self._Z]
+        self._panels = column_panels(Y.shape[1])
+        self._Z = [aligned_zeros(Y[:, panel].shape, Y.dtype) for panel in self._panels]
+        self._laplacians = [aligned_zeros(Z.shape, Z.dtype) for Z in self._Z]
 
     def evaluate(self, triangle: Floats | None) -> tuple[float, Callable[[], Floats]]:
         """Return the models' sum at T, or at I, and a function for its gradient's lower half."""
@@ -75,12 +71,5 @@ class Panels:
             else:
                 total[panel.start :, panel] = self.Y[:, panel.start :].T @ laplacian
 
-        for _ in self.workers.map(work, range(len(self._panels))):
-            pass
+        self.workers.run(work, range(len(self._panels)))
         return diagonal_matrix(total) if self.diagonal else total
-
-
-def _aligned_like(matrix: Floats) -> Floats:
-    room = np.empty(matrix.size + _LINE, matrix.dtype)
-    start = -room.ctypes.data % _LINE // room.itemsize
-    return room[start : start + matrix.size].reshape(matrix.shape)

@@ -94,6 +94,10 @@ class Subproblem:
         """Return r_k(M) = offset_k - <A_k, M> for each constraint."""
         return self.constraints.offset - self.operator.apply(metric)
 
+    def residuals_at(self, factor: Floats) -> Floats:
+        """Return them at M = factor factor', which costs its rank and not d for each."""
+        return self.constraints.residuals(self.X @ factor)
+
     def gradient(self, metric: Floats) -> Floats:
         """Return the gradient of the terms that depend on M alone."""
         gradient = self.cost + self.curvature * (metric - self.centre)
@@ -136,7 +140,8 @@ class Subproblem:
         spare = weights**2 < self.size * (factor * (dual_slack @ factor)).sum(axis=0)
         # With point slacks, `value` cannot see what dropping a direction costs.
         spare &= weights < (accuracy / 10 if len(self.point_slacks.ends) else np.sqrt(accuracy))
-        if (spare | (weights == 0)).any():
+        # A divergence needs every direction, though rounding can give it a value without one.
+        if (spare | (weights == 0)).any() and not self.divergence:
             trimmed = Iterate(factor[:, ~spare & (weights > 0)], found.multipliers)
             if (lean := self.value(trimmed))[0] <= value + accuracy / 2:
                 found, (value, residuals) = trimmed, lean
@@ -146,9 +151,8 @@ class Subproblem:
 
     def value(self, at: Iterate) -> tuple[float, Floats]:
         """Return the objective and the residuals; with point slacks, the Lagrangian's value."""
-        metric = at.factor @ at.factor.T
-        residuals = self.residuals(metric)
-        value, masked = self.smooth_part(metric), residuals
+        residuals = self.residuals_at(at.factor)
+        value, masked = self.smooth_part(at.factor @ at.factor.T), residuals
         if shared := len(self.point_slacks.ends):
             value += float(at.multipliers[-shared:] @ residuals[-shared:])
             masked = np.append(residuals[:-shared], np.zeros(shared))

@@ -24,6 +24,21 @@ def test_the_result_does_not_depend_on_n_jobs(name):
     assert one.lower_bound == three.lower_bound
 
 
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["diameter", "lmnn"])
+def test_threads_share_a_wide_factor_and_change_no_bit(name):
+    problem, helpers = BUILDERS[name](*blobs(260, 170)), set()
+
+    def note_helpers(*_):
+        helpers.update(t for t in threading.enumerate() if t.name.startswith("ThreadPool"))
+
+    one = mr.solve(problem, "factored", max_iter=60)
+    three = mr.solve(problem, "factored", max_iter=60, n_jobs=3, callback=note_helpers)
+    assert helpers
+    np.testing.assert_array_equal(one.metric, three.metric)
+    assert one.lower_bound == three.lower_bound
+
+
 def test_a_solve_ends_its_threads_even_if_its_traceback_is_kept():
     def threads():
         return {each for each in threading.enumerate() if each.name.startswith("ThreadPool")}

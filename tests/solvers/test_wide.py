@@ -12,7 +12,6 @@ from marginratio.estimators import LMML, LMNN, MarginRatio
 from marginratio.problems.support import axes, memory
 from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
 from marginratio.solvers.monitor.monitor import Monitor
-from marginratio.solvers.resources import blas_thread_count
 from tests.samples import BUILDERS, assert_agree, blobs, random_psd
 
 
@@ -111,12 +110,6 @@ def test_a_builder_refuses_points_that_it_cannot_copy(monkeypatch):
     monkeypatch.setattr(memory, "usable_memory", lambda: 1e9)
     with pytest.raises(mr.TooLargeError, match=r"Copying X, of shape \(800000, 50\)"):
         problems.lmnn(np.broadcast_to(1.0, (800_000, 50)), np.arange(800_000) % 2)
-
-
-def test_blas_threads_follow_n_jobs_only_on_wide_full_matrices():
-    shapes = (20, False), (200, False), (200, True)
-    each = [problems.margin_ratio(*blobs(9, p), diagonal=diagonal) for p, diagonal in shapes]
-    assert [blas_thread_count(problem, 3) for problem in each] == [1, 3, 1]
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")

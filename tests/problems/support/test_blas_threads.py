@@ -11,7 +11,7 @@ from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
 import marginratio as mr
 from marginratio.problems.support import blas_threads as module
-from marginratio.problems.support.blas_threads import blas_threads
+from marginratio.problems.support.blas_threads import one_blas_thread
 from tests.samples import blobs
 
 
@@ -45,11 +45,11 @@ def test_solves_are_limited_in_the_main_thread_and_then_in_another():
 def test_the_first_in_need_not_be_the_last_out():
     first, second = ExitStack(), ExitStack()
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
-        one.submit(first.enter_context, blas_threads()).result()
-        other.submit(second.enter_context, blas_threads(2)).result()
+        one.submit(first.enter_context, one_blas_thread()).result()
+        other.submit(second.enter_context, one_blas_thread()).result()
         assert counts() == {1}
         one.submit(first.close).result()
-        assert counts() == {2}
+        assert counts() == {1}
         other.submit(second.close).result()
         assert counts() == {3}
         # Both threads are still alive, and neither has kept control.
@@ -57,10 +57,9 @@ def test_the_first_in_need_not_be_the_last_out():
             assert counts() == {2}
 
 
-def test_the_innermost_request_holds_and_an_error_ends_it():
-    with blas_threads():
-        with pytest.raises(ZeroDivisionError), blas_threads(2):
-            assert counts() == {2}
+def test_an_error_in_an_inner_limit_leaves_the_outer_one():
+    with one_blas_thread():
+        with pytest.raises(ZeroDivisionError), one_blas_thread():
             raise ZeroDivisionError
         assert counts() == {1}
 
@@ -73,14 +72,14 @@ def test_a_library_with_a_count_per_thread_is_set_and_restored_in_each(monkeypat
             self.num_threads = count
 
     def inside_and_after():
-        with blas_threads(2):
+        with one_blas_thread():
             inside = library.num_threads
         return inside, library.num_threads
 
     library = Mkl()
     controller = SimpleNamespace(select=lambda **_: SimpleNamespace(lib_controllers=[library]))
     monkeypatch.setattr(module, "get_cached_controller", lambda: controller)
-    with blas_threads(), ThreadPoolExecutor(1) as pool:
-        assert pool.submit(inside_and_after).result() == (2, 8)
+    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(inside_and_after).result() == (1, 8)
         assert library.num_threads == 1
     assert library.num_threads == 8

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import marginratio as mr
+from benchmarks.random_problems import random_case
 from marginratio.solvers.presolve.presolve import presolve
 from marginratio.solvers.routing import fastest_method
 from marginratio.solvers.working_set.loop import Loop
+from marginratio.solvers.working_set.subproblem import Subproblem
 from tests.samples import assert_agree, blobs
 
 
@@ -56,3 +58,17 @@ def test_a_step_that_outliers_spoil_is_shortened_and_what_spoiled_it_is_kept(mon
     ratios, added = zip(*seen, strict=True)
     assert max(ratios) < 1
     assert max(added) > 0
+
+
+def test_no_round_drops_a_direction_that_a_weak_divergence_needs(monkeypatch):
+    shapes, assess = set(), Subproblem.assess
+
+    def recorded(*given):
+        assessed = assess(*given)
+        shapes.add(assessed[0].factor.shape)
+        return assessed
+
+    monkeypatch.setattr(Subproblem, "assess", recorded)
+    problem = random_case(114, ("lmnn with LogDet",), ("unscaled", "none", "outlier")).problem
+    assert mr.solve(problem, "factored").status == "optimal"
+    assert shapes == {(problem.X.shape[1],) * 2}
