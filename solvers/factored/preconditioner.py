@@ -1,5 +1,8 @@
 """A diagonal approximation of the augmented Lagrangian's Hessian, in a basis that suits it."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import eigh
 
@@ -8,6 +11,46 @@ from ...problems.support.arrays import Bools, Floats, Ints
 from ..linalg.panels import product
 from .lagrangian import Lagrangian
 from .settings import DESCENT
+
+
+class _Sides(NamedTuple):
+    """Constraints' products of two differences: anchor - first, and anchor - second."""
+
+    penalties: Floats
+    anchor: Ints
+    first: Ints
+    second: Ints
+
+
+def _sampled_sides(lagrangian: Lagrangian, curved: Bools) -> list[_Sides]:
+    """Return a sample's far sides, near sides, and the cross terms of those that have both."""
+    X, chosen = lagrangian.X, np.flatnonzero(curved)
+    stride = max(1, len(chosen) // (DESCENT.sample[0] + DESCENT.sample[1] * X.shape[1]))
+    anchor, near, far, _ = lagrangian.small.constraints.select(chosen[::stride])
+    penalties = (4 * stride * lagrangian.penalties[chosen[::stride], None]).astype(X.dtype)
+    sides = []
+    for first, second in ((far, far), (near, near), (far, near)):
+        used = (first != anchor) & (second != anchor)
+        sides.append(_Sides(penalties[used], anchor[used], first[used], second[used]))
+    return sides
+
+
+def _scatter(X: Floats, Z: Floats, sides: _Sides) -> Floats:
+    """Return the (d, d) scatter of the differences in X, weighted by their lengths in Z."""
+    penalties, anchor, partner, _ = sides
+    weights = np.sqrt(penalties * distances(Z, anchor, partner)[:, None], dtype=X.dtype)
+    vectors = (X[anchor] - X[partner]) * weights
+    return vectors.T @ vectors
+
+
+def _diagonal(Y: Floats, Z: Floats, sides: _Sides) -> Floats:
+    """Return the sides' (d, r) part of the Hessian's diagonal, for points Y in the basis."""
+    penalties, anchor, first, second = sides
+    left, right = (A[anchor] - A[first] for A in (Y, Z))
+    squared = np.array_equal(first, second)
+    left *= left if squared else Y[anchor] - Y[second]
+    right *= right if squared else Z[anchor] - Z[second]
+    return left.T @ (penalties * right)
 
 
 def precondition(
@@ -23,38 +66,16 @@ def precondition(
     if small.divergence:
         H += small.divergence.hessian_factor(factor @ factor.T)
     HF, factor = H @ factor, factor.astype(X.dtype)
-    chosen = np.flatnonzero(curved)
-    stride = max(1, len(chosen) // (DESCENT.sample[0] + DESCENT.sample[1] * d))
-    anchor, near, far, _ = small.constraints.select(chosen[::stride])
-    penalties = (4 * stride * lagrangian.penalties[chosen[::stride], None]).astype(X.dtype)
-    Z, workers = X @ factor, lagrangian.workers
-    # A pair has one side, and a triplet two.
-    sides = [(np.flatnonzero(partner != anchor), partner) for partner in (far, near)]
-    both = np.flatnonzero((far != anchor) & (near != anchor))
-
-    def scatter(side: tuple[Ints, Ints]) -> Floats:
-        used, ends = side[0], (anchor[side[0]], side[1][side[0]])
-        weights = np.sqrt(penalties[used] * distances(Z, *ends)[:, None], dtype=X.dtype)
-        vectors = (X[ends[0]] - X[ends[1]]) * weights
-        return vectors.T @ vectors
-
-    spread = sum(workers.map(scatter, sides), np.zeros((d, d))) / max(factor.shape[1], 1)
+    Z, workers, sides = X @ factor, lagrangian.workers, _sampled_sides(lagrangian, curved)
+    scatters = workers.map(partial(_scatter, X, Z), sides[:2])
+    spread = sum(scatters, np.zeros((d, d))) / max(factor.shape[1], 1)
     if small.divergence:
         spread += H * np.vdot(factor, HF) / d
     spread += np.eye(d) * (DESCENT.least_curvature * np.trace(spread) + 1) / d
     basis = np.eye(d) if small.diagonal else eigh(dual_slack, spread, check_finite=False)[1]
     basis = (basis / np.linalg.norm(basis, axis=0)).astype(X.dtype)
     Y = product(X, basis, workers)
-
-    def squares(part: tuple[Ints, Ints, Ints]) -> Floats:
-        used, (i, j, k) = part[0], (ends[part[0]] for ends in (anchor, *part[1:]))
-        left, right = (A[i] - A[j] for A in (Y, Z))
-        left *= left if part[1] is part[2] else Y[i] - Y[k]
-        right *= right if part[1] is part[2] else Z[i] - Z[k]
-        return left.T @ (penalties[used] * right)
-
-    parts = [*((used, partner, partner) for used, partner in sides), (both, far, near)]
-    pushing, pulling, crossed = workers.map(squares, parts)
+    pushing, pulling, crossed = workers.map(partial(_diagonal, Y, Z), sides)
     hessian = np.maximum(pushing + pulling - 2 * crossed, 0)
     hessian += 2 * np.abs((basis * (dual_slack @ basis)).sum(axis=0))[:, None]
     hessian += DESCENT.least_curvature / d
