@@ -153,7 +153,9 @@ def components_of(factor: Floats, X: Floats, diagonal: bool) -> tuple[Floats, Fl
     spread = np.abs(X).max(axis=0)
     leading = np.abs(factor * np.where(spread > 0, spread, 1.0)[:, None]).argmax(axis=0)
     components[:rank] = (factor * np.sign(factor[leading, np.arange(rank)])).T + 0.0
-    return components[:rank].T @ components[:rank], components, rank
+    # Faint components come first in each sum, or a strong one would round them away one by one.
+    factor = np.ascontiguousarray(factor[:, ::-1])
+    return factor @ factor.T, components, rank
 
 
 def _turned_to_few_points(factor: Floats, Z: Floats) -> Floats:

@@ -7,9 +7,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy.linalg import hadamard
 
 import marginratio as mr
 from marginratio import problems
+from marginratio.solvers.result import components_of
 from tests.samples import assert_agree, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
@@ -199,3 +201,14 @@ def test_certify_confirms_a_grid_whose_constraints_tie(solver, tol):
         for nudge in (1, 1 + 1e-14, 1 - 1e-14):  # As another machine might round
             dual = mr.solvers.Dual(result.dual.terms, nudge * result.dual.reference)
             assert mr.certify(problem, result.metric, dual).gap <= tol
+
+
+def test_the_matrix_keeps_many_faint_components_beside_a_strong_one():
+    # Each faint square is under half an ulp of 1, and together they make 14 ulps.
+    p = 128
+    factor = hadamard(p) * np.r_[1, np.full(p - 1, 5e-9)]
+    X = np.random.default_rng(0).normal(size=(200, p))
+    metric, components, _ = components_of(factor, X, diagonal=False)
+    exact = [float(sum(Fraction(entry) ** 2 for entry in column)) for column in components.T]
+    assert np.abs(np.diag(metric) - exact).max() <= 3 * np.finfo(float).eps
+    assert np.array_equal(metric, metric.T)
