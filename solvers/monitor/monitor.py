@@ -8,7 +8,7 @@ import numpy as np
 
 from ...problems.fingerprint import fingerprint
 from ...problems.problem import Problem, objective_of
-from ...problems.support.arrays import Floats
+from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.clock import clock, compile_seconds
 from ...problems.support.workers import OutOfTime, Workers
 from ..certificate.certify import Certificate, certificate, gap_scale
@@ -67,19 +67,27 @@ class Monitor:
     @property
     def certificate(self) -> Certificate:
         """The gap, which once it closes also covers the rounding of M as a matrix."""
-        (value, factor), bound, tol = self._primal, self._dual[0], self.options.tol
+        value, bound, tol = self._primal[0], self._dual[0], self.options.tol
         found = certificate(self.problem, value, bound)
-        negligible = _NEGLIGIBLE * tol * gap_scale(self.problem, value)
-        if self._rounding is None and found.gap <= tol:
-            workers = Workers(self.options.n_jobs)
-            self._rounding = metric_rounding(self.objective, factor, value, negligible, workers)
-            workers.close()
+        if found.gap <= tol:
+            self._measure_rounding()
         if not self._rounding:
             return found
         lowered = found.lower_bound - self._rounding
-        if -lowered > negligible:  # A bound near 0 cannot fall enough to open the gap.
+        if -lowered > self._negligible:  # A bound near 0 cannot fall enough to open the gap.
             value = max(value, min(value - lowered, 2 * tol * gap_scale(self.problem, 0.0)))
         return certificate(self.problem, value, max(lowered, 0.0))
+
+    @property
+    def _negligible(self) -> float:
+        return _NEGLIGIBLE * self.options.tol * gap_scale(self.problem, self._primal[0])
+
+    def _measure_rounding(self) -> None:
+        value, factor = self._primal
+        if self._rounding is None and value < math.inf:
+            workers, small = Workers(self.options.n_jobs), self._negligible
+            self._rounding = metric_rounding(self.objective, factor, value, small, workers)
+            workers.close()
 
     @property
     def ill_conditioned(self) -> bool:
@@ -192,9 +200,14 @@ class Monitor:
         """Return the best so far. `status` and `reason` apply only if the gap is still open."""
         if not self.solved and not self._primal[1].any() and self._stand_in is not None:
             self._primal, self._rounding = self._stand_in, 0.0  # M = 0 is of no use to anyone.
+        if status == Status.INACCURATE:  # A limit leaves no time for this.
+            self._measure_rounding()
         objective, bound, gap = self.certificate
-        if self.ill_conditioned and not self.solved:  # Then the change of coordinates shows too.
+        if self._rounding and self.ill_conditioned and not self.solved:
+            # Then the change of coordinates shows too, and so does the factor's own rounding,
+            # which moves a distance as far as eps times the matrix's moves its square.
             objective = max(objective, self.objective.value(self._primal[1], Workers()))
+            objective = (math.sqrt(objective) + math.sqrt(EPSILON * self._rounding)) ** 2
             objective, bound, gap = certificate(self.problem, objective, bound)
         tol = self.options.tol
         if self.solved:
@@ -203,6 +216,8 @@ class Monitor:
             message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
             if status == Status.INACCURATE and self.objective.wild and "column" not in reason:
                 message += f" Note that {self.objective.wild[0]}."
+            if self.ill_conditioned and reason != _ILL_CONDITIONED:
+                message += f" Also, {_ILL_CONDITIONED}."
             if objective == math.inf and self._stand_in is not None:
                 message += " As no full scan has ended, the metric's objective is unknown."
         factor, dual = self._primal[1], self._dual[1]

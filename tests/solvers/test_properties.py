@@ -1,5 +1,7 @@
 """Properties that hold for every problem."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -57,6 +59,21 @@ def test_points_that_nearly_agree_in_one_free_direction_keep_their_difference_th
     case = random_case(13515)  # Four points, of which two all but coincide
     result = mr.solve(case.problem)
     assert case.objective(case.problem, result.components) <= result.objective < 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+def test_an_inaccurate_result_allows_for_its_own_rounding_and_says_so():
+    problem = random_case(200686).problem  # Parting two of its four points takes weights of 3e10.
+    result = mr.solve(problem)
+    rational = np.vectorize(Fraction, otypes=[object])
+    Z = rational(problem.X) @ rational(result.components).T
+    rho, weight = np.square(Z[:, None] - Z).sum(axis=2), problem.parameters["loss_weight"]
+    exact = sum(
+        rho[i, j] + weight * sum(max(1 + rho[i, j] - rho[i, k], 0) for k in {0, 1, 2, 3} - {i, j})
+        for i, j in enumerate(problem.parameters["targets"][:, 0])
+    )
+    assert exact <= result.objective < 1e-9
+    assert result.status == "inaccurate" and "as a float64 matrix it loses" in result.message
 
 
 @quick
