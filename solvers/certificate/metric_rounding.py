@@ -43,3 +43,15 @@ def metric_rounding(
     cost = objective.regularisation.cost * np.sqrt(np.outer(errors, errors))
     changes[0] = abs(changes[0] - np.trace(cost)) + np.linalg.norm(cost) / 2
     return float(np.abs(changes).max())
+
+
+def rounded_up(objective: Objective, factor: Floats, value: float, of_metric: float) -> float:
+    """Return the factor's `value`, raised to cover the rounding of the distances behind it.
+
+    A distance errs by the root of eps times its square's error under the matrix, whose effect is
+    `of_metric`. A hinge at its kink feels that in the first order, as a shorter factor shows.
+    """
+    second_order = EPSILON * of_metric
+    share = min(np.sqrt(second_order / (objective.magnitude + value or 1.0)), 0.5)
+    value = max(value, *(objective.value(scale * factor, Workers()) for scale in (1, 1 - share)))
+    return float(np.square(np.sqrt(value) + np.sqrt(second_order)))

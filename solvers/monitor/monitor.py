@@ -8,11 +8,11 @@ import numpy as np
 
 from ...problems.fingerprint import fingerprint
 from ...problems.problem import Problem, objective_of
-from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock, compile_seconds
 from ...problems.support.workers import OutOfTime, Workers
 from ..certificate.certify import Certificate, certificate, gap_scale
-from ..certificate.metric_rounding import metric_rounding
+from ..certificate.metric_rounding import metric_rounding, rounded_up
 from ..dual import Dual
 from ..options import Options
 from ..records import HISTORY, TRACE, Status
@@ -204,10 +204,8 @@ class Monitor:
             self._measure_rounding()
         objective, bound, gap = self.certificate
         if self._rounding and self.ill_conditioned and not self.solved:
-            # Then the change of coordinates shows too, and so does the factor's own rounding,
-            # which moves a distance as far as eps times the matrix's moves its square.
-            objective = max(objective, self.objective.value(self._primal[1], Workers()))
-            objective = (math.sqrt(objective) + math.sqrt(EPSILON * self._rounding)) ** 2
+            # Then the change of coordinates shows too, and so does the factor's own rounding.
+            objective = rounded_up(self.objective, self._primal[1], objective, self._rounding)
             objective, bound, gap = certificate(self.problem, objective, bound)
         tol = self.options.tol
         if self.solved:

@@ -1,6 +1,7 @@
 """Properties that hold for every problem."""
 
 from fractions import Fraction
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -62,17 +63,21 @@ def test_points_that_nearly_agree_in_one_free_direction_keep_their_difference_th
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
-def test_an_inaccurate_result_allows_for_its_own_rounding_and_says_so():
-    problem = random_case(200686).problem  # Parting two of its four points takes weights of 3e10.
-    result = mr.solve(problem)
+@pytest.mark.parametrize("columns", list(permutations(range(4))))
+def test_an_inaccurate_result_allows_for_its_own_rounding_and_says_so(columns):
+    source = random_case(200686).problem  # Parting two of its four points takes weights of 3e10.
+    X, weight = source.X[:, columns], source.parameters["loss_weight"]
+    result = mr.solve(problems.lmnn(X, [0, 1, 0, 1], **source.parameters))
     rational = np.vectorize(Fraction, otypes=[object])
-    Z = rational(problem.X) @ rational(result.components).T
-    rho, weight = np.square(Z[:, None] - Z).sum(axis=2), problem.parameters["loss_weight"]
+    Z = rational(X) @ rational(result.components).T
+    rho = np.square(Z[:, None] - Z).sum(axis=2)
     exact = sum(
         rho[i, j] + weight * sum(max(1 + rho[i, j] - rho[i, k], 0) for k in {0, 1, 2, 3} - {i, j})
-        for i, j in enumerate(problem.parameters["targets"][:, 0])
+        for i, j in enumerate(source.parameters["targets"][:, 0])
     )
-    assert exact <= result.objective < 1e-9
+    # The optimum is 0. Each of 8 hinges squares a distance of 1 between two rounded points.
+    error = np.finfo(float).eps * (np.abs(X) @ np.abs(result.components).T).max()
+    assert exact <= result.objective < 8 * weight * 4 * error
     assert result.status == "inaccurate" and "as a float64 matrix it loses" in result.message
 
 
