@@ -11,6 +11,8 @@ from ...problems.terms.regulariser import Regularisation
 from .directions import spanning_axes
 from .presolved import Presolved
 
+_FAINT = 1e-6  # Of the largest column. Rotating larger ones costs the bound at most 2e-9 of itself.
+
 
 def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) -> Presolved:
     """Keep the regulariser simple, which leaves the scaling to each round, and drop nothing."""
@@ -24,13 +26,16 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
         prior = np.dot(strict.prior, identity(p, True) * unit**2)
     X = X @ basis
     if n < p and alone and not problem.diagonal and not strict.root.size:
-        axes = spanning_axes(X, p if prior.any() else n)
-        span = np.ascontiguousarray(axes[:, :n])
-        if (kept := _prior_outside(span, axes[:, n:], prior)) is not None:
-            rest, rounding = basis @ kept if kept.size else None, 8 * EPSILON * _range(X)
-            return Presolved(
-                problem, X @ span, basis @ span, n, None, rounding, unit, span.T @ inverse, rest
-            )
+        faint = _faint_columns(X)
+        if (size := n + int(faint.sum())) < p:
+            axes = _axes(X, faint, p if prior.any() else size)
+            span = np.ascontiguousarray(axes[:, :size])
+            if (kept := _prior_outside(span, axes[:, size:], prior)) is not None:
+                rest, rounding = basis @ kept if kept.size else None, 8 * EPSILON * _range(X, faint)
+                basis, inverse = basis @ span, span.T @ inverse
+                return Presolved(
+                    problem, X @ span, basis, size, None, rounding, unit, inverse, rest
+                )
     if not problem.diagonal:
         basis, inverse, used = np.asarray(basis), np.asarray(inverse), X.any(axis=0)
         if alone and strict.divergence and not strict.root.size and 0 < used.sum() < p:
@@ -62,7 +67,24 @@ def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None
     return unused @ positive_factor(unused.T @ prior @ unused)
 
 
-def _range(X: Floats) -> float:
-    """Return how much larger the largest column is than the smallest that varies."""
+def _faint_columns(X: Floats) -> np.ndarray:
+    """Mark the columns that a rotation would lose in rounding, unless they outnumber the points."""
     spread = np.abs(X).max(axis=0)
+    faint = (spread > 0) & (spread < _FAINT * spread.max())
+    return faint & (faint.sum() <= len(X))
+
+
+def _axes(X: Floats, faint: np.ndarray, count: int) -> Floats:
+    """Return (p, count) orthonormal columns: first the faint features, then the points' span."""
+    if not (own := int(faint.sum())):
+        return spanning_axes(X, count)
+    axes = np.zeros((len(faint), count))
+    axes[np.flatnonzero(faint), np.arange(own)] = 1.0
+    axes[~faint, own:] = spanning_axes(X[:, ~faint], count - own)
+    return axes
+
+
+def _range(X: Floats, faint: np.ndarray) -> float:
+    """Return how much larger the largest column is than the smallest that varies and is rotated."""
+    spread = np.abs(X).max(axis=0)[~faint]
     return float(spread.max() / spread[spread > 0].min(initial=np.inf))

@@ -70,6 +70,30 @@ def test_few_points_give_the_optimum_of_their_span(name):
     assert (np.diff((wide.X @ result.components.T).var(axis=0)) <= 1e-12).all()
 
 
+@pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
+@pytest.mark.parametrize("features", [9, 30])
+@pytest.mark.parametrize("name", ["lmml", "transfer", "soft_lmnn"])
+def test_few_points_with_a_column_in_tiny_units_are_certified(name, features):
+    """The column is too small for the penalty to allow it any effect."""
+    X, y = np.random.default_rng(0).normal(size=(8, features)), np.arange(8) % 2
+    tiny, zero = (
+        getattr(problems, name)(X * np.append(np.ones(features - 1), unit), y)
+        for unit in (1e-13, 0.0)
+    )
+    result = mr.solve(tiny)
+    assert_agree([mr.solve(zero), result], 1e-4)
+    assert mr.certify(tiny, result.metric, result.dual).gap <= 1e-4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_few_points_with_constant_columns_under_a_full_prior_agree_with_clarabel(seed):
+    X, y = np.random.default_rng(seed).normal(size=(6, 10)), np.arange(6) % 2
+    X[:, -2:] = 0.1  # Whitening leaves rounding in these, where there were zeros.
+    penalty = problems.LogDet(1.0, random_psd(10, seed) + 0.01 * np.eye(10))
+    problem = problems.Problem(X, [penalty, problems.lmnn(X, y, n_neighbors=2).terms[1]])
+    assert_agree([mr.solve(problem), mr.solve(problem, "clarabel")], 1e-4)
+
+
 def traced_peak(work):
     tracemalloc.start()
     try:
