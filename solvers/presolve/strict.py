@@ -4,7 +4,7 @@ import numpy as np
 
 from ...problems.objective import Objective
 from ...problems.problem import Problem
-from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.arrays import EPSILON, Bools, Floats
 from ...problems.support.axes import identity
 from ...problems.support.psd import is_diagonal, positive_factor
 from ...problems.terms.regulariser import Regularisation
@@ -25,17 +25,14 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
         basis, inverse = identity(p, True) / unit, identity(p, True) * unit
         prior = np.dot(strict.prior, identity(p, True) * unit**2)
     X = X @ basis
-    if n < p and alone and not problem.diagonal and not strict.root.size:
-        faint = _faint_columns(X)
-        if (size := n + int(faint.sum())) < p:
-            axes = _axes(X, faint, p if prior.any() else size)
-            span = np.ascontiguousarray(axes[:, :size])
-            if (kept := _prior_outside(span, axes[:, size:], prior)) is not None:
-                rest, rounding = basis @ kept if kept.size else None, 8 * EPSILON * _range(X, faint)
-                basis, inverse = basis @ span, span.T @ inverse
-                return Presolved(
-                    problem, X @ span, basis, size, None, rounding, unit, inverse, rest
-                )
+    few = n < p and alone and not problem.diagonal and not strict.root.size
+    if few and (found := _span(X, prior)) is not None:
+        span, kept, rounding = found
+        rest = basis @ kept if kept.size else None
+        basis, inverse = basis @ span, span.T @ inverse
+        return Presolved(
+            problem, X @ span, basis, len(inverse), None, rounding, unit, inverse, rest
+        )
     if not problem.diagonal:
         basis, inverse, used = np.asarray(basis), np.asarray(inverse), X.any(axis=0)
         if alone and strict.divergence and not strict.root.size and 0 < used.sum() < p:
@@ -54,6 +51,25 @@ def heaviest(objective: Objective, column: int) -> float:
     return float(np.max(strict.prior) + np.sqrt(objective.magnitude / strict.weight))
 
 
+def _span(X: Floats, prior: Floats) -> tuple[Floats, Floats, float] | None:
+    """Return axes that span the points, the prior's factor outside them, and their rounding.
+
+    Return None if they would leave out no direction, or the prior ties the others to them.
+    """
+    (n, p), spread = X.shape, np.abs(X).max(axis=0)
+    # A rotation would lose these in rounding. They keep their axes, if that at most doubles n.
+    faint = (spread > 0) & (spread < _FAINT * spread.max())
+    faint &= faint.sum() <= n
+    if (size := n + int(faint.sum())) >= p:
+        return None
+    axes = _axes(X, faint, p if prior.any() else size)
+    span = np.ascontiguousarray(axes[:, :size])
+    if (kept := _prior_outside(span, axes[:, size:], prior)) is None:
+        return None
+    least = spread[(spread > 0) & ~faint].min(initial=np.inf)
+    return span, kept, 8 * EPSILON * float(spread.max() / least)
+
+
 def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None:
     """Factor the prior's block on the directions that no point uses, which M keeps.
 
@@ -67,14 +83,7 @@ def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None
     return unused @ positive_factor(unused.T @ prior @ unused)
 
 
-def _faint_columns(X: Floats) -> np.ndarray:
-    """Mark the columns that a rotation would lose in rounding, unless they outnumber the points."""
-    spread = np.abs(X).max(axis=0)
-    faint = (spread > 0) & (spread < _FAINT * spread.max())
-    return faint & (faint.sum() <= len(X))
-
-
-def _axes(X: Floats, faint: np.ndarray, count: int) -> Floats:
+def _axes(X: Floats, faint: Bools, count: int) -> Floats:
     """Return (p, count) orthonormal columns: first the faint features, then the points' span."""
     if not (own := int(faint.sum())):
         return spanning_axes(X, count)
@@ -82,9 +91,3 @@ def _axes(X: Floats, faint: np.ndarray, count: int) -> Floats:
     axes[np.flatnonzero(faint), np.arange(own)] = 1.0
     axes[~faint, own:] = spanning_axes(X[:, ~faint], count - own)
     return axes
-
-
-def _range(X: Floats, faint: np.ndarray) -> float:
-    """Return how much larger the largest column is than the smallest that varies and is rotated."""
-    spread = np.abs(X).max(axis=0)[~faint]
-    return float(spread.max() / spread[spread > 0].min(initial=np.inf))
