@@ -111,7 +111,7 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
                 backend._check(problem)
                 backend._drive(monitor)
             else:
-                judge(counted(backend.run(problem, options), monitor), monitor)
+                judge(counted(backend, monitor), monitor)
             ending = Status.INACCURATE, "the solver can do no better"
         except Stop as stop:
             ending = stop.status, str(stop)

@@ -19,10 +19,8 @@ def one_blas_thread() -> Iterator[None]:
     `n_jobs` goes to tiles and panels instead. NumPy and SciPy each bring a BLAS whose idle threads
     spin, so that with both in use more threads are slower; they would also change a result's bits.
     """
-    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded for the controller to find it.
-
     global _holders
-    libraries = get_cached_controller().select(user_api="blas").lib_controllers
+    libraries = _libraries()
     with ExitStack() as undo:
         with _lock:
             _holders += 1
@@ -35,6 +33,18 @@ def one_blas_thread() -> Iterator[None]:
                     _found.setdefault(library.filepath, (library, library.num_threads))
                     _set_shared_count(library, 1)
         yield
+
+
+def limit_this_thread() -> None:
+    """Limit the libraries that keep a count for each thread, in a thread that is ours for good."""
+    for library in filter(_counts_per_thread, _libraries()):
+        library.set_num_threads(1)
+
+
+def _libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded for the controller to find it.
+
+    return get_cached_controller().select(user_api="blas").lib_controllers
 
 
 def _counts_per_thread(library: Any) -> bool:

@@ -7,10 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from .arrays import Floats
+from .blas_threads import one_blas_thread
+from .clock import clock
 
 _BATCHES_PER_THREAD = 3
 _TILES_PER_BATCH = 64
 _RESENDS = 3
+_PATIENCE_SECONDS = 5.0  # Enough for a local worker to start; a queued job may take hours
+
+_log = logging.getLogger("marginratio")
+
+
+class _NoWorkers(RuntimeError):
+    """The cluster has had no worker for a while."""
 
 
 @dataclass
@@ -22,11 +31,15 @@ class _Data:
 
 
 class Cluster:
-    """Sends the points and constraint sets to the workers once, and then a factor per scan."""
+    """Sends the points and constraint sets to the workers once, and then a factor per scan.
+
+    While it has no workers, the tiles are scanned in this process, with the same result.
+    """
 
     def __init__(self, client: Any, X: Floats, sets: Iterable[object]):
         self._client, self._data = client, _Data(X, tuple(sets))
         self._remote: Any = None
+        self._greeting: Any = None  # A task that stays queued while the cluster has no workers
 
     def map(
         self,
@@ -37,7 +50,7 @@ class Cluster:
         check_time: Callable[[], None],
     ) -> Iterator[Any]:
         """Yield, in order, what `work(X, constraints, *request, some tiles)` lists."""
-        self._send_data(check_time)
+        self._connect(check_time)
         threads = max(1, sum(self._client.nthreads().values()))
         size = min(_TILES_PER_BATCH, -(-len(tiles) // (_BATCHES_PER_THREAD * threads)))
         batches = [tiles[start : start + size] for start in range(0, len(tiles), max(size, 1))]
@@ -46,15 +59,19 @@ class Cluster:
         resends = 0
         try:
             while batches:
-                self._send_data(check_time)
+                if not self._connect(check_time):
+                    check_time()
+                    yield from _run(self._data, *request, batches.pop(0))
+                    continue
                 while len(futures) < min(len(batches), _BATCHES_PER_THREAD * threads):
                     arguments = (self._remote, *request, batches[len(futures)])
                     futures.append(self._client.submit(_run, *arguments, pure=False))
                 try:
-                    yield from _wait_for(futures[0], check_time)
+                    yield from self._wait_for(futures[0], check_time)
                     del futures[0], batches[0]
-                except CancelledError:
+                except (CancelledError, _NoWorkers):
                     # Dask reruns a dead worker's tasks, but not if it held the only copy of X.
+                    self._client.cancel(futures)
                     self._remote, futures, resends = None, [], resends + 1
                     if resends > _RESENDS:
                         raise
@@ -62,30 +79,39 @@ class Cluster:
             if futures:
                 self._client.cancel(futures)
 
-    def _send_data(self, check_time: Callable[[], None]) -> None:
-        """Wait for a worker, within the time limit, unless the workers have the data already."""
+    def _connect(self, check_time: Callable[[], None]) -> bool:
+        """Give the workers the data unless they have it; return false if there are none."""
         if self._remote is not None:
-            return
+            return True
         if not self._client.nthreads():
-            logging.getLogger("marginratio").warning("Waiting for the Dask cluster's first worker.")
+            if self._greeting is not None:
+                return False
+            _log.warning("Waiting for the Dask cluster's first worker.")
         # `scatter` would wait past the limit, and an adaptive cluster grows only for tasks.
-        greeting = self._client.submit(list, pure=False)
+        self._greeting = self._client.submit(list, pure=False)
         try:
-            _wait_for(greeting, check_time)
-            self._remote = self._client.scatter(self._data, broadcast=True, hash=False)
-        finally:
-            greeting.release()
+            self._wait_for(self._greeting, check_time)
+        except _NoWorkers:
+            _log.warning("The Dask cluster has no workers. Scanning here until it has one.")
+            return False
+        self._greeting = None
+        self._remote = self._client.scatter(self._data, broadcast=True, hash=False)
+        return True
 
-
-def _wait_for(future: Any, check_time: Callable[[], None]) -> list[Any]:
-    while True:
-        check_time()
-        try:
-            return future.result(timeout=0.2)
-        except TimeoutError:
-            continue
+    def _wait_for(self, future: Any, check_time: Callable[[], None]) -> list[Any]:
+        last_seen = clock()
+        while True:
+            check_time()
+            try:
+                return future.result(timeout=0.2)
+            except TimeoutError:
+                if self._client.nthreads():
+                    last_seen = clock()
+                elif clock() - last_seen > _PATIENCE_SECONDS:
+                    raise _NoWorkers from None
 
 
 def _run(data: _Data, work: Callable[..., list[Any]], which: int, *request: Any) -> list[Any]:
-    # Arrays arrive read-only or not, depending on the transport.
-    return work(data.X.copy(), data.sets[which], *request)
+    with one_blas_thread():
+        # Arrays arrive read-only or not, depending on the transport.
+        return work(data.X.copy(), data.sets[which], *request)

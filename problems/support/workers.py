@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import TypeVar
 
+from .blas_threads import limit_this_thread
 from .clock import clock
 from .cluster import Cluster
 
@@ -39,7 +40,8 @@ class Workers:
                 self.check_time()
                 yield work(task)
             return
-        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1)
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.threads - 1, initializer=limit_this_thread)
         queue: deque[tuple[Task, Future[Outcome]]] = deque()
         try:
             for task in tasks:

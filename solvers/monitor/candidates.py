@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...problems.problem import Problem
+from ...problems.support.arrays import Floats
+from ...problems.support.axes import diagonal_matrix
 from ...problems.support.clock import clock
+from ...problems.support.workers import OutOfTime
 from ..certificate.certify import dual_bound
 from ..dual import AnyMultipliers, as_dual
 from ..options import Options
@@ -38,15 +41,21 @@ class Solver(Protocol):
         """
 
 
-def counted(candidates: Iterable[Candidate], monitor: Monitor) -> Iterable[Candidate]:
-    """Count each of a caller's candidates as one iteration."""
+def counted(solver: Solver, monitor: Monitor) -> Iterable[Candidate]:
+    """Run a caller's solver, and count each of its candidates as one iteration."""
     began, unknown = clock(), np.full(1, np.nan)
-    for candidate in candidates:
+    for candidate in solver.run(monitor.problem, monitor.options):
         if not (isinstance(candidate, tuple | list) and len(candidate) == 2):
             raise TypeError("A solver's run must yield pairs: (metric, multipliers or None).")
         monitor.count(began, unknown, unknown, np.nan)
         yield candidate
         began = clock()
+
+
+def _standardising(X: Floats) -> Floats:
+    """Return the factor that gives each column of the centred points the same spread."""
+    spread = np.sqrt(np.square(X).mean(axis=0))
+    return diagonal_matrix(1 / np.where(spread > 0, spread, np.inf))
 
 
 def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
@@ -62,7 +71,11 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
         with monitor.timing("solve"):
             candidate = next(remaining, None)
         if candidate is None:
-            return
+            if clock() <= monitor.deadline:
+                return
+            if not monitor.rounds:
+                monitor.propose(_standardising(monitor.objective.X))
+            raise OutOfTime
         metric, multipliers = candidate
         if not np.isfinite(metric).all():
             raise np.linalg.LinAlgError("the solver returned a metric that is not finite")

@@ -115,8 +115,13 @@ class Monitor:
         self.offer_metric(math.inf, factor)
 
     def reserve(self, seconds: float) -> None:
-        """Stop inner iterations early enough for a scan of this length to value their work."""
-        self._reserved = max(seconds - _GRACE_SECONDS, 0.0)
+        """Stop inner iterations early enough for a scan of this length to value their work.
+
+        If it is too late for that, they go on to the limit: they can still raise the bound, and
+        the scan may be quicker than its estimate.
+        """
+        needed = max(seconds - _GRACE_SECONDS, 0.0)
+        self._reserved = needed if clock() + needed + _GRACE_SECONDS < self.deadline else 0.0
 
     def offer_bound(self, bound: float, dual: Dual) -> None:
         """Keep a lower bound if it is the best so far."""

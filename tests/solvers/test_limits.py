@@ -2,12 +2,16 @@
 
 import itertools
 import pickle
+import time
+import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import marginratio as mr
 from marginratio import problems
+from marginratio.problems import Hinge
 from marginratio.problems.scan.tiles import TileScanner
 from marginratio.solvers import ADMM, Cvxpy
 from marginratio.solvers.linalg.normal_matrix import NormalMatrix
@@ -48,6 +52,29 @@ def test_the_time_limit_cuts_a_scan_short(n_jobs, monkeypatch):
     assert len(result.history) == 0
     assert (result.rank, result.objective, result.gap) == (2, np.inf, np.inf)
     assert "no full scan" in result.message
+
+
+@pytest.mark.parametrize(("n", "limit"), [(20_000, 16), (1000, 2)])
+def test_a_solve_uses_its_time_though_a_scan_may_not_fit(n, limit, monkeypatch):
+    """Each scan takes a second, thinned or not, which the solver cannot know."""
+    scans, scan = [], Hinge.scan
+    for module in ("problems.support.workers", "solvers.monitor.monitor"):
+        monkeypatch.setattr(f"marginratio.{module}.clock", lambda: float(len(scans)))
+    monkeypatch.setattr("marginratio.solvers.working_set.loop.clock", lambda: float(len(scans)))
+    monkeypatch.setattr(Hinge, "scan", lambda *args: (scan(*args), scans.append(1))[0])
+    with warnings.catch_warnings(action="ignore"):
+        result = mr.solve(problems.lmnn(*blobs(n, 3, separation=3)), tol=1e-9, time_limit=limit)
+    assert result.status == "optimal" or len(scans) > limit
+
+
+def test_a_callers_solver_that_overruns_and_yields_nothing():
+    def run(problem, options):
+        time.sleep(options.time_limit + 0.05)
+        return []
+
+    with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
+        result = mr.solve(WINE, SimpleNamespace(name="slow", run=run), time_limit=0.2)
+    assert (result.status, result.rank) == ("time_limit", 5)
 
 
 @pytest.mark.parametrize("solver", ["auto", "admm", "clarabel"])

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +12,7 @@ from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 import marginratio as mr
 from marginratio.problems.support import blas_threads as module
 from marginratio.problems.support.blas_threads import one_blas_thread
+from marginratio.problems.support.workers import Workers
 from tests.samples import blobs
 
 
@@ -64,21 +65,37 @@ def test_an_error_in_an_inner_limit_leaves_the_outer_one():
         assert counts() == {1}
 
 
-def test_a_library_with_a_count_per_thread_is_set_and_restored_in_each(monkeypatch):
+@pytest.fixture
+def library(monkeypatch):
     class Mkl(threading.local):
         internal_api, num_threads = "mkl", 8
 
         def set_num_threads(self, count):
             self.num_threads = count
 
+    library = Mkl()
+    controller = SimpleNamespace(select=lambda **_: SimpleNamespace(lib_controllers=[library]))
+    monkeypatch.setattr(module, "get_cached_controller", lambda: controller)
+    return library
+
+
+def test_a_count_per_thread_is_set_in_the_threads_of_a_solve(library):
+    both = threading.Barrier(2, timeout=10)
+
+    def count(_):
+        both.wait()
+        return library.num_threads
+
+    with one_blas_thread(), closing(Workers(2)) as workers:
+        assert list(workers.map(count, range(2))) == [1, 1]
+
+
+def test_a_library_with_a_count_per_thread_is_set_and_restored_in_each(library):
     def inside_and_after():
         with one_blas_thread():
             inside = library.num_threads
         return inside, library.num_threads
 
-    library = Mkl()
-    controller = SimpleNamespace(select=lambda **_: SimpleNamespace(lib_controllers=[library]))
-    monkeypatch.setattr(module, "get_cached_controller", lambda: controller)
     with one_blas_thread(), ThreadPoolExecutor(1) as pool:
         assert pool.submit(inside_and_after).result() == (1, 8)
         assert library.num_threads == 1

@@ -1,4 +1,4 @@
-"""A solve waits for a cluster's first worker, but not past its time limit."""
+"""A solve waits for a cluster's first worker, but not for long."""
 
 import threading
 
@@ -7,6 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import marginratio as mr
+from marginratio.problems.support import cluster as cluster_module
 from tests.samples import blobs
 
 PROBLEM = mr.problems.margin_ratio(*blobs(300, 3))
@@ -26,6 +27,13 @@ def test_with_no_workers_the_time_limit_holds(client, caplog):
     assert result.status == "time_limit"
     assert result.rank > 0 and result.objective == np.inf
     assert "first worker" in caplog.text
+
+
+def test_with_no_workers_the_solve_goes_on_here(client, caplog, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_PATIENCE_SECONDS", 0.1, raising=False)
+    result = mr.solve(PROBLEM, executor=client, time_limit=20)
+    np.testing.assert_array_equal(result.metric, mr.solve(PROBLEM).metric)
+    assert caplog.text.count("no workers") == 1
 
 
 @pytest.mark.parametrize("adaptive", [False, True])
