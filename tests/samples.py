@@ -1,5 +1,7 @@
 """Small seeded data sets, and every builder with every option."""
 
+from functools import partial
+
 import numpy as np
 from sklearn import datasets
 
@@ -108,3 +110,38 @@ def drawn_tuples(y, count, seed=0):
     quadruplets = np.column_stack([a, b, c, d])[fitting][:count]
     pairs = np.vstack([quadruplets[:, :2], quadruplets[:, 2:]])
     return pairs, np.repeat([1, -1], count), quadruplets[:, [0, 1, 3]], quadruplets
+
+
+def _on_pairs(build):
+    return lambda X, y, **options: build(X, *drawn_tuples(y, 40)[:2], **options)
+
+
+def squared_excess(d):
+    excess = np.maximum(d - 1, 0)
+    return excess @ excess, 2 * excess
+
+
+def _own_loss_beside_a_hinge(X, y, **options):
+    pairs = drawn_tuples(y, 40)[0]
+    pull = problems.Smooth(pairs[:40], squared_excess, expression=_squared_excess_expression)
+    push = problems.Hinge(problems.Pairs(pairs[40:], similar=False, margin=4.0))
+    return problems.Problem(X, [problems.LogDet(0.5), pull, push], **options)
+
+
+def _squared_excess_expression(d):
+    import cvxpy as cp
+
+    return cp.sum_squares(cp.pos(d - 1))
+
+
+SMOOTH_BUILDERS = {
+    "soft-lmnn": _with(problems.soft_lmnn, n_neighbors=3, beta=0.8),
+    "itml": _on_pairs(partial(problems.itml, bounds=(1.0, 9.0))),
+    "mmc": _on_pairs(problems.mmc),
+    "lsml": lambda X, y, **options: problems.lsml(X, drawn_tuples(y[::-1], 40)[3], **options),
+    "soft-pairs": _on_pairs(partial(problems.soft_pairs, beta=0.8, threshold=3.0)),
+    "soft-triplets": lambda X, y, **options: problems.soft_triplets(
+        X, drawn_tuples(y, 40)[2], beta=0.8, **options
+    ),
+    "own-loss": _own_loss_beside_a_hinge,
+}

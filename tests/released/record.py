@@ -15,10 +15,17 @@ import numpy as np
 import marginratio as mr
 from marginratio import estimators
 from marginratio.cli.arguments import parser
-from tests.samples import BUILDERS, blobs
+from tests.samples import BUILDERS, SMOOTH_BUILDERS, blobs, drawn_tuples
 
 MODULES = (mr, mr.problems, mr.solvers, mr.plots, estimators)
 X, y = blobs(18, 3, separation=1.5)
+EVERY_BUILDER = BUILDERS | SMOOTH_BUILDERS
+pairs, similar, triplets, quadruplets = drawn_tuples(y, 20)
+TUPLES = {
+    **dict.fromkeys(("ITML", "MMC", "PairMetric"), (X[pairs], similar)),
+    "TripletMetric": (X[triplets],),
+    "LSML": (X[quadruplets],),
+}
 
 
 def parameters(function):
@@ -57,7 +64,15 @@ def flags():
 
 
 def output(estimator):
-    return estimator.predict(X) if hasattr(estimator, "predict") else estimator.transform(X)
+    return estimator.transform(X) if _transforms(estimator) else estimator.predict(X)
+
+
+def _transforms(estimator):
+    return type(estimator).__name__ in TUPLES or not hasattr(estimator, "predict")
+
+
+def fit(estimator):
+    return estimator.fit(*TUPLES.get(type(estimator).__name__, (X, y)))
 
 
 def record(folder):
@@ -65,11 +80,13 @@ def record(folder):
     lines = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in (signatures() | flags()).items()]
     (folder / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     solved = {}
-    for name, build in BUILDERS.items():
+    for name, build in EVERY_BUILDER.items():
         problem = build(X, y, diagonal=name.endswith("mean"))
         solved[name] = problem, mr.solve(problem, tol=1e-6)
         solved[name][1].save(folder / f"{name}.npz")
-    fitted = [getattr(estimators, name)().fit(X, y) for name in estimators.__all__]
+    plain = [getattr(estimators, name)() for name in estimators.__all__ if name != "Supervised"]
+    plain += [estimators.Supervised(estimators.ITML()), estimators.SoftLMNN(n_components=2)]
+    fitted = [fit(estimator) for estimator in plain]
     for solver in (mr.solvers.ADMM(penalty=2.0), mr.solvers.Cvxpy("clarabel")):
         fitted.append(estimators.LMNN(solver=solver).fit(X, y))
     problem, result = solved["diameter"]

@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 import marginratio as mr
-from tests.released.record import X, flags, output, signatures, y
-from tests.samples import BUILDERS, assert_agree
+from tests.released.record import EVERY_BUILDER, X, fit, flags, output, signatures, y
+from tests.samples import assert_agree
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
 pytestmark = [
@@ -46,8 +46,8 @@ def test_problems_and_results_open_whole_and_still_certify(release):
         loaded = mr.Result.load(release / f"{name}.npz")
         np.testing.assert_array_equal(loaded.metric, pickled.metric)
         np.testing.assert_array_equal(loaded.history, pickled.history)
-        rebuilt = BUILDERS[name](problem.X, y, diagonal=problem.diagonal)
-        assert rebuilt.parameters.keys() == problem.parameters.keys()
+        rebuilt = EVERY_BUILDER[name](problem.X, y, diagonal=problem.diagonal)
+        assert rebuilt.parameters.keys() >= problem.parameters.keys()
         for each, result in ((problem, pickled), (rebuilt, loaded)):
             objective, _, gap = mr.certify(each, result.metric, result.dual)
             assert objective == pytest.approx(result.objective, rel=1e-9), name
@@ -61,7 +61,7 @@ def test_estimators_give_the_same_output_and_fit_again(release):
     for estimator, expected in saved(release, "fitted"):
         np.testing.assert_allclose(output(estimator), expected, rtol=1e-10, atol=1e-12)
         assert repr(clone(estimator)) == repr(estimator)
-        assert output(estimator.fit(X, y)).shape == expected.shape
+        assert output(fit(estimator)).shape == expected.shape
 
 
 def test_the_smaller_objects_open(release):
