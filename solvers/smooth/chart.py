@@ -15,7 +15,7 @@ from ...problems.support.axes import diagonal_matrix, identity, stored
 from ...problems.support.workers import Workers
 from ...problems.terms.regulariser import Regularisation
 from ...problems.terms.smooth_loss import PairModel
-from .descent import Point
+from ..linalg.lbfgs import Point
 from .panels import Panels
 
 _PROBE = 1e-4  # The relative change of the distances that measures a loss's curvature

@@ -13,12 +13,12 @@ from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
 from ...problems.support.workers import OutOfTime
 from ..certificate.certify import gap_scale
+from ..linalg.lbfgs import descend
 from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..result import Result, Status
 from .chart import Chart
-from .descent import descend
 from .mixed import MixedVisitor
 from .visits import Detail, Visit, Visitor
 

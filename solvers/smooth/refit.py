@@ -10,9 +10,9 @@ from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.workers import Workers
 from ...problems.terms.smooth_loss import PairModel
+from ..linalg.lbfgs import Point, descend
 from ..presolve.presolve import presolve
 from ..result import components_of
-from .descent import Point, descend
 
 _DRAWS = 64
 _STEPS = 12  # On one sample. In few dimensions a point's impostors soon change.
