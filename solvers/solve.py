@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from ..problems.problem import Problem, objective_of
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
-from ..problems.support.errors import CALLERS_NOTE, ConvergenceWarning, DataWarning, warn
-from ..problems.support.workers import OutOfTime
+from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
 from .backends import AnySolver, Backend, resolve
 from .monitor.candidates import counted, judge
-from .monitor.monitor import Monitor, Stop
+from .monitor.monitor import Monitor
+from .monitor.progress import INTERRUPTED
 from .options import DEFAULT_TOLERANCE, checked_options
 from .resources import require_room
 from .result import Interrupted, Result, Status
@@ -105,31 +105,19 @@ def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
     with one_blas_thread():
         monitor = Monitor(problem, str(backend.name), options)
-        try:
+
+        def drive() -> None:
             monitor.log.open(problem, backend.name, options.tol)
             if isinstance(backend, Backend):
                 backend._check(problem)
                 backend._drive(monitor)
             else:
                 judge(counted(backend, monitor), monitor)
-            ending = Status.INACCURATE, "the solver can do no better"
-        except Stop as stop:
-            ending = stop.status, str(stop)
-        except OutOfTime:
-            ending = Status.TIME_LIMIT, f"it reached time_limit={options.time_limit:g}"
-        except np.linalg.LinAlgError as error:
-            if CALLERS_NOTE in getattr(error, "__notes__", ()):
-                raise
-            ending = Status.INACCURATE, f"a numerical step failed: {error}"
-        except (KeyboardInterrupt, SystemError) as error:
-            # numba wraps a Ctrl-C that arrives while a kernel boxes its results.
-            if not _was_interrupted(error):
-                raise
-            raise Interrupted(monitor.result(Status.STOPPED, "it was interrupted")) from None
-        finally:
-            monitor.workers.close()
-            monitor.log.close()
+
+        ending = monitor.run(drive)
         result = monitor.result(*ending)
+    if ending is INTERRUPTED:
+        raise Interrupted(result)
     monitor.log.close(result.message)
     return result
 
@@ -150,9 +138,3 @@ def warn_of_data(problem: Problem, result: Result) -> None:
             f"{move or 'Give more weight to what pushes apart'} to learn a metric.",
             DataWarning,
         )
-
-
-def _was_interrupted(error: BaseException | None) -> bool:
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__cause__)
-    )

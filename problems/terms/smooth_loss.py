@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..rows import ConstraintSet
 from ..rows.distances import add_pairs, distances, outer_sum
 from ..rows.listed import ConstraintSum
 from ..support import checks
@@ -64,8 +63,8 @@ class SmoothLoss(Term):
     structure = Structure.SMOOTH
 
     @property
-    def scanned(self) -> ConstraintSet | None:
-        """The implicit set that it passes over. Without one, its model is the loss itself."""
+    def scanned(self) -> object | None:
+        """What a cluster needs to scan it. If it has no scan, its model is the loss itself."""
         return None
 
     @property

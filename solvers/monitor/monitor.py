@@ -1,59 +1,39 @@
 """The record of one solve: its best metric and bound, its limits, its history and its clock."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 
 from ...problems.fingerprint import fingerprint
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
-from ...problems.support.clock import clock, compile_seconds
-from ...problems.support.workers import OutOfTime, Workers
+from ...problems.support.clock import clock
+from ...problems.support.workers import Workers
 from ..certificate.certify import Certificate, certificate, gap_scale
 from ..certificate.metric_rounding import metric_rounding, rounded_up
 from ..dual import Dual
 from ..options import Options
-from ..records import HISTORY, TRACE, Status
+from ..records import TRACE, Status
 from ..result import Result, components_of
-from .log import Log
+from .progress import Progress
+from .progress import Stop as Stop
 
-# An inner solver stops at the limit; the scan that values its last iterate may take this longer.
-_GRACE_SECONDS = 0.5
 _NEGLIGIBLE = 0.03  # Of the tolerance: rounding under this is allowed for, and not measured.
 _ILL_CONDITIONED = (
     "the features' contributions to M all but cancel, so that as a float64 matrix it loses more. "
     "`components` does not; dropping nearly dependent columns helps"
 )
 
-Residuals = Floats | Sequence[float]
 
-
-class Stop(Exception):
-    """Ends a solve that has not reached its tolerance."""
-
-    def __init__(self, status: Status, reason: str):
-        super().__init__(reason)
-        self.status = status
-
-
-class Monitor:
+class Monitor(Progress):
     """Every solver reports here, so that all are judged and limited alike."""
 
     def __init__(self, problem: Problem, solver: str, options: Options):
-        self.problem, self.solver, self.options = problem, solver, options
+        self.problem, self.solver = problem, solver
         self.objective, self.method = objective_of(problem), solver
-        self._start, self._compiled = clock(), compile_seconds()
-        limit = math.inf if options.time_limit is None else options.time_limit
-        self.deadline = self._start + limit
-        self.workers = Workers(options.n_jobs, self.deadline + _GRACE_SECONDS)
-        self.iterations = 0
+        super().__init__(options)
         self.fingerprint = fingerprint(problem)
-        self.log = Log(options.verbose)
-        self._timings = dict.fromkeys(("setup", "scan", "solve", "certify"), 0.0)
-        self._history: list[np.void] = []
-        self._trace: list[np.ndarray] = []
         # Gives the objective and the bound of an inner iterate, if the history is to show them.
         self.observer: Callable[[Floats, Floats], tuple[float, float]] | None = None
         self._observed: list[tuple[float, int, float, float]] = []
@@ -61,7 +41,6 @@ class Monitor:
         self._primal = (self.objective.at_zero, np.zeros((problem.X.shape[1], 0)))
         self._stand_in: tuple[float, Floats] | None = None
         self._rounding: float | None = None  # Of the best metric as a matrix, once it matters
-        self._reserved = 0.0
         self._dual = (0.0, Dual((None,) * len(problem.terms)))
 
     @property
@@ -99,10 +78,6 @@ class Monitor:
     def solved(self) -> bool:
         return self.certificate.gap <= self.options.tol
 
-    @property
-    def rounds(self) -> int:
-        return int(self._history[-1]["round"]) if self._history else 0
-
     def offer_metric(self, objective: float, factor: Floats) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
         if objective < self._primal[0]:
@@ -114,43 +89,10 @@ class Monitor:
         """Note a metric that no full scan has valued, to return if none ever is."""
         self.offer_metric(math.inf, factor)
 
-    def reserve(self, seconds: float) -> None:
-        """Stop inner iterations early enough for a scan of this length to value their work.
-
-        If it is too late for that, they go on to the limit: they can still raise the bound, and
-        the scan may be quicker than its estimate.
-        """
-        needed = max(seconds - _GRACE_SECONDS, 0.0)
-        self._reserved = needed if clock() + needed + _GRACE_SECONDS < self.deadline else 0.0
-
     def offer_bound(self, bound: float, dual: Dual) -> None:
         """Keep a lower bound if it is the best so far."""
         if bound > self._dual[0]:
             self._dual = (bound, dual)
-
-    def allowance(self, wanted: int) -> int:
-        """Return how many of `wanted` more inner iterations the limits allow."""
-        if clock() + self._reserved > self.deadline:
-            return 0
-        limit = self.options.max_iter
-        return wanted if limit is None else max(min(wanted, limit - self.iterations), 0)
-
-    def is_short_of_time(self, stride: int) -> bool:
-        """Whether the limits leave room for little more than scans this many times longer."""
-        round_seconds = self._timings["scan"] / (self.rounds + 1)
-        return not self.allowance(1) or clock() + 1.5 * stride * round_seconds > self.deadline
-
-    def count(self, began: float, primal: Residuals, dual: Residuals, parameter: float) -> None:
-        """Note a batch of inner iterations, given their residuals and when it began."""
-        if self.options.trace:
-            lines = np.empty(len(primal), TRACE)
-            lines["time"] = np.linspace(began, clock(), len(lines) + 1)[1:] - self._start
-            lines["round"] = self.rounds + 1
-            lines["iteration"] = self.iterations + 1 + np.arange(len(lines))
-            lines["primal_residual"], lines["dual_residual"] = primal, dual
-            lines["parameter"] = parameter
-            self._trace.append(lines)
-        self.iterations += len(primal)
 
     def observe(self, metric: Floats, multipliers: Floats) -> None:
         """Value an inner iterate for the history alone, with the solve's clock stopped."""
@@ -175,10 +117,8 @@ class Monitor:
             if iteration < self.iterations:
                 interval = certificate(self.problem, *kept)
                 lines.append((time, number, iteration, constraints, *interval))
-        lines.append((clock() - self._start, number, self.iterations, constraints, *last))
-        self._history.extend(np.array(lines, HISTORY))
-        self._observed, record = [], self._history[-1]
-        self.log.record(record)
+        lines.append((self.elapsed, number, self.iterations, constraints, *last))
+        self._observed, record = [], self.record(lines)
         factor, callback = self._primal[1], self.options.callback
         if callback is not None and callback(record.copy(), np.asarray(factor @ factor.T)):
             raise Stop(Status.STOPPED, "the callback stopped it")
@@ -186,20 +126,6 @@ class Monitor:
             if self.ill_conditioned:
                 raise Stop(Status.INACCURATE, _ILL_CONDITIONED)
             self.check_limits()
-
-    def check_limits(self) -> None:
-        if clock() + self._reserved > self.deadline:
-            raise OutOfTime
-        if not self.allowance(1):
-            raise Stop(Status.ITERATION_LIMIT, f"it reached max_iter={self.options.max_iter}")
-
-    @contextmanager
-    def timing(self, phase: str) -> Iterator[None]:
-        start = clock()
-        try:
-            yield
-        finally:
-            self._timings[phase] += clock() - start
 
     def result(self, status: Status, reason: str) -> Result:
         """Return the best so far. `status` and `reason` apply only if the gap is still open."""
@@ -212,11 +138,8 @@ class Monitor:
             # Then the change of coordinates shows too, and so does the factor's own rounding.
             objective = rounded_up(self.objective, self._primal[1], objective, self._rounding)
             objective, bound, gap = certificate(self.problem, objective, bound)
-        tol = self.options.tol
-        if self.solved:
-            status, message = Status.OPTIMAL, f"Optimal: the gap is {gap:.1e}, within {tol:g}."
-        else:
-            message = f"The gap is {gap:.1e}, above tol={tol:g}: {reason}."
+        status, message = self.verdict(gap, self.solved, status, reason)
+        if not self.solved:
             if status == Status.INACCURATE and self.objective.wild and "column" not in reason:
                 message += f" Note that {self.objective.wild[0]}."
             if self.ill_conditioned and reason != _ILL_CONDITIONED:
@@ -227,7 +150,6 @@ class Monitor:
         metric, components, rank = components_of(factor, self.objective.X, self.problem.diagonal)
         if dual.reference is not None:
             dual = Dual(dual.terms, np.asarray(dual.reference))
-        compiling = compile_seconds() - self._compiled
         return Result(
             metric=metric,
             components=components,
@@ -238,11 +160,11 @@ class Monitor:
             status=status,
             message=message,
             dual=dual,
-            history=np.array(self._history, HISTORY),
+            history=self.history,
             trace=np.concatenate([np.empty(0, TRACE), *self._trace]),
             iterations=self.iterations,
             solver=self.solver,
             method=self.method,
             fingerprint=self.fingerprint,
-            timings={"compile": compiling, **self._timings, "total": clock() - self._start},
+            timings=self.timings,
         )

@@ -5,7 +5,7 @@ import pytest
 
 import marginratio as mr
 from marginratio.problems.support.clock import clock
-from marginratio.solvers.monitor import monitor
+from marginratio.solvers.monitor import monitor, progress
 from marginratio.solvers.working_set.assembly import WorkingSet
 from tests.samples import BUILDERS, blobs
 
@@ -39,7 +39,8 @@ def test_the_curve_is_in_no_timing_and_no_time_limit(monkeypatch):
         return interval(*arguments)
 
     monkeypatch.setattr(WorkingSet, "interval", taking_an_hour)
-    monkeypatch.setattr(monitor, "clock", lambda: clock() + sum(hours))
+    for module in (monitor, progress):
+        monkeypatch.setattr(module, "clock", lambda: clock() + sum(hours))
     result = mr.solve(BUILDERS["diameter"](*blobs()), WHOLE[0], trace=True, time_limit=600)
     assert result.status == "optimal" and len(hours) == result.iterations
     assert 0 < result.timings["solve"] < result.timings["total"] < 600

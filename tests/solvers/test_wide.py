@@ -168,7 +168,7 @@ def test_a_time_limit_and_ctrl_c_wait_for_no_batch(monkeypatch):
     problem, steps = problems.lmnn(*blobs(14, 700), diagonal=True), []
     solve = ConjugateGradients.solve
     monkeypatch.setattr(ConjugateGradients, "solve", lambda *a: steps.append(1) or solve(*a))
-    for module in ("problems.support.workers", "solvers.monitor.monitor"):
+    for module in ("problems.support.workers", "solvers.monitor.progress"):
         monkeypatch.setattr(f"marginratio.{module}.clock", lambda: float(len(steps)))
     with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
         mr.solve(problem, time_limit=2.5)
