@@ -5,7 +5,9 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -54,7 +56,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     check_replaceable(path)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".marginratio-{secrets.token_hex(8)}.tmp")
-    with _blaming(path):
+    with _blaming(path), _removed_if_terminated(draft):
         try:
             with draft.open("xb") as file:
                 with suppress(OSError):  # There is no old file, or the file system has no modes.
@@ -196,3 +198,29 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+@contextmanager
+def _removed_if_terminated(draft: Path) -> Iterator[None]:
+    """Remove the file on SIGTERM or SIGHUP, which end a process without running `finally`."""
+
+    def terminate(number: int, _: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    # Only the main thread can set a handler, and one that the program has set must stay.
+    unhandled = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP")
+        and signal.getsignal(number) == signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    try:
+        for number in unhandled:
+            signal.signal(number, terminate)
+        yield
+    finally:
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)

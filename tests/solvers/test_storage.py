@@ -5,6 +5,9 @@ import errno
 import json
 import os
 import pickle
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -225,3 +228,23 @@ def test_replacing_keeps_links_modes_and_special_files(path, tmp_path):
     with pytest.raises(OSError, match="Not a regular file"), storage.replacing(pipe):
         pass
     assert pipe.is_fifo()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It needs POSIX signals.")
+def test_sigterm_during_a_write_leaves_the_old_file_alone(tmp_path):
+    (path := tmp_path / "old").write_text("whole")
+    code = (
+        "import signal, sys; from marginratio.solvers.storage import replacing\n"
+        "with replacing(sys.argv[1]): signal.raise_signal(signal.SIGTERM)"
+    )
+    ended = subprocess.run([sys.executable, "-c", code, path], cwd=Path(mr.__file__).parents[1])
+    assert ended.returncode == -signal.SIGTERM
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "whole")
+
+
+def test_a_write_leaves_the_signal_handlers_as_they_were(result, path):
+    first = signal.getsignal(signal.SIGTERM)
+    for handler in (signal.SIG_IGN, signal.SIG_DFL, first):
+        signal.signal(signal.SIGTERM, handler)
+        result.save(path)
+        assert signal.getsignal(signal.SIGTERM) == handler
