@@ -51,15 +51,21 @@ def warn_of_overfitting(X: Floats, learner: str, instead: str) -> None:
         )
 
 
-def warn_of_regression_target(y: NDArray, name: str = "y") -> None:
-    """Warn if the (n,) labels are numbers that seem to measure something."""
+def looks_like_regression_target(y: NDArray) -> bool:
+    """Say whether the (n,) labels are numbers that seem to measure something."""
     if y.dtype.kind not in "iuf":
-        return
+        return False
     values, sizes = np.unique(y, return_counts=True)
     lone = np.count_nonzero(sizes == 1)
-    if len(values) >= _MANY_CLASSES and (
+    return len(values) >= _MANY_CLASSES and bool(
         lone >= _SHARE_OF_LONE_CLASSES * len(values) or (values != values.round()).any()
-    ):
+    )
+
+
+def warn_of_regression_target(y: NDArray, name: str = "y") -> None:
+    """Warn if the (n,) labels are numbers that seem to measure something."""
+    if looks_like_regression_target(y):
+        values = np.unique(y)
         warn(
             f"{name} looks like a regression target: its {len(y):,} numbers take {len(values):,} "
             "values. Each value is taken for a class, with no regard to their order. If they are "

@@ -36,9 +36,13 @@ def as_tuple_weights(weights: ArrayLike | None, count: int, name: str = "weights
 def require_both_kinds(similar: Bools, purpose: str) -> None:
     """Raise unless there are similar and dissimilar pairs."""
     if similar.all() or not similar.any():
+        instead = (
+            " To learn from matches alone, use RetrievalAdapter, or --documents and --matches on "
+            "the command line."
+        )
         raise ValueError(
             f"{purpose} needs both similar and dissimilar pairs, but all {len(similar):,} are "
-            f"{'similar' if similar.all() else 'dissimilar'}."
+            + (f"similar.{instead}" if similar.any() else "dissimilar.")
         )
 
 
