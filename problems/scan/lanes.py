@@ -15,11 +15,21 @@ from ..support.jit import emitted
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+# Ten times the relative rounding of a float32 sum over 64 axes, and of a limit that it is held to.
+_BOX_MARGIN = 2.0**-14
+
+
+def _address(builder: Any, array: Any, line: Any) -> Any:
+    start = builder.gep(array.data, [builder.mul(line, line.type(LANES))])
+    return builder.bitcast(start, _VECTOR.as_pointer())
 
 
 def _load(builder: Any, array: Any, line: Any) -> Any:
-    start = builder.gep(array.data, [builder.mul(line, line.type(LANES))])
-    return builder.load(builder.bitcast(start, _VECTOR.as_pointer()), align=4)
+    return builder.load(_address(builder, array, line), align=4)
+
+
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
 
 def _products(builder: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
@@ -92,6 +102,66 @@ def lanes_within(
         return _below(builder, products, builder.fmul(larger, broadcast(builder, gain, LANES)))
 
     return types.int64(panels, types.intp, anchors, types.intp, radii, types.float32), generate
+
+
+def _box_bound(arrays: tuple[Any, ...], farthest: bool) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lows, highs, block, low, high, leaf, out, line = _operands(
+            context, builder, signature, args
+        )
+        width, zero = builder.extract_value(low.shape, 1), _VECTOR(None)
+        total = cgutils.alloca_once_value(builder, zero)
+        with cgutils.for_range(builder, width) as loop:
+            lanes, entry = (builder.add(builder.mul(k, width), loop.index) for k in (block, leaf))
+            lower, upper = (
+                broadcast(builder, builder.load(builder.gep(corner.data, [entry])), LANES)
+                for corner in (low, high)
+            )
+            below, above = _load(builder, lows, lanes), _load(builder, highs, lanes)
+            if farthest:
+                gap = _larger(builder, builder.fsub(above, lower), builder.fsub(upper, below))
+            else:
+                gap = _larger(builder, builder.fsub(below, upper), builder.fsub(lower, above))
+                gap = _larger(builder, gap, zero)
+            # Not fused, so that every machine skips and folds the same boxes.
+            builder.store(builder.fadd(builder.load(total), builder.fmul(gap, gap)), total)
+        margin = _VECTOR([1 + (_BOX_MARGIN if farthest else -_BOX_MARGIN)] * LANES)
+        builder.store(builder.fmul(builder.load(total), margin), _address(builder, out, line), 4)
+
+    lows, highs, low, high, out = arrays
+    return types.void(lows, highs, types.intp, low, high, types.intp, out, types.intp), generate
+
+
+@emitted
+def nearest_to_box(
+    _: Any, lows: Any, highs: Any, block: Any, low: Any, high: Any, leaf: Any, out: Any, line: Any
+) -> Any:
+    """Bound the squared distances to a leaf's box from below, and write them to `out[line]`.
+
+    Each lane of `block` is a box from `lows` to `highs`, or a point if these are one array.
+    """
+    return _box_bound((lows, highs, low, high, out), False)
+
+
+@emitted
+def farthest_from_box(
+    _: Any, lows: Any, highs: Any, block: Any, low: Any, high: Any, leaf: Any, out: Any, line: Any
+) -> Any:
+    """Do as `nearest_to_box` does, with bounds from above."""
+    return _box_bound((lows, highs, low, high, out), True)
+
+
+@emitted
+def lanes_at_most(_: Any, values: Any, gain: Any, limits: Any, line: Any, least_limit: Any) -> Any:
+    """Return the word of gain * values[0] <= max(limits[line], least_limit)."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, gain, limits, line, least = _operands(context, builder, signature, args)
+        scaled = builder.fmul(_load(builder, values, line.type(0)), broadcast(builder, gain, LANES))
+        limit = _larger(builder, _load(builder, limits, line), broadcast(builder, least, LANES))
+        return _below(builder, scaled, limit)
+
+    return types.int64(values, types.float32, limits, types.intp, types.float32), generate
 
 
 @emitted

@@ -73,12 +73,9 @@ def keys_of(nearness: Floats, indices: Ints, sampling: Sampling) -> Floats:
     return keys
 
 
-@kernel
-def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, float]:
-    """Move those of the first `count` that fit to the front; return how many, and the cutoff.
-
-    The cutoff is the key of rank `capacity`, found by quickselect.
-    """
+@inlined
+def select(keys: Floats, indices: Ints, count: int, rank: int) -> None:
+    """Reorder the first `count` entries by quickselect, so that they are split at `rank`."""
     low, high = 0, count - 1
     while low < high:
         pivot = keys[low + scramble(high) % (high - low + 1)]
@@ -92,12 +89,18 @@ def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, f
                 keys[left], keys[right] = keys[right], keys[left]
                 indices[left], indices[right] = indices[right], indices[left]
                 left, right = left + 1, right - 1
-        if capacity <= right:
+        if rank <= right:
             high = right
-        elif capacity >= left:
+        elif rank >= left:
             low = left
         else:
             break
+
+
+@kernel
+def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, float]:
+    """Move those of the first `count` that fit to the front; return how many, and the cutoff."""
+    select(keys, indices, count, capacity)
     cutoff, kept = keys[capacity], 0
     for k in range(capacity):
         if keys[k] < cutoff:

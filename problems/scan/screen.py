@@ -25,9 +25,13 @@ class Screen(NamedTuple):
 
 def make_screen(Z: Floats, sign: float) -> Screen:
     """Build the screen of (n, r) points; `sign` is 1 to find near pairs and -1 for far ones."""
-    # Rounding grows with the distance from the origin, so move that into the crowd.
+    return Screen(*_operands(Z, crowd_centre(Z), sign), sign)
+
+
+def crowd_centre(Z: Floats) -> Floats:
+    """Return an origin in the crowd, as rounding grows with the distance from the origin."""
     probes = np.sort(Z[:: max(1, len(Z) // 31)], axis=0)
-    return Screen(*_operands(Z, probes[len(probes) // 2], sign), sign)
+    return probes[len(probes) // 2]
 
 
 @kernel
