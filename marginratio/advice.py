@@ -1,9 +1,13 @@
-"""Warnings about data on which a problem solves well, but gives a metric of little use."""
+"""Warnings about data on which a fit is very slow, or gives a metric of little use."""
+
+import math
+import timeit
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .problems.support.arrays import Floats
+from .problems.support.blas_threads import one_blas_thread
 from .problems.support.errors import DataWarning, warn
 
 # Below this, an optimum that no penalty holds back tends to lose to Euclidean distance on
@@ -17,6 +21,11 @@ _SHARE_OF_LONE_CLASSES = 0.25
 # features in one unit seldom differ by this factor. Standardising those only magnifies noise.
 _FEW_FEATURES = 5
 _UNEVEN_VARIANCE = 100
+# A solve takes about as long as this many products X X', on the benchmarks' largest sets.
+HINGE_SCANS, SOFTMAX_SCANS = 4.0, 9.0
+_FEATURES_PER_PAIR = 8  # The work on a pair beside its product, counted in features
+_LONG_SECONDS = 3600.0
+_SLOWEST_RATE = 1e9  # Multiplications a second. A fit that is short even at this needs no timing.
 
 
 def has_mixed_units(X: Floats) -> bool:
@@ -72,3 +81,27 @@ def warn_of_regression_target(y: NDArray, name: str = "y") -> None:
             "measurements, cut them into a few ranges first.",
             DataWarning,
         )
+
+
+def warn_of_long_fit(
+    shape: tuple[int, ...], scans: float, solves: float, threads: int, time_limit: float | None
+) -> None:
+    """Warn if so many solves on (n, p) points, each of so many scans, will take over an hour."""
+    n, p = shape
+    work = scans * n * n * (min(n, p) + _FEATURES_PER_PAIR) / threads
+    if solves * work < _LONG_SECONDS * _SLOWEST_RATE:
+        return
+    seconds = solves * min(work / _multiplications_per_second(), time_limit or math.inf)
+    if time_limit != 0 and seconds > _LONG_SECONDS:
+        warn(
+            f"On {n:,} points with {p:,} features, this fit will take roughly "
+            f"{seconds / 3600:,.1f} hours. The time grows with the square of the number of points, "
+            "so fit on a sample of them, or pass time_limit or n_jobs.",
+            DataWarning,
+        )
+
+
+def _multiplications_per_second() -> float:
+    square = np.ones((256, 256))
+    with one_blas_thread():
+        return 256**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5))

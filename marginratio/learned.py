@@ -61,7 +61,10 @@ def result_of(model: "Model") -> Result:
 
 def components_of(model: "Model") -> Floats:
     """Return the rows of the map that are not 0. An estimator's may be cut or refitted."""
-    components = model.components if isinstance(model, Result) else _learner(model)[1].components_
+    if isinstance(model, Result):
+        components = model.components if model.refitted is None else model.refitted
+    else:
+        components = _learner(model)[1].components_
     return components[components.any(axis=1)]
 
 

@@ -54,8 +54,10 @@ class Result:
     mean, scale : ndarray of shape (p,), or None
         If set, the builder saw (X - mean) / scale.
     n_components : int or None
-        How many components `marginratio transform` writes by default. `dataclasses.replace` sets
-        these last four.
+        How many components `marginratio transform` writes by default.
+    refitted : ndarray of shape (n_components, p), or None
+        The map of an estimator with `refit=True`, which takes the place of those components. The
+        certificate does not cover it. `dataclasses.replace` sets these last five.
     """
 
     metric: Floats
@@ -78,6 +80,7 @@ class Result:
     mean: Floats | None = None
     scale: Floats | None = None
     n_components: int | None = None
+    refitted: Floats | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to one .npz file, atomically. The file holds no pickle and no X.

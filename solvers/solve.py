@@ -99,12 +99,18 @@ def solve(
     return result
 
 
-def solve_quietly(problem: Problem, solver: AnySolver, **given: Any) -> Result:
-    """Do as `solve` does but warn of nothing, for callers that report the status their own way."""
+def solve_quietly(
+    problem: Problem, solver: AnySolver, spent: float = 0.0, /, **given: Any
+) -> Result:
+    """Do as `solve` does but warn of nothing, for callers that report the status their own way.
+
+    `spent` is the part of `time_limit` that the caller has used, as in building the problem.
+    """
     require_room(problem)
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
     with one_blas_thread():
         monitor = Monitor(problem, str(backend.name), options)
+        monitor.charge(spent)
 
         def drive() -> None:
             monitor.log.open(problem, backend.name, options.tol)

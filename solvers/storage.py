@@ -35,7 +35,7 @@ _SCALARS: dict[str, Any] = {
     "timings": lambda timings: {phase: float(time) for phase, time in dict(timings).items()},
     "fingerprint": str,
 }
-_ARRAYS = ("metric", "components", "history", "trace", "mean", "scale")
+_ARRAYS = ("metric", "components", "history", "trace", "mean", "scale", "refitted")
 
 
 def check_replaceable(path: str | os.PathLike[str]) -> None:
@@ -174,6 +174,10 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name} must have one entry for each of the {p} features.")
         is_text = name == "feature_names"
         fields[name] = tuple(map(str, values)) if is_text else checks.as_floats(values, name)
+    if (refitted := fields["refitted"]) is not None:
+        if np.shape(refitted)[1:] != (p,) or not 1 <= len(refitted) <= p:
+            raise ValueError(f"refitted must have from 1 to {p} rows, of {p} entries each.")
+        fields["refitted"] = checks.as_floats(refitted, "refitted")
     if fields["scale"] is not None and not (fields["scale"] > 0).all():
         raise ValueError("scale must be positive.")
     return fields

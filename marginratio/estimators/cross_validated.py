@@ -1,21 +1,27 @@
-"""What the transformers that tune themselves share: the folds, and the vote that scores them."""
+"""What the transformers that tune themselves share: the folds, and the choice of a setting."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.model_selection import (
+    GroupKFold,
+    PredefinedSplit,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.checks import as_count
 
-from .passes import embedded
+from .learner import Fold, Training
 from .transformer import MetricTransformer
 
-Fold = tuple[Ints, Ints]
+Plain = TypeVar("Plain", bound=MetricTransformer)
 
 
 class CrossValidated(MetricTransformer):
@@ -23,9 +29,18 @@ class CrossValidated(MetricTransformer):
 
     cv: Any
 
-    @abstractmethod
-    def _choose(self, X: Floats, codes: Ints, folds: list[Fold]) -> Sequence[float]:
-        """Record the best setting for `_learn`, and return the gaps of the folds' solves."""
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the metadata that `fit` asks for: `groups`, if the splitter `cv` asks for them.
+
+        Returns
+        -------
+        MetadataRequest
+        """
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None and hasattr(self.cv, "split"):
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
+            request.fit.add_request(param="groups", alias=wanted)
+        return request
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose the setting, and learn the metric with it.
@@ -43,23 +58,26 @@ class CrossValidated(MetricTransformer):
         -------
         self
         """
-        X, y = self._begin_fit(X, y)
-        codes = np.unique(y, return_inverse=True)[1]
-        self._learn(X, y, self._choose(X, codes, self._folds(X, codes, groups)))
-        self.components_ = self._components(X, y)
+        data = self._read_labelled(X, y)
+        codes = np.unique(data.y, return_inverse=True)[1]
+        self._fit(Training(data.X, codes, folds=self._folds(data.X, codes, groups)))
         return self
 
+    def _plain(self, kind: type[Plain], **setting: Any) -> Plain:
+        """Return the estimator that is being tuned, with this setting and the shared arguments."""
+        own = self.get_params(deep=False)
+        return kind(**{name: own[name] for name in kind().get_params() if name in own} | setting)
+
     def _folds(self, X: Floats, codes: Ints, groups: ArrayLike | None) -> list[Fold]:
-        cv = self.cv
-        if groups is not None:
-            if np.shape(groups)[:1] != codes.shape:
-                raise ValueError(
-                    f"groups must have one entry for each of the {len(X):,} points, not shape "
-                    f"{np.shape(groups)}."
-                )
-            if isinstance(cv, Integral):
-                cv = StratifiedGroupKFold(cv)
-        splits = check_cv(cv, codes, classifier=True).split(X, codes, groups)
+        if groups is not None and np.shape(groups)[:1] != codes.shape:
+            raise ValueError(
+                f"groups must have one entry for each of the {len(X):,} points, not shape "
+                f"{np.shape(groups)}."
+            )
+        cv: Any = 5 if self.cv is None else self.cv
+        if isinstance(cv, Integral):
+            cv = _splitter(as_count(cv, "cv", least=2), codes, groups is not None)
+        splits = check_cv(cv).split(X, codes, groups)
         folds = [
             (train, test)
             for train, test in splits
@@ -70,13 +88,20 @@ class CrossValidated(MetricTransformer):
         return folds
 
 
-def vote_accuracy(components: Floats, X: Floats, codes: Ints, fold: Fold, voters: int) -> float:
-    """Return the accuracy of a neighbour vote on the fold's held-out points; M = 0 scores 0."""
-    if not components.any():
-        return 0.0
-    (train, test), Z = fold, embedded(X, components)
-    vote = KNeighborsClassifier(min(voters, len(codes[train])))
-    return vote.fit(Z[train], codes[train]).score(Z[test], codes[test])
+def _splitter(count: int, codes: Ints, grouped: bool) -> Any:
+    """Return stratified folds, also for classes too small or too many for scikit-learn's."""
+    sizes = np.bincount(codes)
+    if sizes.max() >= count and 2 * len(sizes) <= len(codes):
+        return StratifiedGroupKFold(count) if grouped else StratifiedKFold(count)
+    if grouped:
+        return GroupKFold(count)
+    # Dealing the points out in order of class spreads each class over as many folds as it can.
+    return PredefinedSplit(np.argsort(codes, kind="stable").argsort() % count)
+
+
+def fold_solves(data: Training, settings: int) -> float:
+    """Count the solves of so many settings on each fold, by their share of all pairs of points."""
+    return settings * sum((len(data.y[train]) / len(data.y)) ** 2 for train, _ in data.folds)
 
 
 def as_grid(values: Sequence[Any], name: str) -> Sequence[Any]:

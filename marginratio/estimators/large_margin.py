@@ -1,69 +1,26 @@
 """The LMNN and LMML transformers, which differ only in their regulariser."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import ClassVar, Literal
-
-from numpy.typing import NDArray
+from typing import Any, Literal
 
 from marginratio.problems.builders.large_margin import lmml, lmnn
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.checks import as_count
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
-from .passes import solve_passes
+from .learner import Solved, Training
+from .passes import further_passes, last_of
 from .transformer import MetricTransformer
 
 
-class LargeMargin(MetricTransformer):
-    """A transformer that puts each row's targets a margin nearer than the other classes."""
-
-    _builder: ClassVar[Callable[..., Problem]]
-
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 3,
-        loss_weight: float = 1.0,
-        slack: Literal["triplet", "point"] = "triplet",
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.n_neighbors = n_neighbors
-        self.loss_weight = loss_weight
-        self.slack = slack
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_components = n_components
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _problem(self, X: Floats, y: NDArray, targets: Ints | None = None) -> Problem:
-        return type(self)._builder(
-            X,
-            y,
-            n_neighbors=self.n_neighbors,
-            targets=targets,
-            loss_weight=self.loss_weight,
-            slack=self.slack,
-            diagonal=self.diagonal,
-        )
+def _shared(model: "LMNN | LMML") -> dict[str, Any]:
+    """Return the arguments that both builders take."""
+    names = "n_neighbors", "loss_weight", "slack", "diagonal"
+    return {name: getattr(model, name) for name in names}
 
 
-class LMNN(LargeMargin):
+class LMNN(MetricTransformer):
     """Large-margin nearest neighbours: pull each row's targets in, and push impostors out.
 
     It solves `marginratio.problems.lmnn`. metric-learn's ``regularization=r`` is
@@ -101,7 +58,7 @@ class LMNN(LargeMargin):
         The last pass's targets, with which `lmnn` builds the problem that `result_` solves.
     """
 
-    _builder = lmnn
+    _recorded = ("targets",)
     _unpenalised = True
     passes = 1  # For pickles of release 0.1.0, which have none.
 
@@ -122,32 +79,35 @@ class LMNN(LargeMargin):
         n_jobs: int | None = None,
         verbose: bool = False,
     ):
-        super().__init__(
-            n_neighbors=n_neighbors,
-            loss_weight=loss_weight,
-            slack=slack,
-            diagonal=diagonal,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            n_components=n_components,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+        self.n_neighbors = n_neighbors
+        self.loss_weight = loss_weight
+        self.slack = slack
+        self.diagonal = diagonal
         self.passes = passes
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_components = n_components
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
-    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
-        passes, build = as_count(self.passes, "passes"), partial(self._problem, X, y)
-        *earlier, (problem, result) = solve_passes(
-            build(), y, passes, rebuild=build, solve=self._solve, start=self._start()
-        )
-        self.targets_ = problem.parameters["targets"].copy()
-        self._keep(problem, result, [*earlier_gaps, *(each.gap for _, each in earlier)])
+    def _problem(self, data: Training) -> Problem:
+        return lmnn(data.X, data.y, **_shared(self))
+
+    def _solve_count(self, data: Training) -> float:
+        return as_count(self.passes, "passes")
+
+    def _learn(self, data: Training) -> Solved:
+        def rebuild(targets: Ints) -> Problem:
+            return lmnn(data.X, data.y, targets=targets, **_shared(self))
+
+        first = super()._learn(data)
+        return last_of(further_passes(first, data.y, self.passes, rebuild, self._solve))
 
 
-class LMML(LargeMargin):
+class LMML(MetricTransformer):
     """Large-margin metric learning: LMNN's loss, with the penalty |M|_F^2 in place of the pull.
 
     It solves `marginratio.problems.lmml`. The penalty depends on X's units, so standardise first.
@@ -178,4 +138,34 @@ class LMML(LargeMargin):
     n_iter_ : int
     """
 
-    _builder = lmml
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 3,
+        loss_weight: float = 1.0,
+        slack: Literal["triplet", "point"] = "triplet",
+        diagonal: bool = False,
+        solver: AnySolver = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_components: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.n_neighbors = n_neighbors
+        self.loss_weight = loss_weight
+        self.slack = slack
+        self.diagonal = diagonal
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_components = n_components
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _problem(self, data: Training) -> Problem:
+        return lmml(data.X, data.y, **_shared(self))

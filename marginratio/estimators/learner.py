@@ -1,32 +1,74 @@
-"""What the convex estimators share: one solve, its attributes, and its warnings."""
+"""What the convex estimators share: building and solving a problem, and what a fit records.
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+A subclass's `fit` checks its arguments, and passes them to `_fit` as one `Training`. Every hook
+takes that alone: `_problem` builds the problem, and `_learn` is for those that solve several.
+"""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from marginratio.advice import warn_of_overfitting
+from marginratio.advice import HINGE_SCANS, warn_of_long_fit, warn_of_overfitting
+from marginratio.problems.builders.budget import within
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Floats
+from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.checks import as_flag
+from marginratio.problems.support.clock import clock
 from marginratio.problems.support.errors import warn
 from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.monitor.building import building_budget
+from marginratio.solvers.options import Options, checked_options
 from marginratio.solvers.resources import require_room_for
 from marginratio.solvers.result import Result, Status
 from marginratio.solvers.solve import solve_quietly, warn_of_data
 
 from .validation import validate_training_data
 
+Fold = tuple[Ints, Ints]
 
-class ConvexLearner(BaseEstimator):
+
+@dataclass(frozen=True)
+class Training:
+    """The checked arguments of `fit`."""
+
+    X: Floats  # (n, p)
+    y: NDArray  # Each point's class or, with pairs, whether each is similar
+    tuples: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))  # Rows of X
+    weights: Floats | None = None  # Of the tuples
+    folds: Sequence[Fold] = ()
+
+    def part(self, points: Ints) -> "Training":
+        """Return some of the points, with their classes."""
+        return Training(self.X[points], self.y[points])
+
+
+class Solved(NamedTuple):
+    """A problem with its result."""
+
+    problem: Problem
+    result: Result
+    earlier_gaps: Sequence[float] = ()  # Of the folds and passes that led to it
+    refitted: Floats | None = None  # The map, if it is not cut from the result's components
+
+
+class ConvexLearner(BaseEstimator, ABC):
     """An estimator whose `fit` builds a problem and solves it."""
 
     # Whether nothing in the problem holds the metric back from fitting noise.
     _unpenalised: ClassVar[bool] = False
+    # The problem's parameters that a fit records, each with an underscore after its name.
+    _recorded: ClassVar[tuple[str, ...]] = ()
+    # The work of a solve, in scans of all pairs of points.
+    _scans: ClassVar[float] = HINGE_SCANS
+    _least_iterations: ClassVar[int] = 0
 
     diagonal: bool
     solver: AnySolver
@@ -37,10 +79,21 @@ class ConvexLearner(BaseEstimator):
     n_jobs: int | None
     verbose: bool
 
-    def _begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray]:
-        """Return the checked rows and their labels, and be unfitted until `components_` is set."""
+    @abstractmethod
+    def _problem(self, data: Training) -> Problem:
+        """Build the problem."""
+
+    def _learn(self, data: Training) -> Solved:
+        """Build and solve the problem."""
+        return self._solve(partial(self._problem, data), self._start())
+
+    def _solve_count(self, data: Training) -> float:
+        """Return the most solves that `_learn` makes, of which a smaller one counts for less."""
+        return 1
+
+    def _read_labelled(self, X: ArrayLike, y: ArrayLike) -> Training:
+        """Check points and their classes, and be unfitted until `_fit` ends."""
         self.__dict__.pop("components_", None)
-        as_flag(self.warm_start, "warm_start")
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if len(shape) == 2:
             # Before a sparse X is made dense. The one more matrix is `components_`.
@@ -48,12 +101,40 @@ class ConvexLearner(BaseEstimator):
         X, classes, codes = validate_training_data(self, X, y)
         if self._unpenalised and not as_flag(self.diagonal, "diagonal"):
             warn_of_overfitting(X, type(self).__name__, "SoftLMNN")
-        return X, classes[codes]
+        return Training(X, classes[codes])
 
-    def _solve(self, problem: Problem, start: Result | None) -> Result:
-        return solve_quietly(
+    def _fit(self, data: Training) -> Solved:
+        """Learn, set the fitted attributes, and give one warning for all solves that fell short."""
+        as_flag(self.warm_start, "warm_start")
+        options, solves = self._options(), self._solve_count(data)
+        warn_of_long_fit(data.X.shape, self._scans, solves, options.n_jobs, options.time_limit)
+        problem, result, earlier_gaps, _ = solved = self._learn(data)
+        for name in self._recorded:
+            value = problem.parameters[name]
+            setattr(self, f"{name}_", value.copy() if name == "targets" else value)
+        self.result_ = self._described(result, components := self._map(solved))
+        self.n_iter_ = max(result.iterations, self._least_iterations)
+        self._warn_if_short(earlier_gaps)
+        warn_of_data(problem, result)
+        self.components_ = components
+        return solved
+
+    def _options(self) -> Options:
+        given = {"time_limit": self.time_limit, "n_jobs": self.n_jobs, "verbose": self.verbose}
+        return checked_options(1, **given)
+
+    def _build(self, build: Callable[[], Problem]) -> Problem:
+        """Run a builder with this estimator's threads, time limit and log."""
+        with within(building_budget(self._options())):
+            return build()
+
+    def _solve(self, build: Callable[[], Problem], start: Result | None) -> Solved:
+        """Build a problem and solve it, both within one `time_limit`."""
+        began, problem = clock(), self._build(build)
+        result = solve_quietly(
             problem,
             self.solver,
+            clock() - began,
             tol=self.tol,
             max_iter=self.max_iter,
             time_limit=self.time_limit,
@@ -61,25 +142,28 @@ class ConvexLearner(BaseEstimator):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
+        return Solved(problem, result)
 
     def _start(self) -> Result | None:
         """Return the last fit's result, if this fit is to start from it."""
         return getattr(self, "result_", None) if self.warm_start else None
 
-    def _fit_problem(self, problem: Problem, earlier_gaps: Sequence[float] = ()) -> None:
-        self._keep(problem, self._solve(problem, self._start()), earlier_gaps)
+    def _map(self, solved: Solved) -> Floats:
+        """Return the rows that `transform` applies."""
+        if solved.refitted is not None:
+            return solved.refitted
+        return solved.result.components[: getattr(self, "n_components", None)].copy()
 
-    def _keep(self, problem: Problem, result: Result, earlier_gaps: Sequence[float] = ()) -> None:
-        """Set `result_` and `n_iter_`, with one warning for this solve and those that led to it."""
-        self.result_ = self._named(result)
-        self.n_iter_ = result.iterations
-        self._warn_if_short(earlier_gaps)
-        warn_of_data(problem, result)
-
-    def _named(self, result: Result) -> Result:
-        """Return the result with the features' names, by which a saved one finds its columns."""
-        names = getattr(self, "feature_names_in_", None)
-        return result if names is None else replace(result, feature_names=tuple(map(str, names)))
+    def _described(self, result: Result, components: Floats) -> Result:
+        """Return the result with the features' names and the map, so that a saved one has them."""
+        names, count = getattr(self, "feature_names_in_", None), len(components)
+        is_cut = np.array_equal(components, result.components[:count])
+        return replace(
+            result,
+            feature_names=None if names is None else tuple(map(str, names)),
+            n_components=count if count < len(result.components) else None,
+            refitted=None if is_cut else components.copy(),
+        )
 
     def _warn_if_short(self, earlier_gaps: Sequence[float]) -> None:
         shortfalls = []
@@ -96,9 +180,9 @@ class ConvexLearner(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        # Release 0.1.0 kept the names on the estimator alone.
-        if self.__sklearn_is_fitted__() and self.result_.feature_names is None:
-            self.result_ = self._named(self.result_)
+        # Earlier releases kept the names and the map on the estimator alone.
+        if self.__sklearn_is_fitted__():
+            self.result_ = self._described(self.result_, self.components_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")

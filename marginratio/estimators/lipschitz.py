@@ -9,11 +9,12 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
 
 from marginratio.problems.builders.margin_ratio import margin_ratio
+from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
-from .learner import ConvexLearner
+from .learner import ConvexLearner, Training
 from .validation import batches_of, validate_new_points
 
 
@@ -98,18 +99,10 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
         -------
         self
         """
-        X, y = self._begin_fit(X, y)
-        problem = margin_ratio(
-            X,
-            y,
-            dispersion=self.dispersion,
-            c=self.c,
-            tail=self.tail,
-            slack=self.slack,
-            diagonal=self.diagonal,
-        )
-        self._fit_problem(problem)
-        metric, components = self.result_.metric, self.result_.components
+        data = self._read_labelled(X, y)
+        X, y, problem = data.X, data.y, self._fit(data).problem
+        metric, components = self.result_.metric, self.components_
+        del self.components_  # It is unfitted until the slacks are found too.
         self.slacks_ = problem.slacks(metric) if self.slack == "point" else np.zeros(len(X))
         self.classes_, sizes = np.unique(y, return_counts=True)
 
@@ -118,8 +111,19 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
         self._confidence = 1 - self.slacks_[by_class]
         self._origin = np.median(X, axis=0)
         self._points = (X[by_class] - self._origin) @ components.T
-        self.components_ = components.copy()
+        self.components_ = components
         return self
+
+    def _problem(self, data: Training) -> Problem:
+        return margin_ratio(
+            data.X,
+            data.y,
+            dispersion=self.dispersion,
+            c=self.c,
+            tail=self.tail,
+            slack=self.slack,
+            diagonal=self.diagonal,
+        )
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return the extension's value for each class against the rest.

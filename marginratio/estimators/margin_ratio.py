@@ -2,14 +2,12 @@
 
 from typing import Literal
 
-from numpy.typing import NDArray
-
 from marginratio.problems.builders.margin_ratio import margin_ratio
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from .learner import Training
 from .transformer import MetricTransformer
 
 
@@ -80,10 +78,10 @@ class MarginRatio(MetricTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
+    def _problem(self, data: Training) -> Problem:
         return margin_ratio(
-            X,
-            y,
+            data.X,
+            data.y,
             dispersion=self.dispersion,
             c=self.c,
             tail=self.tail,

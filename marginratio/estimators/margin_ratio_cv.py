@@ -1,20 +1,21 @@
 """The margin-ratio transformer, with its trade-off and tail chosen by cross-validation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from marginratio.problems.builders.margin_ratio import margin_ratio
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.checks import as_count, as_number
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
-from marginratio.solvers.result import Result
 
-from .cross_validated import CrossValidated, Fold, as_grid, best_setting, vote_accuracy
+from .cross_validated import CrossValidated, as_grid, best_setting, fold_solves
+from .learner import Solved, Training
+from .margin_ratio import MarginRatio
+from .votes import vote_accuracy
 
 
 class MarginRatioCV(CrossValidated):
@@ -39,7 +40,7 @@ class MarginRatioCV(CrossValidated):
     diagonal : bool, default False
         Learn one weight per feature.
     solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`. The limits apply to each solve.
+        As for `marginratio.solve`. The limits apply to each solve, with its builder.
     n_components : int, optional
         Keep this many of the map's rows, in the folds too. The default is all n_features.
     warm_start : bool, default False
@@ -96,43 +97,33 @@ class MarginRatioCV(CrossValidated):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _choose(self, X: Floats, codes: Ints, folds: list[Fold]) -> list[float]:
+    def _grid(self) -> list[tuple[float, float]]:
         cs = [as_number(c, "Each of cs", positive=True) for c in as_grid(self.cs, "cs")]
         tails = [as_number(tail, "Each of tails", most=1) for tail in as_grid(self.tails, "tails")]
-        voters = as_count(self.n_neighbors, "n_neighbors")
-        grid = [(multiple, tail) for tail in tails for multiple in cs]
+        return [(multiple, tail) for tail in tails for multiple in cs]
 
-        scores, gaps = [], []
-        for train, test in folds:
-            for result in self._path(X[train], codes[train], grid):
-                components = result.components[: self.n_components]
-                scores.append(vote_accuracy(components, X, codes, (train, test), voters))
-                gaps.append(result.gap)
-        by_setting = np.reshape(scores, (-1, len(grid))).T
-        self.cv_scores_ = by_setting.reshape(len(tails), len(cs), -1)
-        multiple, self.tail_ = grid[best_setting(by_setting)]
-        self.c_ = multiple * _between_class_pairs(codes)
-        return gaps
+    def _solve_count(self, data: Training) -> float:
+        return 1 + fold_solves(data, len(self._grid()))
 
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
-        return self._problem_at(X, y, self.c_, self.tail_)
+    def _problem(self, data: Training) -> Problem:
+        return self._plain(MarginRatio, c=self.c_, tail=self.tail_)._problem(data)
 
-    def _problem_at(self, X: Floats, y: NDArray, c: float, tail: float) -> Problem:
-        return margin_ratio(
-            X,
-            y,
-            dispersion=self.dispersion,
-            c=c,
-            tail=tail,
-            slack=self.slack,
-            diagonal=self.diagonal,
-        )
-
-    def _path(self, X: Floats, codes: Ints, grid: list[tuple[float, float]]) -> Iterator[Result]:
-        pairs, result = _between_class_pairs(codes), None
-        for multiple, tail in grid:
-            result = self._solve(self._problem_at(X, codes, multiple * pairs, tail), result)
-            yield result
+    def _learn(self, data: Training) -> Solved:
+        grid, voters = self._grid(), as_count(self.n_neighbors, "n_neighbors")
+        scores, gaps = np.empty((len(grid), len(data.folds))), []
+        for k, fold in enumerate(data.folds):
+            part, start = data.part(fold[0]), None
+            for place, (multiple, tail) in enumerate(grid):
+                c = multiple * _between_class_pairs(part.y)
+                plain = self._plain(MarginRatio, c=c, tail=tail)
+                solved = self._solve(partial(plain._problem, part), start)
+                scores[place, k] = vote_accuracy(self._map(solved), data.X, data.y, fold, voters)
+                start = solved.result
+                gaps.append(start.gap)
+        self.cv_scores_ = scores.reshape(len(self.tails), len(self.cs), -1)
+        multiple, self.tail_ = grid[best_setting(scores)]
+        self.c_ = multiple * _between_class_pairs(data.y)
+        return super()._learn(data)._replace(earlier_gaps=gaps)
 
 
 def _between_class_pairs(codes: Ints) -> float:

@@ -1,57 +1,69 @@
 """Passes: choose each point's targets again under the learned metric, and solve again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from marginratio.problems.builders.targets import nearest_targets
 from marginratio.problems.problem import Problem
-from marginratio.problems.scan.partners import nearest
-from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.arrays import Ints
 from marginratio.solvers.result import Result
 
+from .learner import Solved
+from .votes import embedded
 
-def solve_passes(
-    problem: Problem,
+
+class _SameTargets(Exception):
+    """A further pass would solve the same problem again."""
+
+
+def further_passes(
+    first: Solved,
     y: NDArray,
     passes: int,
-    *,
     rebuild: Callable[[Ints], Problem],
-    solve: Callable[[Problem, Result | None], Result],
-    start: Result | None = None,
-) -> Iterator[tuple[Problem, Result]]:
-    """Yield each pass's problem and result, and end early once the targets stop changing.
+    solve: Callable[[Callable[[], Problem], Result], Solved],
+) -> Iterator[Solved]:
+    """Yield the first pass and those after it, and end early once the targets stop changing.
 
     Parameters
     ----------
-    problem : Problem
-        The first pass, with its `targets` among its parameters.
+    first : Solved
+        With its `targets` among its problem's parameters.
     y : ndarray of shape (n_samples,)
     passes : int
-        The most passes to solve.
+        The most passes, with the first.
     rebuild : callable
         Returns the problem for other targets, of shape (n_samples, n_neighbors).
     solve : callable
-        ``solve(problem, start)``. Each pass starts from the one before.
-    start : Result, optional
-        The first pass's start.
+        ``solve(build, start)``. Each pass starts from the one before.
     """
     codes = np.unique(y, return_inverse=True)[1].astype(np.int64)
-    result = solve(problem, start)
-    yield problem, result
-    for _ in range(passes - 1):
-        if result.rank == 0:  # M = 0 has no nearest points.
-            return
+
+    def after(problem: Problem, result: Result) -> Problem:
         old = problem.parameters["targets"]
         Z = embedded(problem.X, result.components[: result.rank])
-        targets = nearest(Z, codes, old.shape[1], "within")
+        targets = nearest_targets(Z, codes, old.shape[1])
         if np.array_equal(np.sort(targets), np.sort(old)):
+            raise _SameTargets
+        return rebuild(targets)
+
+    yield (last := first)
+    for _ in range(passes - 1):
+        if last.result.rank == 0:  # M = 0 has no nearest points.
             return
-        problem = rebuild(targets)
-        result = solve(problem, result)
-        yield problem, result
+        try:
+            last = solve(partial(after, last.problem, last.result), last.result)
+        except _SameTargets:
+            return
+        yield last
 
 
-def embedded(X: Floats, components: Floats) -> Floats:
-    """Return the mapped points, shifted so that a large offset costs their distances no digits."""
-    return (X - np.median(X, axis=0)) @ components.T
+def last_of(passes: Iterable[Solved]) -> Solved:
+    """Return the last pass, with the gaps of those before it."""
+    gaps = []
+    for solved in passes:
+        gaps.append(solved.result.gap)
+    return solved._replace(earlier_gaps=gaps[:-1])

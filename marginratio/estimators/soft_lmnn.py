@@ -1,97 +1,35 @@
 """The soft LMNN transformers: one with given settings, and one that chooses them."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from marginratio.problems import LogDet, Problem
-from marginratio.problems.builders.soft_lmnn import build_soft_lmnn, check_some_class_has_two
-from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.advice import SOFTMAX_SCANS
+from marginratio.problems import LogDet, Problem, soft_lmnn
+from marginratio.problems.builders.scale import BetaAtLimit
+from marginratio.problems.builders.soft_lmnn import check_some_class_has_two
+from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.problems.support.checks import as_count, as_flag, as_number
 from marginratio.problems.support.workers import Workers
 from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE, checked_options
-from marginratio.solvers.result import Result
+from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.smooth.refit import refit
 
-from .cross_validated import CrossValidated, Fold, as_grid, best_setting, vote_accuracy
-from .passes import solve_passes
+from .cross_validated import CrossValidated, as_grid, best_setting, fold_solves
+from .learner import Solved, Training
+from .passes import further_passes, last_of
 from .transformer import MetricTransformer
+from .votes import vote_accuracy
 
 
-class _Soft(MetricTransformer):
-    """What both share: the problem, its passes, and the map that is cut from the metric."""
-
-    _keeps_float32 = True
-
-    n_neighbors: int
-    prior: ArrayLike | None
-    beta: float | None
-    refit: bool
-
-    def _begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray]:
-        X, y = super()._begin_fit(X, y)
-        if as_flag(self.refit, "refit") and as_flag(self.diagonal, "diagonal"):
-            raise ValueError("refit=True mixes the features, so it needs diagonal=False.")
-        check_some_class_has_two(np.unique(y, return_inverse=True)[1])
-        return X, y
-
-    def _workers(self) -> Workers:
-        return Workers(checked_options(1, n_jobs=self.n_jobs).n_jobs)
-
-    def _build(
-        self, X: Floats, y: NDArray, lam: float, beta: float | None, targets: Ints | None = None
-    ) -> Problem:
-        with closing(self._workers()) as workers:
-            settings = self.n_neighbors, targets, lam, self.prior, beta, self.diagonal
-            return build_soft_lmnn(X, y, *settings, workers)
-
-    def _passes(
-        self, first: Problem, y: NDArray, passes: int, start: Result | None
-    ) -> Iterator[tuple[Problem, Result]]:
-        def rebuild(targets: Ints) -> Problem:
-            given = first.parameters
-            return self._build(first.X, y, given["lam"], given["beta"], targets)
-
-        return solve_passes(first, y, passes, rebuild=rebuild, solve=self._solve, start=start)
-
-    def _fit_passes(self, first: Problem, y: NDArray, passes: int, gaps: Sequence[float]) -> None:
-        gaps = list(gaps)
-        for problem, result in self._passes(first, y, passes, self._start()):  # noqa: B007
-            gaps.append(result.gap)
-        self.beta_, self.targets_ = problem.parameters["beta"], problem.parameters["targets"].copy()
-        self._keep(problem, result, gaps[:-1])
-
-    def _keep(self, problem: Problem, result: Result, earlier_gaps: Sequence[float] = ()) -> None:
-        super()._keep(problem, result, earlier_gaps)
-        self.n_iter_ = max(self.n_iter_, 1)  # scikit-learn wants one, though the prior may do.
-
-    def _refits(self, p: int) -> bool:
-        return self.refit and self.n_components not in (None, p)
-
-    def _map(self, problem: Problem, result: Result) -> Floats:
-        components = result.components[: self.n_components]
-        if not self._refits(problem.X.shape[1]):
-            return components
-        seconds = math.inf if self.time_limit is None else self.time_limit
-        with one_blas_thread(), closing(self._workers()) as workers:
-            # A spare dimension lets classes pass each other, which avoids poor local minima.
-            spare, lam = result.components[: len(components) + 1], problem.parameters["lam"]
-            spare = refit(problem, spare, lam, workers, seconds / 2)
-            return refit(problem, spare[:-1], lam, workers, seconds / 2)
-
-    def _final_map(self, X: Floats, y: NDArray, lam: float) -> Floats:
-        if lam == math.inf or not self._refits(X.shape[1]):
-            return super()._components(X, y)
-        return self._map(self._build(X, y, lam, self.beta_, self.targets_), self.result_)
-
-
-class SoftLMNN(_Soft):
+class SoftLMNN(MetricTransformer):
     """Soft LMNN: a metric for nearest neighbours, on embeddings and on tables.
 
     It solves `marginratio.problems.soft_lmnn`. X's overall scale does not matter. Standardise
@@ -113,7 +51,7 @@ class SoftLMNN(_Soft):
         Each further pass chooses the targets again under the learned metric, and solves again.
         That helps on tables, and not on embeddings. The passes end early if no target changes.
     solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`. The limits apply to each solve.
+        As for `marginratio.solve`. The limits apply to each solve, with its builder.
     n_components : int, optional
         Keep this many of the map's rows, after the solve. The default is all n_features.
     refit : bool, default False
@@ -134,6 +72,11 @@ class SoftLMNN(_Soft):
     targets_ : ndarray of shape (n_samples, at most n_neighbors)
         With these two, `soft_lmnn` builds the problem that `result_` solves.
     """
+
+    _keeps_float32 = True
+    _recorded = ("beta", "targets")
+    _scans = SOFTMAX_SCANS
+    _least_iterations = 1  # scikit-learn wants one, though the prior may do.
 
     def __init__(
         self,
@@ -170,18 +113,46 @@ class SoftLMNN(_Soft):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
-        return self._build(X, y, self.lam, self.beta)
+    def _problem(self, data: Training) -> Problem:
+        return self._problem_with(data, self.beta, None)
 
-    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
-        passes = as_count(self.passes, "passes")
-        self._fit_passes(self._problem(X, y), y, passes, earlier_gaps)
+    def _solve_count(self, data: Training) -> float:
+        return as_count(self.passes, "passes")
 
-    def _components(self, X: Floats, y: NDArray) -> Floats:
-        return self._final_map(X, y, self.lam)
+    def _learn(self, data: Training) -> Solved:
+        _check_training(self, data)
+        return self._refitted(last_of(self._passes(data, super()._learn(data))))
+
+    def _problem_with(self, data: Training, beta: float | None, targets: Ints | None) -> Problem:
+        return soft_lmnn(
+            data.X,
+            data.y,
+            n_neighbors=self.n_neighbors,
+            targets=targets,
+            lam=self.lam,
+            prior=self.prior,
+            beta=beta,
+            diagonal=self.diagonal,
+        )
+
+    def _passes(self, data: Training, first: Solved) -> Iterator[Solved]:
+        rebuild = partial(self._problem_with, data, first.problem.parameters["beta"])
+        return further_passes(first, data.y, self.passes, rebuild, self._solve)
+
+    def _refitted(self, solved: Solved) -> Solved:
+        """Add the map that goes on from the leading rows, if `refit` asks for one."""
+        problem, count, options = solved.problem, self.n_components, self._options()
+        if not self.refit or count is None or count == problem.X.shape[1]:
+            return solved
+        seconds = math.inf if options.time_limit is None else options.time_limit
+        with one_blas_thread(), closing(Workers(options.n_jobs)) as workers:
+            # A spare dimension lets classes pass each other, which avoids poor local minima.
+            spare, lam = solved.result.components[: count + 1], problem.parameters["lam"]
+            spare = refit(problem, spare, lam, workers, seconds / 2)
+            return solved._replace(refitted=refit(problem, spare[:-1], lam, workers, seconds / 2))
 
 
-class SoftLMNNCV(_Soft, CrossValidated):
+class SoftLMNNCV(CrossValidated):
     """`SoftLMNN`, with lam and the passes chosen by cross-validated nearest-neighbour accuracy.
 
     The prior itself is a candidate, so it can decide to learn nothing. A tie goes to the prior,
@@ -214,6 +185,11 @@ class SoftLMNNCV(_Soft, CrossValidated):
         The accuracies.
     prior_scores_ : ndarray of shape (n_folds,)
     """
+
+    _keeps_float32 = True
+    _recorded = ("beta", "targets")
+    _scans = SOFTMAX_SCANS
+    _least_iterations = 1  # scikit-learn wants one, though the prior may do.
 
     def __init__(
         self,
@@ -254,52 +230,61 @@ class SoftLMNNCV(_Soft, CrossValidated):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _choose(self, X: Floats, codes: Ints, folds: list[Fold]) -> list[float]:
-        lams = [as_number(lam, "Each of lams", positive=True) for lam in as_grid(self.lams, "lams")]
-        most, voters = as_count(self.max_passes, "max_passes"), as_count(self.n_voters, "n_voters")
-        folds = [fold for fold in folds if np.bincount(codes[fold[0]]).max() > 1]
+    def _lams(self) -> list[float]:
+        return [as_number(lam, "Each of lams", positive=True) for lam in as_grid(self.lams, "lams")]
+
+    def _solve_count(self, data: Training) -> float:
+        return as_count(self.max_passes, "max_passes") * (1 + fold_solves(data, len(self._lams())))
+
+    def _problem(self, data: Training) -> Problem:
+        """Return the problem whose optimum is the scaled prior, with the beta and the targets."""
+        given = self._plain(SoftLMNN)._problem(data).parameters
+        penalty = LogDet(1.0, given["beta"] * given["prior"])
+        problem = Problem(data.X, [penalty], diagonal=self.diagonal)
+        return problem._described(beta=given["beta"], targets=given["targets"])
+
+    def _learn(self, data: Training) -> Solved:
+        _check_training(self, data)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", BetaAtLimit)  # The fit on all points reports its own.
+            gaps = self._choose(data)
+        if not self.passes_:
+            return self._solve(partial(self._problem, data), None)._replace(earlier_gaps=gaps)
+        best = self._plain(SoftLMNN, lam=self.lam_, passes=self.passes_)
+        solved = best._refitted(
+            last_of(best._passes(data, self._solve(partial(best._problem, data), self._start())))
+        )
+        return solved._replace(earlier_gaps=[*gaps, *solved.earlier_gaps])
+
+    def _choose(self, data: Training) -> list[float]:
+        """Score the prior and each setting, record the best, and return the solves' gaps."""
+        lams, most, voters = self._lams(), self.max_passes, as_count(self.n_voters, "n_voters")
+        folds = [fold for fold in data.folds if np.bincount(data.y[fold[0]]).max() > 1]
         if not folds:
             raise ValueError("No fold of cv has two points of one class to train on.")
         self.cv_scores_ = np.empty((len(lams), most, len(folds)))
         self.prior_scores_, gaps = np.empty(len(folds)), []
         for k, fold in enumerate(folds):
-            points, labels = X[fold[0]], codes[fold[0]]
-            first = self._build(points, labels, lams[0], self.beta)
-            unlearned = self._solve(self._penalty_of(first), None).components[: self.n_components]
-            self.prior_scores_[k] = vote_accuracy(unlearned, X, codes, fold, voters)
-            beta, targets, start = first.parameters["beta"], first.parameters["targets"], None
+            score = partial(vote_accuracy, X=data.X, codes=data.y, fold=fold, voters=voters)
+            part, start = data.part(fold[0]), None
+            prior = self._solve(partial(self._problem, part), None)
+            self.prior_scores_[k] = score(self._map(prior))
+            beta, targets = (prior.problem.parameters[name] for name in ("beta", "targets"))
             for scores, lam in zip(self.cv_scores_, lams, strict=True):
-                solved = self._passes(
-                    self._build(points, labels, lam, beta, targets), labels, most, start
-                )
-                for done, (problem, result) in enumerate(solved):
+                plain = self._plain(SoftLMNN, lam=lam, passes=most)
+                first = self._solve(partial(plain._problem_with, part, beta, targets), start)
+                start = first.result
+                for done, solved in enumerate(plain._passes(part, first)):
                     # Passes that end early would change nothing, so they keep this score.
-                    scores[done:, k] = vote_accuracy(
-                        self._map(problem, result), X, codes, fold, voters
-                    )
-                    start = start if done else result
-                    gaps.append(result.gap)
+                    scores[done:, k] = score(self._map(plain._refitted(solved)))
+                    gaps.append(solved.result.gap)
         settings = [(math.inf, 0), *((lam, done + 1) for lam in lams for done in range(most))]
         scores = np.vstack([self.prior_scores_, self.cv_scores_.reshape(-1, len(folds))])
         self.lam_, self.passes_ = settings[best_setting(scores)]
         return gaps
 
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
-        return self._build(X, y, self.lam_ if self.passes_ else 1.0, self.beta)
 
-    def _penalty_of(self, problem: Problem) -> Problem:
-        """Return the problem whose optimum is the scaled prior."""
-        penalty = LogDet(1.0, problem.parameters["beta"] * problem.parameters["prior"])
-        return Problem(problem.X, [penalty], diagonal=problem.diagonal)
-
-    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
-        first = self._problem(X, y)
-        if self.passes_:
-            self._fit_passes(first, y, self.passes_, earlier_gaps)
-        else:
-            self.beta_, self.targets_ = first.parameters["beta"], first.parameters["targets"].copy()
-            penalty = self._penalty_of(first)
-            self._keep(penalty, self._solve(penalty, None), earlier_gaps)
-
-    def _components(self, X: Floats, y: NDArray) -> Floats:
-        return self._final_map(X, y, self.lam_)
+def _check_training(model: SoftLMNN | SoftLMNNCV, data: Training) -> None:
+    if as_flag(model.refit, "refit") and as_flag(model.diagonal, "diagonal"):
+        raise ValueError("refit=True mixes the features, so it needs diagonal=False.")
+    check_some_class_has_two(np.unique(data.y, return_inverse=True)[1])

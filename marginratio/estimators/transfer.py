@@ -4,15 +4,15 @@ from copy import deepcopy
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from marginratio.problems.builders.metric_transfer import transfer
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from .learner import Training
 from .transformer import MetricTransformer
 
 
@@ -56,6 +56,8 @@ class MetricTransfer(MetricTransformer):
     margins_ : (float, float)
     """
 
+    _recorded = ("beta", "lam", "margins")
+
     def __init__(
         self,
         *,
@@ -89,10 +91,10 @@ class MetricTransfer(MetricTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
-        problem = transfer(
-            X,
-            y,
+    def _problem(self, data: Training) -> Problem:
+        return transfer(
+            data.X,
+            data.y,
             prior=self._prior_matrix(),
             rule=self.rule,
             beta=self.beta,
@@ -100,13 +102,6 @@ class MetricTransfer(MetricTransformer):
             margins=self.margins,
             diagonal=self.diagonal,
         )
-        resolved = problem.parameters
-        self.beta_, self.lam_, self.margins_ = (
-            resolved["beta"],
-            resolved["lam"],
-            resolved["margins"],
-        )
-        return problem
 
     def _prior_matrix(self) -> ArrayLike | None:
         source: Any = self.prior

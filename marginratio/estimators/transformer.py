@@ -1,7 +1,6 @@
 """What the transformers share: the learned map, and the distances that it defines."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, Self
 
@@ -11,12 +10,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats
 from marginratio.problems.support.checks import as_count, as_floats
 from marginratio.problems.support.memory import require_memory
 
-from .learner import ConvexLearner
+from .learner import ConvexLearner, Training
 from .validation import batches_of, validate_new_points
 
 
@@ -120,27 +118,15 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return len(self.components_)
 
 
-class MetricTransformer(MetricMap, ConvexLearner, ABC):
+class MetricTransformer(MetricMap, ConvexLearner):
     """A map that is learned from class labels, by solving one convex problem."""
 
     n_components: int | None
 
-    @abstractmethod
-    def _problem(self, X: Floats, y: NDArray) -> Problem:
-        """Return the problem for checked rows and labels."""
-
-    def _begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray]:
-        X, y = super()._begin_fit(X, y)
-        check_n_components(self.n_components, X)
-        return X, y
-
-    def _learn(self, X: Floats, y: NDArray, earlier_gaps: Sequence[float] = ()) -> None:
-        """Set `result_`. `earlier_gaps` are those of the solves that chose the setting."""
-        self._fit_problem(self._problem(X, y), earlier_gaps)
-
-    def _components(self, X: Floats, y: NDArray) -> Floats:
-        """Return the map, once `result_` is set."""
-        return self.result_.components[: self.n_components].copy()
+    def _read_labelled(self, X: ArrayLike, y: ArrayLike) -> Training:
+        data = super()._read_labelled(X, y)
+        check_n_components(self.n_components, data.X)
+        return data
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the metric.
@@ -156,9 +142,7 @@ class MetricTransformer(MetricMap, ConvexLearner, ABC):
         -------
         self
         """
-        X, y = self._begin_fit(X, y)
-        self._learn(X, y)
-        self.components_ = self._components(X, y)
+        self._fit(self._read_labelled(X, y))
         return self
 
 

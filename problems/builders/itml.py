@@ -1,20 +1,19 @@
 """Information-theoretic metric learning (Davis and others, 2007)."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problem import Problem
-from ..rows import AllPairs
-from ..scan.embedding import Embedding
-from ..scan.quantile import percentile
 from ..support import checks
 from ..support.arrays import Floats
 from ..support.errors import DataWarning, warn
 from ..terms.logdet import LogDet
 from ..terms.tuples.broken_bounds import BrokenBounds
+from .budget import current_budget, sample_of
+from .scale import TAIL, tail_distances
 from .tuples import as_labelled_pairs, as_prior, coincide, under_prior
-
-_TAIL = 0.05  # The paper's bounds are the 5th and 95th percentiles.
 
 
 def itml(
@@ -88,8 +87,11 @@ def _default_bounds(X: Floats, prior: Floats) -> tuple[float, float]:
         raise ValueError("All the points are identical, so their distances give no bounds.")
     distinct, repeats = np.unique(X, axis=0, return_counts=True)
     # With so many repeated points, the lower bound would be 0, and the loss infinite.
-    if repeats @ (repeats - 1) > _TAIL * (len(X) * (len(X) - 1) - 2):
+    if repeats @ (repeats - 1) > TAIL * (len(X) * (len(X) - 1) - 2):
         X = distinct
-    at = Embedding.of(under_prior(X, prior))
-    everyone = AllPairs(np.arange(len(X)), "all", similar=True, margin=0.0)
-    return percentile(everyone, at, _TAIL), percentile(everyone, at, 1 - _TAIL)
+    Z = under_prior(X, prior)
+    return current_budget().attempt(
+        "choosing the bounds",
+        partial(tail_distances, Z, 1.0),
+        partial(tail_distances, Z[sample_of(len(Z))], 1.0),
+    )

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from ..problem import Problem
 from ..rows import Impostors
-from ..scan.partners import nearest
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.errors import DataWarning, warn
 from ..support.memory import require_copies
 from ..terms import Frobenius, Hinge, Largest, Linear, Term
+from .targets import nearest_targets
 
 _COPIES_OF_DIFFERENCES = 3  # Their own, and the two that NumPy's QR makes
 
@@ -100,7 +100,9 @@ def _large_margin(
     X = checks.as_features(X)
     classes, labels = checks.as_labels(y, len(X))
     if targets is None:
-        targets = _nearest_targets(X, classes, labels, checks.as_count(n_neighbors, "n_neighbors"))
+        k = checks.as_count(n_neighbors, "n_neighbors")
+        _warn_of_small_classes(classes, labels, k)
+        targets = nearest_targets(X, labels, min(k, len(X)))
     rows = Impostors(labels, targets)
     anchor, _, near = rows._target_pairs()
     loss: Term = Hinge(rows, loss_weight)
@@ -110,7 +112,7 @@ def _large_margin(
     return problem._described(targets=rows.targets, loss_weight=loss_weight, slack=slack)
 
 
-def _nearest_targets(X: Floats, classes: np.ndarray, labels: Ints, k: int) -> Ints:
+def _warn_of_small_classes(classes: np.ndarray, labels: Ints, k: int) -> None:
     sizes = np.bincount(labels)
     if len(small := np.flatnonzero(sizes <= k)):
         names = classes[small].tolist()
@@ -121,4 +123,3 @@ def _nearest_targets(X: Floats, classes: np.ndarray, labels: Ints, k: int) -> In
             f"have: class {', '.join(named[:10])}{more}.",
             DataWarning,
         )
-    return nearest(X, labels, min(k, len(X)), "within")

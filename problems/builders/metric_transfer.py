@@ -1,6 +1,7 @@
 """Metric transfer: a pair loss, regularised towards a reweighted source metric."""
 
 import math
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,14 +11,15 @@ from ..objective import centre
 from ..problem import Problem, objective_of
 from ..rows import AllPairs
 from ..scan.embedding import Embedding
-from ..scan.quantile import percentile
 from ..support import checks
-from ..support.arrays import Ints
+from ..support.arrays import Floats, Ints
 from ..support.memory import require_copies
 from ..support.psd import multiple_of, scaled_factor, scaled_identity
 from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Term
+from .budget import current_budget, sample_of
 from .comparisons import as_margins
+from .scale import inliers, mean_distance, tail_distances
 from .source_weight import exact_beta
 
 _DEFAULT_PENALTY_SHARE = 0.01
@@ -48,9 +50,9 @@ def transfer(
         The source metric. The default is the identity.
     rule : {"default", "published"}, default "default"
         How `margins` and `lam` are set when they are None. The default rule takes the 5th
-        and 95th percentiles of the prior's squared distances, and 0.01 times their mean over
-        |prior|_F^2. The published rule takes percentiles of the unsquared distances, and the
-        prior's loss over |prior|_F^2.
+        and 95th percentiles of the prior's squared distances, and 0.01 times their mean, without
+        outliers, over |prior|_F^2. The published rule takes percentiles of the unsquared
+        distances, and the prior's loss over |prior|_F^2.
     beta : float, optional
         The default is the exact minimiser of the generalisation bound.
     lam : float, optional
@@ -78,16 +80,16 @@ def transfer(
 
     factor = scaled_factor(prior)
     require_copies(X, _COPIES_OF_X)
-    source = Embedding.of(centre(X) @ factor)
-    if margins is None:
-        everyone = AllPairs(labels, "all", similar=True, margin=0.0)
-        power = 1.0 if rule == "default" else 0.5
-        margins = as_margins([percentile(everyone, source, q, power) for q in (0.05, 0.95)])
+    Z = centre(X) @ factor
+    if margins is None or lam is None or beta is None:
+        some = sample_of(len(Z))
+        resolve = partial(_resolved, rule, margins, lam, beta, prior_norm)
+        margins, lam, beta = current_budget().attempt(
+            "choosing the margins, lam and beta",
+            partial(resolve, Z, labels),
+            partial(resolve, Z[some], labels[some]),
+        )
     losses = pair_losses(labels, margins)
-    if lam is None:
-        lam = _penalty_scale(rule, source, losses) / prior_norm**2
-    if beta is None:
-        beta = exact_beta(source.Z, labels, margins, lam, prior_norm)
     problem = Problem(X, [Frobenius(lam, multiple_of(prior, beta)), *losses], diagonal=diagonal)
     prior.flags.writeable = False
     return problem._described(prior=prior, rule=rule, beta=beta, lam=lam, margins=margins)
@@ -102,13 +104,32 @@ def pair_losses(labels: Ints, margins: tuple[float, float]) -> list[Term]:
     ]
 
 
-def _penalty_scale(rule: str, source: Embedding, losses: list[Term]) -> float:
-    mean_distance = 2 * float(source.Z.var(axis=0, ddof=1).sum())
-    if mean_distance == 0:
+def _resolved(
+    rule: str,
+    margins: tuple[float, float] | None,
+    lam: float | None,
+    beta: float | None,
+    prior_norm: float,
+    Z: Floats,
+    labels: Ints,
+    workers: Workers,
+) -> tuple[tuple[float, float], float, float]:
+    """Return the margins, lam and beta, by the rule where they are None, for the source's Z."""
+    if margins is None:
+        margins = as_margins(tail_distances(Z, 1.0 if rule == "default" else 0.5, workers))
+    if lam is None:
+        lam = _penalty_scale(rule, Z, pair_losses(labels, margins), workers) / prior_norm**2
+    if beta is None:
+        beta = exact_beta(Z, labels, margins, lam, prior_norm, workers)
+    return margins, lam, beta
+
+
+def _penalty_scale(rule: str, Z: Floats, losses: list[Term], workers: Workers) -> float:
+    if (usual := mean_distance(Z[inliers(Z)])) == 0:
         raise ValueError("The prior puts all rows at distance 0, so no rule sets lam. Pass lam.")
     if rule == "default":
-        return _DEFAULT_PENALTY_SHARE * mean_distance
-    loss = objective_of(Problem(source.Z, losses)).value(source.factor, Workers())
+        return _DEFAULT_PENALTY_SHARE * usual
+    loss = objective_of(Problem(Z, losses)).value(Embedding.of(Z).factor, workers)
     if loss == 0:
         raise ValueError("The prior's loss is 0, so the published rule gives lam = 0. Pass lam.")
     return loss

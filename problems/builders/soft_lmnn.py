@@ -1,11 +1,12 @@
 """Soft LMNN: LMNN with a softmax in place of the hinge, and LogDet in place of the pull."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problem import Problem
 from ..rows import Impostors
-from ..scan.partners import nearest
 from ..scan.softmax.temperature import best_multiple
 from ..support import checks
 from ..support.arrays import Floats, Ints
@@ -14,6 +15,9 @@ from ..support.psd import multiple_of, scaled_identity
 from ..support.workers import Workers
 from ..terms.logdet import LogDet, as_definite
 from ..terms.softmax import Softmax
+from .budget import current_budget, sample_of
+from .scale import inliers, mean_distance, warn_if_at_limit
+from .targets import nearest_targets
 
 
 def soft_lmnn(
@@ -50,42 +54,32 @@ def soft_lmnn(
         Symmetric and positive definite. The default is the identity.
     beta : float, optional
         The prior's scale. The default has the least loss at beta * prior, among those that make
-        the mean squared distance between points from 1 to 1000.
+        the mean squared distance between points from 1 to 1000. Outliers play no part in that.
     diagonal : bool, default False
         Learn one weight per feature.
 
     Returns
     -------
     Problem
+
+    Warns
+    -----
+    DataWarning
+        If beta ends at one of its limits.
     """
-    return build_soft_lmnn(X, y, n_neighbors, targets, lam, prior, beta, diagonal, Workers())
-
-
-def build_soft_lmnn(
-    X: ArrayLike,
-    y: ArrayLike,
-    n_neighbors: int,
-    targets: ArrayLike | None,
-    lam: float,
-    prior: ArrayLike | None,
-    beta: float | None,
-    diagonal: bool,
-    workers: Workers,
-) -> Problem:
-    """Do as `soft_lmnn` does, with these workers for the scan that finds beta."""
     lam, X = checks.as_number(lam, "lam", positive=True), checks.as_features(X)
     n_neighbors = checks.as_count(n_neighbors, "n_neighbors")
     labels = checks.as_labels(y, len(X))[1]
     prior = None if prior is None else as_definite(prior, X.shape[1])
     check_some_class_has_two(labels)
     if targets is None:
-        targets = nearest(X, labels, min(n_neighbors, np.bincount(labels).max() - 1), "within")
+        targets = nearest_targets(X, labels, min(n_neighbors, np.bincount(labels).max() - 1))
     rows = Impostors(labels, targets, margin=0.0)
     if not len(rows):
         raise ValueError("targets holds only -1, so no point has a target to be drawn towards.")
     if beta is None:
         with one_blas_thread():
-            beta = _best_scale(X, rows, prior, workers)
+            beta = _best_beta(X, rows, prior)
     beta = checks.as_number(beta, "beta", positive=True)
     prior = scaled_identity(X.shape[1]) if prior is None else prior
     prior.flags.writeable = False
@@ -101,11 +95,38 @@ def check_some_class_has_two(labels: Ints) -> None:
         raise ValueError("No class has two points, so no point has a target to be drawn towards.")
 
 
-def _best_scale(X: Floats, rows: Impostors, prior: Floats | None, workers: Workers) -> float:
-    Z = X - X[0]
-    Z -= Z.mean(axis=0)
+def _best_beta(X: Floats, rows: Impostors, prior: Floats | None) -> float:
+    Z = X - np.median(X, axis=0)
     if prior is not None:
         Z = Z @ np.linalg.cholesky(prior)
-    if not (mean_distance := 2 * float(np.vdot(Z, Z)) / (len(Z) - 1)):
+    # One remote target would outweigh all the rest, as the loss grows with its squared distance.
+    Z, rows = _restricted(Z, rows, np.flatnonzero(inliers(Z)))
+    if not (unit := mean_distance(Z)):
         return 1.0  # The points coincide, so every metric has the same loss.
-    return best_multiple(rows, Z / np.sqrt(mean_distance), workers) / mean_distance
+    Z = (Z - Z.mean(axis=0)) / np.sqrt(unit)
+
+    def on_a_sample(workers: Workers) -> float:
+        anchors = np.flatnonzero((rows.targets >= 0).any(axis=1))
+        anchors = anchors[sample_of(len(anchors))]
+        # A point of each of two classes, so that there are impostors however rare they are.
+        two = np.unique(rows.labels, return_index=True)[1][:2]
+        kept = np.concatenate([anchors, rows.targets[anchors].max(axis=1), two])
+        points, constraints = _restricted(Z, rows, np.unique(kept))
+        return best_multiple(constraints, points, workers)
+
+    on_all = partial(best_multiple, rows, Z)
+    multiple = current_budget().attempt("choosing beta", on_all, on_a_sample)
+    warn_if_at_limit(multiple, "labels", "Check the labels, and standardise mixed units.")
+    return multiple / unit
+
+
+def _restricted(Z: Floats, rows: Impostors, kept: Ints) -> tuple[Floats, Impostors]:
+    """Return the kept points and the constraints among them, or all if there would be none."""
+    if len(kept) == len(Z):
+        return Z, rows
+    place = np.full(len(Z) + 1, -1)  # The last entry keeps a missing target, -1, missing.
+    place[kept] = np.arange(len(kept))
+    labels, targets = rows.labels[kept], place[rows.targets[kept]]
+    if np.ptp(labels) == 0 or targets.max() < 0:
+        return Z, rows
+    return Z[kept], Impostors(labels, targets, margin=0.0)

@@ -10,10 +10,11 @@ from ..problem import Problem
 from ..rows.distances import distances
 from ..scan.softmax.temperature import LARGEST_MULTIPLE
 from ..support import checks
-from ..support.arrays import Floats, Ints
+from ..support.arrays import Bools, Floats, Ints
 from ..support.psd import multiple_of
 from ..terms.logdet import LogDet
 from ..terms.tuples.logistic import PairLogistic, TripletLogistic
+from .scale import inliers, mean_distance, warn_if_at_limit
 from .tuples import (
     as_labelled_pairs,
     as_prior,
@@ -58,7 +59,7 @@ def soft_pairs(
     beta, threshold : float, optional
         The prior's scale, and the squared distance at which both kinds are equally likely. The
         defaults have the least loss at beta * prior, which is a logistic regression, among those
-        that make the mean squared distance between points from 1 to 1000.
+        that make the mean squared distance between points from 1 to 1000. Outliers play no part.
     weights : array_like of shape (m,), optional
         The default is 1 each.
     diagonal : bool, default False
@@ -66,6 +67,11 @@ def soft_pairs(
     Returns
     -------
     Problem
+
+    Warns
+    -----
+    DataWarning
+        If beta ends at one of its limits.
     """
     X, lam = checks.as_features(X), checks.as_number(lam, "lam", positive=True)
     (pairs, similar), prior = as_labelled_pairs(pairs, similar, X), as_prior(prior, X)
@@ -75,8 +81,10 @@ def soft_pairs(
     else:
         threshold = checks.as_real(threshold, "threshold")
 
-    lengths, unit = _prior_distances(X, prior, *pairs.T)
-    near, far = (_Side(lengths[kind], weights[kind]) for kind in (similar, ~similar))
+    Z = under_prior(X, prior)
+    counted, unit = _without_outliers(Z, pairs, weights, similar, ~similar)
+    lengths = distances(Z, *np.ascontiguousarray(pairs.T))
+    near, far = (_Side(lengths[kind], counted[kind]) for kind in (similar, ~similar))
 
     def level_at(scale: float) -> float:
         return _balance(near, far, scale) if threshold is None else threshold
@@ -85,9 +93,9 @@ def soft_pairs(
         level = level_at(scale)
         return _contrast(near.log_moment(scale, -level), far.log_moment(-scale, level))
 
-    beta = (
-        _best_beta(slope, unit) if beta is None else checks.as_number(beta, "beta", positive=True)
-    )
+    if beta is None:
+        beta = _best_beta(slope, unit, "pairs")
+    beta = checks.as_number(beta, "beta", positive=True)
     loss = PairLogistic(pairs, similar, level_at(beta), weights)
     problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), loss], diagonal=diagonal)
     return problem._described(
@@ -121,7 +129,7 @@ def soft_triplets(
         Symmetric and positive definite. The default is the identity.
     beta : float, optional
         The prior's scale. The default has the least loss at beta * prior, among those that make
-        the mean squared distance between points from 1 to 1000.
+        the mean squared distance between points from 1 to 1000. Outliers play no part.
     weights : array_like of shape (m,), optional
         The default is 1 each.
     diagonal : bool, default False
@@ -129,16 +137,23 @@ def soft_triplets(
     Returns
     -------
     Problem
+
+    Warns
+    -----
+    DataWarning
+        If beta ends at one of its limits.
     """
     X, lam = checks.as_features(X), checks.as_number(lam, "lam", positive=True)
     triplets, prior = as_tuples(triplets, "triplets", 3, X), as_prior(prior, X)
     weights = as_tuple_weights(weights, len(triplets))
     if beta is None:
-        anchor, *partners = triplets.T
-        lengths, unit = _prior_distances(X, prior, np.tile(anchor, 2), np.concatenate(partners))
-        excess = np.subtract(*lengths.reshape(2, -1))
-        wrong, right = (_Side(abs(excess[k]), weights[k]) for k in (excess > 0, excess < 0))
-        beta = _best_beta(lambda s: _contrast(wrong.log_moment(s), right.log_moment(-s)), unit)
+        Z, (anchor, near, far) = under_prior(X, prior), np.ascontiguousarray(triplets.T)
+        counted, unit = _without_outliers(Z, triplets, weights, weights > 0)
+        excess = distances(Z, anchor, near) - distances(Z, anchor, far)
+        wrong, right = (_Side(abs(excess[k]), counted[k]) for k in (excess > 0, excess < 0))
+        beta = _best_beta(
+            lambda s: _contrast(wrong.log_moment(s), right.log_moment(-s)), unit, "triplets"
+        )
     beta = checks.as_number(beta, "beta", positive=True)
     loss = TripletLogistic(triplets, weights)
     problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), loss], diagonal=diagonal)
@@ -174,11 +189,18 @@ def _contrast(first: float, second: float) -> float:
     return max(first, -1e300) - max(second, -1e300)
 
 
-def _prior_distances(X: Floats, prior: Floats, first: Ints, second: Ints) -> tuple[Floats, float]:
-    """Return the pairs' squared distances, and the mean over all pairs of points, or else 1."""
-    Z = under_prior(X, prior)
-    mean = 2 * float(Z.var(axis=0).sum()) * len(Z) / max(len(Z) - 1, 1)
-    return distances(Z, first.copy(), second.copy()), mean or 1.0
+def _without_outliers(
+    Z: Floats, tuples: Ints, weights: Floats, *kinds: Bools
+) -> tuple[Floats, float]:
+    """Return weights that skip tuples with an outlier, and the other points' mean distance, or 1.
+
+    Nothing is skipped if that would leave one of the kinds of tuple with no weight.
+    """
+    usual = inliers(Z)
+    counted = weights * usual[tuples].all(axis=1)
+    if any(weights[kind].any() and not counted[kind].any() for kind in kinds):
+        return weights, mean_distance(Z) or 1.0
+    return counted, mean_distance(Z[usual]) or 1.0
 
 
 def _balance(near: _Side, far: _Side, scale: float) -> float:
@@ -196,13 +218,17 @@ def _balance(near: _Side, far: _Side, scale: float) -> float:
     )
 
 
-def _best_beta(slope: Callable[[float], float], unit: float) -> float:
+def _best_beta(slope: Callable[[float], float], unit: float, examples: str) -> float:
     """Return the scale of least loss, given a function with the sign of the loss's slope."""
     from scipy.optimize import brentq
 
     at = cache(lambda log_multiple: slope(np.exp(log_multiple) / unit))
     if at(0.0) >= 0:
-        return 1 / unit
-    if at(top := np.log(LARGEST_MULTIPLE)) <= 0:
-        return LARGEST_MULTIPLE / unit
-    return float(np.exp(brentq(at, 0.0, top, xtol=_ACCURACY))) / unit
+        multiple = 1.0
+    elif at(top := np.log(LARGEST_MULTIPLE)) <= 0:
+        multiple = LARGEST_MULTIPLE
+    else:
+        multiple = float(np.exp(brentq(at, 0.0, top, xtol=_ACCURACY)))
+    remedy = "If the negatives were mined for being hard, add as many random ones."
+    warn_if_at_limit(multiple, examples, remedy)
+    return multiple / unit

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..support.arrays import Floats, Ints
 from ..support.jit import kernel
+from ..support.workers import Workers
 
 _INFINITY_BITS = int(np.array(np.inf).view(np.int64))
 _PAIRS_PER_CALL = 2**27
@@ -28,7 +29,12 @@ class _Bins(NamedTuple):
 
 
 def exact_beta(
-    Z: Floats, labels: Ints, margins: tuple[float, float], lam: float, prior_norm: float
+    Z: Floats,
+    labels: Ints,
+    margins: tuple[float, float],
+    lam: float,
+    prior_norm: float,
+    workers: Workers,
 ) -> float:
     """Return the smallest minimiser of C, for the (n, r) points Z of the source metric."""
     pairs = len(Z) * (len(Z) - 1) / 2
@@ -41,7 +47,7 @@ def exact_beta(
     ranges = [(0, _INFINITY_BITS)]
     while ranges:
         low, high = ranges.pop()
-        bins = _histogram(Z, labels, margins, low, high)
+        bins = _histogram(Z, labels, margins, low, high, workers)
         # Line k is the loss between bins k - 1 and k: past its breakpoint a similar pair
         # starts to cost, and a dissimilar one stops.
         intercept = margins[1] * _after(bins.counts[:, 0]) - margins[0] * _before(bins.counts[:, 1])
@@ -73,7 +79,9 @@ def _after(totals: Floats) -> Floats:
     return _before(totals[::-1])[::-1]
 
 
-def _histogram(Z: Floats, labels: Ints, margins: tuple[float, float], low: int, high: int) -> _Bins:
+def _histogram(
+    Z: Floats, labels: Ints, margins: tuple[float, float], low: int, high: int, workers: Workers
+) -> _Bins:
     """Bin the breakpoints whose bit patterns, which sort as they do, lie from `low` to `high`."""
     n = len(Z)
     resolution = 18 if n > 2000 else 12
@@ -81,7 +89,8 @@ def _histogram(Z: Floats, labels: Ints, margins: tuple[float, float], low: int, 
     table = np.zeros((((high - low) >> shift) + 4, 6))
     table[:, 0] = np.inf
     columns, step = np.array(Z.T, order="C"), max(1, _PAIRS_PER_CALL // Z.size)
-    for start in range(0, n, step):
+    # All calls add to one table, so this thread makes them. The workers only keep the time.
+    for start in workers.map(int, range(0, n, step)):
         _count(columns, labels, start, min(start + step, n), *margins, low, high, shift, table)
     table = table[table[:, 2:4].any(axis=1)]
     return _Bins(table[:, 0].copy(), table[:, 1].copy(), table[:, 2:4], table[:, 4:])

@@ -75,10 +75,12 @@ class PartnerSearch:
         return found[undo], sign * scores[undo]
 
 
-def nearest(X: Floats, labels: Ints, k: int, relation: Relation) -> Ints:
+def nearest(
+    X: Floats, labels: Ints, k: int, relation: Relation, workers: Workers | None = None
+) -> Ints:
     """Return the (n, k) nearest others of each point; -1 where there are too few."""
     require_copies(X, _COPIES_IN_A_SEARCH + 4 * k / X.shape[1])
-    return PartnerSearch(X, labels, relation).find(np.arange(len(X)), k, Workers())[0]
+    return PartnerSearch(X, labels, relation).find(np.arange(len(X)), k, workers or Workers())[0]
 
 
 @kernel

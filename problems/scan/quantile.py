@@ -30,14 +30,16 @@ def adjacent_levels(
     return level, higher[0] if higher else tail_level(constraints, k - 1, at, workers)
 
 
-def percentile(pairs: AllPairs, at: Embedding, share: float, power: float = 1.0) -> float:
+def percentile(
+    pairs: AllPairs, at: Embedding, share: float, power: float, workers: Workers
+) -> float:
     """Return a linearly interpolated quantile of rho ** power."""
     rank, fraction = divmod(share * (len(pairs) - 1), 1)
     above = len(pairs) - 1 - rank
     # Half a point more makes the level one order statistic, and not the span between two.
     if not fraction:
-        return tail_level(pairs, above + 0.5, at, Workers()) ** power
-    lower, upper = adjacent_levels(pairs, above + 0.5, at, Workers())
+        return tail_level(pairs, above + 0.5, at, workers) ** power
+    lower, upper = adjacent_levels(pairs, above + 0.5, at, workers)
     return lower**power + fraction * (upper**power - lower**power)
 
 

@@ -81,14 +81,14 @@ class Log:
         self._line = ProgressLine(self._verbose, tol)
         self._line.begin("solving")
         if self._wanted:
-            self._write(f"{str(problem).strip('<>')}. Solver {solver}, tolerance {tol:g}.")
-            self._write(_HEADER)
+            self.write(f"{str(problem).strip('<>')}. Solver {solver}, tolerance {tol:g}.")
+            self.write(_HEADER)
 
     def record(self, record: np.void) -> None:
         if self._wanted:
             time, number, iteration, constraints, objective, bound, gap = record.item()
             self._line.record(record)
-            self._write(
+            self.write(
                 f"{number:>5} {iteration:>9,} {constraints:>11,} {objective:>15.8e} "
                 f"{bound:>15.8e} {gap:>8.1e} {time:>7.3f} s"
             )
@@ -96,9 +96,9 @@ class Log:
     def close(self, message: str | None = None) -> None:
         self._line.close()
         if message and self._wanted:
-            self._write(message)
+            self.write(message)
 
-    def _write(self, line: str) -> None:
+    def write(self, line: str) -> None:
         logger.info(line)
         if self._verbose:
             with suppress(*_UNWRITABLE):

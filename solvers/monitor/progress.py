@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,15 @@ class Progress:
         self._history: list[np.void] = []
         self._trace: list[np.ndarray] = []
         self._reserved = 0.0
+        self._time_limit = options.time_limit  # As the caller gave it
+
+    def charge(self, seconds: float) -> None:
+        """Take time that passed before the solve off its limit, for a caller's solver too."""
+        if self._time_limit is not None:
+            seconds = min(seconds, self._time_limit)
+            self.options = replace(self.options, time_limit=self._time_limit - seconds)
+            self.deadline -= seconds
+            self.workers.deadline -= seconds
 
     @property
     def rounds(self) -> int:
@@ -125,7 +135,7 @@ class Progress:
         except Stop as stop:
             return stop.status, str(stop)
         except OutOfTime:
-            return Status.TIME_LIMIT, f"it reached time_limit={self.options.time_limit:g}"
+            return Status.TIME_LIMIT, f"it reached time_limit={self._time_limit:g}"
         except np.linalg.LinAlgError as error:
             if CALLERS_NOTE in getattr(error, "__notes__", ()):
                 raise

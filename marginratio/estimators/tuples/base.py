@@ -1,6 +1,5 @@
 """What the tuple learners share: reading tuples, one solve, and the distances within tuples."""
 
-from abc import ABC
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,10 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginratio.advice import has_mixed_units, warn_of_mixed_units
 from marginratio.problems.builders.tuples import as_tuple_weights
-from marginratio.problems.problem import Problem
 from marginratio.problems.rows.distances import distances
 from marginratio.problems.support.arrays import Bools, Floats
-from marginratio.problems.support.checks import as_flag, check_choice
+from marginratio.problems.support.checks import check_choice
 from marginratio.problems.terms.logdet import as_definite
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
@@ -22,16 +20,17 @@ from marginratio.solvers.resources import require_room_for
 
 from ..learner import ConvexLearner
 from ..transformer import MetricMap, check_n_components
-from .reading import NAMES, Tuples, look_up, read_tuples
+from .reading import NAMES, Tuples, points_of, read_tuples
 
 Prior = ArrayLike | Literal["auto", "identity", "variance", "covariance"] | None
 
 
 # scikit-learn's wrapping of this class's outputs would bring `fit_transform` back.
-class TupleLearner(MetricMap, ConvexLearner, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class TupleLearner(MetricMap, ConvexLearner, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A map that is learned from tuples of points, by solving one convex problem."""
 
     _keeps_float32 = True
+    _scans = 0.0  # It visits the listed tuples alone.
     _tuple_size: ClassVar[int]
 
     def __init__(
@@ -64,7 +63,6 @@ class TupleLearner(MetricMap, ConvexLearner, ABC, auto_wrap_output_keys=None):  
     ) -> tuple[Tuples, Floats, Bools]:
         """Return the tuples that have weight, their weights, and which of those given they are."""
         self.__dict__.pop("components_", None)
-        as_flag(self.warm_start, "warm_start")
         points, indices = read_tuples(tuples, self._tuple_size, self.preprocessor)
         named = hasattr(self.preprocessor, "columns") and np.ndim(tuples) == 2
         validate_data(self, self.preprocessor if named else points, skip_check_array=True)
@@ -73,10 +71,6 @@ class TupleLearner(MetricMap, ConvexLearner, ABC, auto_wrap_output_keys=None):  
         weights = as_tuple_weights(sample_weight, len(indices), "sample_weight")
         kept = weights > 0
         return Tuples(points, indices[kept]).distinct(), weights[kept], kept
-
-    def _learn(self, problem: Problem) -> None:
-        self._fit_problem(problem)
-        self.components_ = self.result_.components[: self.n_components].copy()
 
     def _lengths(self, tuples: Tuples, *pairs: tuple[int, int]) -> list[Floats]:
         """Return the learned distance between the points at each pair of places in the tuples."""
@@ -108,11 +102,8 @@ class TupleLearner(MetricMap, ConvexLearner, ABC, auto_wrap_output_keys=None):  
         -------
         ndarray of shape (n_samples, n_components)
         """
-        if self.preprocessor is None or np.ndim(X) != 1:
-            return super().transform(X)
         check_is_fitted(self)
-        points, indices = look_up(np.reshape(X, (-1, 1)), "X", self.preprocessor)
-        return (points @ self.components_.T)[indices[:, 0]]
+        return super().transform(points_of(X, self.preprocessor))
 
     @available_if(lambda _: False)
     def fit_transform(self) -> None:

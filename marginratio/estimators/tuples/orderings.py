@@ -1,6 +1,5 @@
 """The estimators that learn from which of two pairs is the nearer."""
 
-from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -13,18 +12,15 @@ from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from ..learner import Training
 from .base import Prior, TupleLearner, prior_matrix
-from .reading import NAMES, Tuples
+from .reading import NAMES
 
 
 class OrderingLearner(TupleLearner):
     """A learner from triplets (anchor, near, far), or quadruplets with the nearer pair first."""
 
     classes_ = np.array([-1, 1])  # scikit-learn's scorers read it.
-
-    @abstractmethod
-    def _problem(self, tuples: Tuples, weights: Floats) -> Problem:
-        """Return the problem for checked tuples."""
 
     def fit(
         self, tuples: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
@@ -46,7 +42,7 @@ class OrderingLearner(TupleLearner):
         """
         self._refuse_labels(y)
         training, weights, _ = self._read_training(tuples, sample_weight)
-        self._learn(self._problem(training, weights))
+        self._fit(Training(training.points, np.ones(len(weights)), training.indices, weights))
         return self
 
     def decision_function(self, tuples: ArrayLike) -> Floats:
@@ -134,6 +130,7 @@ class TripletMetric(OrderingLearner):
     """
 
     _tuple_size = 3
+    _recorded = ("beta", "prior")
 
     def __init__(
         self,
@@ -168,17 +165,16 @@ class TripletMetric(OrderingLearner):
             verbose=verbose,
         )
 
-    def _problem(self, tuples: Tuples, weights: Floats) -> Problem:
-        problem = soft_triplets(
-            *tuples,
+    def _problem(self, data: Training) -> Problem:
+        return soft_triplets(
+            data.X,
+            data.tuples,
             lam=self.lam,
-            prior=prior_matrix(self.prior, tuples.points),
+            prior=prior_matrix(self.prior, data.X),
             beta=self.beta,
-            weights=weights,
+            weights=data.weights,
             diagonal=self.diagonal,
         )
-        self.beta_, self.prior_ = problem.parameters["beta"], problem.parameters["prior"]
-        return problem
 
 
 class LSML(OrderingLearner):
@@ -233,6 +229,6 @@ class LSML(OrderingLearner):
             verbose=verbose,
         )
 
-    def _problem(self, tuples: Tuples, weights: Floats) -> Problem:
-        prior = prior_matrix(self.prior, tuples.points)
-        return lsml(*tuples, weights=weights, prior=prior, diagonal=self.diagonal)
+    def _problem(self, data: Training) -> Problem:
+        prior = prior_matrix(self.prior, data.X)
+        return lsml(data.X, data.tuples, weights=data.weights, prior=prior, diagonal=self.diagonal)

@@ -1,6 +1,5 @@
 """What the pair learners share: labels, the threshold, and predictions."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,23 +11,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from marginratio.problems.builders.tuples import as_tuple_weights, require_both_kinds
-from marginratio.problems.problem import Problem
 from marginratio.problems.support import checks
 from marginratio.problems.support.arrays import Bools, Floats
 
+from ..learner import Training
 from .base import TupleLearner
 from .calibration import Calibration, Strategy
-from .reading import Tuples
 
 
 class PairLearner(ClassifierMixin, TupleLearner):
     """A classifier of pairs, which calls those within `threshold_` of each other similar."""
 
     _tuple_size = 2
-
-    @abstractmethod
-    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
-        """Return the problem for checked pairs."""
 
     def fit(
         self, pairs: ArrayLike, y: ArrayLike, *, calibration_params: Mapping[str, Any] | None = None
@@ -47,9 +41,9 @@ class PairLearner(ClassifierMixin, TupleLearner):
         -------
         self
         """
-        return self._fit(pairs, y, None, calibration_params)
+        return self._fit_pairs(pairs, y, None, calibration_params)
 
-    def _fit(
+    def _fit_pairs(
         self,
         pairs: ArrayLike,
         y: ArrayLike,
@@ -60,7 +54,7 @@ class PairLearner(ClassifierMixin, TupleLearner):
         calibration = Calibration(**(calibration_params or {}))
         similar = _as_similar(y, len(kept))[kept]
         require_both_kinds(similar, type(self).__name__)
-        self._learn(self._problem(training, similar, weights))
+        self._fit(Training(training.points, similar, training.indices, weights))
         self.classes_ = np.unique(np.ravel(y).tolist())
         (lengths,) = self._lengths(training, (0, 1))
         self.threshold_ = calibration.threshold(lengths, similar, weights)

@@ -7,13 +7,12 @@ from numpy.typing import ArrayLike
 
 from marginratio.problems import itml, mmc, soft_pairs
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Bools, Floats
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from ..learner import Training
 from .base import Prior, prior_matrix
 from .pair_learner import PairLearner
-from .reading import Tuples
 
 
 class PairMetric(PairLearner):
@@ -58,6 +57,8 @@ class PairMetric(PairLearner):
     prior_ : ndarray of shape (n_features, n_features)
         The penalty is least at ``beta_ * prior_``.
     """
+
+    _recorded = ("beta", "prior")
 
     def __init__(
         self,
@@ -116,20 +117,19 @@ class PairMetric(PairLearner):
         -------
         self
         """
-        return self._fit(pairs, y, sample_weight, calibration_params)
+        return self._fit_pairs(pairs, y, sample_weight, calibration_params)
 
-    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
-        problem = soft_pairs(
-            *pairs,
-            similar,
+    def _problem(self, data: Training) -> Problem:
+        return soft_pairs(
+            data.X,
+            data.tuples,
+            data.y,
             lam=self.lam,
-            prior=prior_matrix(self.prior, pairs.points),
+            prior=prior_matrix(self.prior, data.X),
             beta=self.beta,
-            weights=weights,
+            weights=data.weights,
             diagonal=self.diagonal,
         )
-        self.beta_, self.prior_ = problem.parameters["beta"], problem.parameters["prior"]
-        return problem
 
 
 class ITML(PairLearner):
@@ -158,6 +158,8 @@ class ITML(PairLearner):
         As for `PairMetric`.
     bounds_ : (float, float)
     """
+
+    _recorded = ("bounds",)
 
     def __init__(
         self,
@@ -192,17 +194,16 @@ class ITML(PairLearner):
             verbose=verbose,
         )
 
-    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
-        problem = itml(
-            *pairs,
-            similar,
+    def _problem(self, data: Training) -> Problem:
+        return itml(
+            data.X,
+            data.tuples,
+            data.y,
             bounds=self.bounds,
             gamma=self.gamma,
-            prior=prior_matrix(self.prior, pairs.points),
+            prior=prior_matrix(self.prior, data.X),
             diagonal=self.diagonal,
         )
-        self.bounds_ = problem.parameters["bounds"]
-        return problem
 
 
 class MMC(PairLearner):
@@ -224,5 +225,5 @@ class MMC(PairLearner):
         As for `PairMetric`.
     """
 
-    def _problem(self, pairs: Tuples, similar: Bools, weights: Floats) -> Problem:
-        return mmc(*pairs, similar, diagonal=self.diagonal)
+    def _problem(self, data: Training) -> Problem:
+        return mmc(data.X, data.tuples, data.y, diagonal=self.diagonal)

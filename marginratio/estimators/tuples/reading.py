@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
+from sklearn.utils import _safe_indexing
 
 from marginratio.problems.support import checks
 from marginratio.problems.support.arrays import Floats, Ints
@@ -51,6 +52,16 @@ def read_tuples(tuples: Any, size: int, preprocessor: Any) -> Tuples:
             f"with shape (m, {size}, n_features)."
         )
     return look_up(tuples, name, preprocessor)
+
+
+def points_of(X: Any, preprocessor: Any) -> Any:
+    """Return X or, if it is a vector of keys, the preprocessor's points. A frame stays a frame."""
+    if preprocessor is None or np.ndim(X) != 1:
+        return X
+    points, indices = look_up(np.reshape(X, (-1, 1)), "X", preprocessor)
+    if hasattr(preprocessor, "columns"):
+        return _safe_indexing(preprocessor, np.asarray(X, np.int64))
+    return points[indices[:, 0]]
 
 
 def look_up(keys: Any, name: str, preprocessor: Any) -> Tuples:

@@ -91,7 +91,7 @@ class Supervised(MetaEstimatorMixin, MetricMap):
         self.estimator_ = learner.set_params(preprocessor=None)
         if hasattr(self, "feature_names_in_"):
             learner.feature_names_in_ = self.feature_names_in_
-        self.result_ = learner.result_ = learner._named(learner.result_)
+        self.result_ = learner.result_ = learner._described(learner.result_, learner.components_)
         self.n_iter_, self.components_ = learner.n_iter_, learner.components_
         return self
 
