@@ -26,7 +26,7 @@ def run(args: Namespace) -> ExitCode:
     check_destinations(args)
     # All are read first, so that a bad file costs no solve.
     names = dict.fromkeys([args.data, *args.more_data])
-    tasks = {name: prepare(Namespace(**vars(args) | {"data": name})) for name in names}
+    tasks = {name: prepare(args, name) for name in names}
     if isinstance(args.solvers, Unchosen):
         smooth = objective_of(tasks[args.data].problem).smooth_losses
         args.solvers = SOLVERS_OF_SMOOTH_LOSSES if smooth else args.solvers.split(",")

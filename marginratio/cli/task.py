@@ -20,6 +20,7 @@ from ..solvers.result import Result
 from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
 from .reading.comparisons import Comparisons
 from .reading.dataset import Dataset, read_compared, read_labelled
+from .reading.source import Source
 from .reading.table import canonical
 from .report import counted, listing
 
@@ -57,11 +58,13 @@ class Task:
         return replace(result, feature_names=self.data.feature_names, mean=mean, scale=scale)
 
 
-def prepare(args: Namespace) -> Task:
+def prepare(args: Namespace, path: str | None = None) -> Task:
+    """Return the task on DATA, or on the file at `path`."""
+    source = Source.of(args, path)
     if isinstance(args.problem, Unchosen):
         args.problem = PROBLEMS_FOR[supervision(args)][0]
     arguments = builder_arguments(args, [args.problem])[args.problem]
-    data = load(args)
+    data = load(args, source)
     X = checks.as_features(data.X)
     scaling = Scaling.of(X) if args.standardize else Scaling()
 
@@ -74,15 +77,18 @@ def prepare(args: Namespace) -> Task:
         line.begin(f"building {args.problem}")
         y = data.comparisons or data.y
         problem = build(args.problem, arguments, scaling.apply(X), y, data, scaling)
-    heading = f"{args.problem} on {args.data}: {data.summary}" + ", standardized" * args.standardize
+    heading = (
+        f"{args.problem} on {source.path}: {data.summary}" + ", standardized" * args.standardize
+    )
     return Task(problem, options, data, scaling, heading)
 
 
-def load(args: Namespace) -> Dataset:
+def load(args: Namespace, source: Source) -> Dataset:
     with ProgressLine(args.verbose is not False) as line:
         line.begin("reading")
-        kind = supervision(args)
-        return read_labelled(args) if kind == "labels" else read_compared(args, getattr(args, kind))
+        if (kind := supervision(args)) == "labels":
+            return read_labelled(source)
+        return read_compared(source, getattr(args, kind), kind[:-1], args.numbered_from)
 
 
 def supervision(args: Namespace) -> str:

@@ -11,6 +11,8 @@ from ..problems.support.arrays import Floats
 from ..solvers.result import Result
 from ..solvers.storage import replacing
 from .reading.dataset import read_for
+from .reading.features import Known
+from .reading.source import Source
 from .report import ExitCode, standard_output
 from .task import component_count
 from .writing.destinations import check_destinations
@@ -24,7 +26,7 @@ def run(args: Namespace) -> ExitCode:
     write = write_csv if args.output is None else writer_for(args.output)
     result = Result.load(args.result)
     count = component_count(args, result.components.shape[1], result.n_components)
-    X, others = read_for(result, args)
+    X, others = read_for(Source.of(args), Known(result.feature_names, result.components.shape[1]))
     names = [f"component_{number}" for number in range(1, count + 1)]
     mapped = Mapped(_batches(X, result, count), names, others, X.dtype)
     if args.output is None:

@@ -16,6 +16,7 @@ from ...solvers.result import Status
 from ...solvers.solve import solve_quietly, warn_of_data
 from ..arguments import EVALUATED_FOR
 from ..reading.dataset import Dataset
+from ..reading.source import Source
 from ..report import ExitCode, counted, show, show_json, tell
 from ..task import (
     Scaling,
@@ -38,7 +39,7 @@ def run(args: Namespace) -> ExitCode:
     checks.as_count(args.voters, "--voters")
     args.problems = args.problems or EVALUATED_FOR[supervision(args)]
     arguments = builder_arguments(args, args.problems)
-    data = load(args)
+    data = load(args, Source.of(args))
     splits = choose_tuple_splits(data, args) if data.comparisons else choose_splits(data, args)
     trials = _Trials(args, arguments, data, splits)
     finished = True

@@ -12,6 +12,7 @@ from ...problems.support.errors import DataWarning, warn
 from ..arguments import DEFAULT_FOLDS, flag
 from ..reading.arrays import has_test_part
 from ..reading.dataset import Dataset, read_held_out
+from ..reading.source import Source
 from ..report import counted, listing
 from .scores import neighbour_scores
 
@@ -47,7 +48,8 @@ def choose_splits(data: Dataset, args: Namespace) -> Splits:
             return _folds(data, DEFAULT_FOLDS if args.folds is None else args.folds, args)
     elif args.folds is not None:
         raise ValueError("--folds does not apply with --test, which gives the held-out rows.")
-    return _given(data, read_held_out(data, args), args.test or "X_test", args.voters)
+    held_out = read_held_out(Source.held_out(args), data)
+    return _given(data, held_out, args.test or "X_test", args.voters)
 
 
 def _folds(data: Dataset, count: int, args: Namespace) -> Splits:

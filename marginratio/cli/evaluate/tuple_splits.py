@@ -1,7 +1,7 @@
 """Which pairs or triplets train and which are held out, and how the held-out ones score."""
 
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -14,6 +14,7 @@ from ...problems.support.arrays import Floats, Ints
 from ..arguments import DEFAULT_FOLDS, flag
 from ..reading.comparisons import Comparisons
 from ..reading.dataset import Dataset, read_compared
+from ..reading.source import Source
 from ..report import counted
 
 
@@ -65,7 +66,11 @@ def choose_tuple_splits(data: Dataset, args: Namespace) -> TupleSplits:
         return TupleSplits(X, y, folds, f"{count} folds of the {y.noun}s")
     if args.folds is not None:
         raise ValueError(f"--folds does not apply with {flag(option)}.")
-    held = read_compared(args, path, data)
+    source = Source.of(args)
+    if args.test is not None:
+        # With --labels, --label picks a column of that file.
+        source = replace(Source.held_out(args), label=None if args.labels else args.label)
+    held = read_compared(source, path, y.noun, args.numbered_from, data.known)
     truth = _with_weight(held)
     if truth.similar is not None:
         require_both_kinds(truth.similar, f"The AUC of {path}")

@@ -1,86 +1,127 @@
 """Labels that come in a file of their own, beside the points."""
 
-from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
+from ...problems.support.errors import DataWarning, warn
 from ..report import counted
 from .arrays import read_npy_labels
-from .delimited import heads_classes, read_delimited
-from .numerals import is_number, is_word
+from .delimited import read_delimited
+from .header import split_off_header
+from .ids import distinct_ids, finder
+from .labels import LABEL_NAMES
+from .numerals import is_number, is_word, whole_number
 from .parquet import read_parquet
-from .table import Table, canonical
-from .text import is_named_as_table, read_lines
+from .source import Source
+from .table import Table
+from .text import read_lines
 
-BINARY_SUFFIXES = (".npy", ".parquet")
 
-
-def with_labels(table: Table, args: Namespace) -> Table:
-    """Return the table with the labels of --labels as its last column."""
+def with_labels(table: Table, path: str) -> Table:
+    """Return the table with the labels in this file as its last column."""
+    data = table.source
     if table.labelled:
-        raise ValueError("it has labels of its own, so --labels does not apply.")
-    n = len(table.cells)
-    try:
-        name, labels = _read(Path(args.labels), args, n)
-        if len(labels) != n:
-            advice = (
-                "Blank lines do not count, so write ? for a missing label."
-                if len(labels) < n
-                else "Leave out any titles with --skip-lines."
-            )
-            raise ValueError(
-                f"it has {counted(len(labels), 'label')} for {counted(n, 'row')}. {advice}"
-            )
-    except ValueError as error:
-        raise ValueError(f"labels {args.labels}: {error}") from None
-    column, cells = max(table.columns) + 1, table.cells.copy(deep=False)
-    cells[column] = labels.to_numpy()
-    names = table.names and table.names | {column: name or "label"}
-    title = f"column {name!r} of {args.labels}" if name else args.labels
-    return replace(table, cells=cells, names=names, titles={column: title}, labelled=True)
+        raise ValueError(f"it has labels of its own, so {data.flags['labels']} does not apply.")
+    source = replace(data, path=path, labels=None, drop=())
+    if table.unit == "line":  # The flags that describe a text file are for DATA if it is one.
+        source = replace(source, header=None, skip_lines=None)
+    with source.named_in_errors():
+        theirs = _read(source, len(table.cells))
+        label = _label_column(theirs)
+        labels = _in_order_of(table, theirs, label)
+    name, column, cells = theirs.names.get(label), max(table.columns) + 1, table.cells.copy(False)
+    cells[column] = labels.array
+    return replace(
+        table,
+        source=replace(data, label=None),
+        cells=cells,
+        names=table.names and table.names | {column: name or "label"},
+        titles={column: f"column {name!r} of {path}" if name else path},
+        labelled=True,
+    )
 
 
-def _read(path: Path, args: Namespace, n: int) -> tuple[str | None, pd.Series]:
-    if path.suffix.lower() == ".npy":
-        if args.label is not None:
-            raise ValueError("there are no columns for --label to pick from.")
-        return None, read_npy_labels(path)
-    table = read_parquet(path) if path.suffix.lower() == ".parquet" else _text(path, args, n)
-    column = table.columns[-1] if args.label is None else table.find(args.label, "--label")
-    return table.names.get(column), table.cells[column]
-
-
-def _text(path: Path, args: Namespace, n: int) -> Table:
-    """Return a table, or one label a line. The number of points tells whether it has a header."""
-    lines = read_lines(path, args.encoding, args.skip_lines or [])
-    if is_named_as_table(path):
-        cells = read_delimited(lines, header=False).cells
+def _read(source: Source, rows: int) -> Table:
+    if source.format == "npy":
+        return read_npy_labels(source)
+    if source.format == "parquet":
+        return read_parquet(source)
+    lines = read_lines(source)
+    if source.format == "table":
+        table = read_delimited(source, lines)
     else:
         labels = {number: line.strip() for number, line in enumerate(lines, 1) if line.strip()}
-        cells = pd.DataFrame({1: pd.Series(labels, dtype=object)})
-    header = _has_header(cells, n, args.label) if args.header is None else args.header
-    names = cells.iloc[0].map(canonical).to_dict() if header and len(cells) else {}
-    return Table(cells.iloc[int(header) :], names, "line")
+        table = Table(source, pd.DataFrame({1: pd.Series(labels, dtype=object)}), unit="line")
+    later = set(table.cells.iloc[1:, -1])
+    return split_off_header(table, is_value=lambda text: is_word(text) and text in later, rows=rows)
 
 
-def _has_header(cells: pd.DataFrame, n: int, label: str | None) -> bool:
-    """Count the lines, but take no risk: one label too many or too few would shift them all."""
-    if len(cells) not in (n, n + 1):
-        return False
-    # pandas leaves the name of its index empty.
-    if (label is not None and not label.isdecimal()) or cells.iloc[0, 0] == "":
-        return True
-    labels = cells.iloc[:, -1]
-    first = labels.iloc[0]
-    if len(cells) == n and is_word(first) and heads_classes(labels):
-        doubt = "a column name. If it is a label, pass --no-header"
-    elif len(cells) > n and (is_number(first) or (labels.iloc[1:] == first).any()):
-        doubt = "a label. If it is a column name, pass --header"
-    else:
-        return len(cells) > n
-    raise ValueError(
-        f"it has {counted(len(cells), 'line')} for {counted(n, 'row')}, and the first, {first!r}, "
-        f"looks like {doubt}."
-    )
+def _label_column(table: Table) -> int:
+    if table.source.label is not None:
+        return table.find(table.source.label, "--label")
+    last = table.columns[-1]
+    named = [c for c in table.columns if table.words(c) & {*LABEL_NAMES, "labels"}]
+    exact = [c for c in named if len(table.words(c)) == 1]
+    likely = exact or named or [c for c in table.columns if c == last or _repeats(table, c)]
+    if len(likely) > 1:
+        warn(
+            f"The label is {table.title(likely[-1])} of {table.source.path}. If it is "
+            f"{table.title(likely[0])}, pass --label {table.reference(likely[0])}.",
+            DataWarning,
+        )
+    return likely[-1]
+
+
+def _repeats(table: Table, column: int) -> bool:
+    return not table.texts(column).is_unique
+
+
+def _in_order_of(data: Table, table: Table, label: int) -> pd.Series:
+    """Return a label for each row of DATA: by id if the files share ids, and else by position."""
+    if (shared := _shared_ids(data, table, label)) is None:
+        if len(table.cells) == len(data.cells):
+            return table.cells[label]
+        advice = (
+            "Blank lines do not count, so write ? for a missing label."
+            if len(table.cells) < len(data.cells)
+            else f"Leave out any titles with {table.source.flags['skip_lines']}."
+        )
+        raise ValueError(
+            f"it has {counted(len(table.cells), 'label')} for {counted(len(data.cells), 'row')}. "
+            + advice
+        )
+    ids, column = shared
+    places = ids.map(finder(distinct_ids(table, column)))
+    if places.isna().any() and not data.source.drop_incomplete:
+        row = places.isna().idxmax()
+        raise ValueError(
+            f"{table.title(column)} lacks the id {ids[row]!r}, of the data's {data.unit} {row}. "
+            "Add it, or leave out the rows that have no label with --drop-incomplete."
+        )
+    return pd.Series(table.texts(label).to_numpy()).reindex(places).fillna("")
+
+
+def _shared_ids(data: Table, table: Table, label: int) -> tuple[pd.Series, int] | None:
+    """Return DATA's ids and the labels' column of them, unless the rows are in the same order."""
+    for column in (column for column in table.columns if column != label):
+        twin = data.named(table.names.get(column, ""))
+        for candidate in [twin] if twin else sorted(data.dropped | data.index):
+            ours, theirs = data.texts(candidate), table.texts(column)
+            if not (ours.is_unique or theirs.is_unique) or any(map(_is_fraction, theirs)):
+                continue
+            if ours.tolist() == theirs.tolist():
+                if twin:
+                    return None
+            elif twin or (set(ours) == set(theirs) and any(map(is_word, ours))):
+                return ours, column
+            elif set(ours) == set(theirs):  # Either may only count its own file's rows.
+                raise ValueError(
+                    f"{table.title(column)} has the numbers of the data's {data.title(candidate)} "
+                    "in another order. Give both one name to match the rows by it, or remove it."
+                )
+    return None
+
+
+def _is_fraction(text: str) -> bool:
+    return is_number(text) and whole_number(text) is None

@@ -1,30 +1,21 @@
 """Read a column as class labels, and point out the ones that look like slips."""
 
-import re
 import unicodedata
 
 import numpy as np
 import pandas as pd
 
-from ...advice import warn_of_regression_target
 from ...problems.support.errors import DataWarning, warn
 from ..report import listing
-from .numerals import is_missing, is_number, is_word
-from .table import Table, canonical
+from .numerals import is_missing, is_number, is_word, whole_number
+from .table import Table
 
-_WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0*)?")
-
-
-def as_text(column: pd.Series) -> pd.Series:
-    """Return a column as text, with no decimals on whole numbers that were stored as floats."""
-    if column.dtype.kind == "f":
-        return column.map(lambda value: "" if np.isnan(value) else str(value).removesuffix(".0"))
-    return column.map(str)
+LABEL_NAMES = ("label", "class", "target")
 
 
 def label_texts(table: Table, column: int) -> pd.Series:
     """Return the labels as text, with NaN for missing ones."""
-    texts = as_text(table.cells[column]).map(canonical)
+    texts = table.texts(column)
     # Among words, "NA" or "none" can well be a class.
     wordy = any(map(is_word, texts.unique()))
     return texts.mask(texts.isin(["", "?"]) if wordy else texts.map(is_missing))
@@ -49,21 +40,10 @@ def class_labels(texts: pd.Series) -> np.ndarray:
     return texts.to_numpy(object)
 
 
-def warn_of_measurements(table: Table, column: int, texts: pd.Series) -> None:
-    """Warn if the labels are numbers that look like a regression target."""
-    values = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
-    if values.notna().all():
-        warn_of_regression_target(values.to_numpy(float), f"The label, {table.title(column)},")
-
-
-def whole_number(text: str) -> int | None:
-    if whole := _WHOLE.fullmatch(text):
-        return int(whole[1])
-    try:
-        value = float(text) if is_number(text) else np.nan  # numpy.savetxt writes 1.0e+00.
-    except ValueError:
-        return None
-    return int(value) if value.is_integer() and abs(value) < 2**53 else None
+def as_numbers(labels: pd.Series) -> np.ndarray:
+    """Return the labels as floats if all of them are numbers, and else as they are."""
+    values = pd.to_numeric(labels.astype(str).str.replace(",", "."), errors="coerce")
+    return values.to_numpy(float) if values.notna().all() else labels.to_numpy()
 
 
 def _likeness(text: str) -> str:
@@ -75,9 +55,12 @@ def _likeness(text: str) -> str:
 
 def warn_of_slips(table: Table, texts: pd.Series) -> None:
     firsts = texts.drop_duplicates()
+    values = firsts.map(whole_number).astype(float)
+    # Two classes are often -1 and 1. Beside two others, -1 tends to mark unlabelled rows.
+    unlabelled = (values == -1) & (len(values) > 2) & (values >= -1).all()
     suspects = {
         "look alike, but are different classes": firsts.map(_likeness).duplicated(keep=False),
-        "may mean 'missing', but are classes": firsts.map(is_missing),
+        "may mean 'missing', but are classes": firsts.map(is_missing) | unlabelled,
         "are classes of one row": firsts.map(texts.value_counts()) == 1,
     }
     told = pd.Series(False, firsts.index)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from ...problems.support.memory import require_memory
+from .source import Source
 from .table import Table
 
 _ROW = re.compile(r"\s*[-+\d.,eE]+\s+(qid|\d+):\S")
@@ -22,7 +23,7 @@ def is_libsvm(lines: list[str]) -> bool:
     return any(map(_ROW.match, lines))
 
 
-def read_libsvm(lines: list[str]) -> Table:
+def read_libsvm(source: Source, lines: list[str]) -> Table:
     """Return the table. Features are named by index, which fixes their meaning across files."""
     rows = {n: line for n, line in enumerate(lines, 1) if line.partition("#")[0].strip()}
     try:
@@ -30,7 +31,7 @@ def read_libsvm(lines: list[str]) -> Table:
     except (ValueError, OverflowError):
         # scikit-learn does not say where it failed.
         for number, line in rows.items():
-            _check_line(number, line)
+            _check_line(source, number, line)
         raise
     require_memory(
         _BYTES_PER_NAME * X.shape[1], f"Naming its {X.shape[1]:,} features", _FEWER_FEATURES
@@ -39,9 +40,8 @@ def read_libsvm(lines: list[str]) -> Table:
     names = dict(enumerate([*map(str, range(first, X.shape[1])), "label"], 1))
     *features, label = names
     cells = pd.DataFrame({label: y}, list(rows))
-    return Table(
-        cells, names, "line", entries=X[:, first:], sparse_columns=tuple(features), labelled=True
-    )
+    sparse = {"entries": X[:, first:], "sparse_columns": tuple(features)}
+    return Table(source, cells, names, "line", labelled=True, **sparse)
 
 
 def made_dense(table: Table, columns: Sequence[int]) -> Table:
@@ -84,11 +84,9 @@ def _load(text: str) -> tuple[Any, np.ndarray]:
     return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
 
 
-def _check_line(number: int, line: str) -> None:
+def _check_line(source: Source, number: int, line: str) -> None:
     try:
         _load(line)
     except (ValueError, OverflowError) as error:
-        raise ValueError(
-            f"line {number} is not in LIBSVM's format ({error}). Correct it, or leave it out with "
-            f"--skip-lines {number}."
-        ) from None
+        remedy = source.remedy(skip_lines=number)
+        raise ValueError(f"line {number} is not in LIBSVM's format ({error}). {remedy}") from None

@@ -1,6 +1,6 @@
-"""Parquet files. A column of equally long lists of numbers is one feature for each place."""
+"""Parquet files and folders. Equally long lists of numbers are one feature for each place."""
 
-from collections.abc import Iterator
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,74 +8,126 @@ import numpy as np
 import pandas as pd
 
 from ..report import require_pyarrow
-from .table import Table, canonical
+from .source import PARQUET_SUFFIXES, Source
+from .table import Table, canonical, loose
+
+# What pandas and Dask call an index that has no name.
+_NO_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(source: Source) -> Table:
     require_pyarrow()
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
-    with path.open("rb") as file:
-        try:
-            stored = pq.ParquetFile(file).read()
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"this is not a whole Parquet file ({error}).") from None
-    # pandas stores a frame's index last, where it would be taken for the label.
-    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    columns = sorted(
-        zip(stored.column_names, stored.columns, strict=True), key=lambda each: each[0] not in index
-    )
+    files = _files(Path(source.path))
+    try:
+        return _table(source, files)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"this is not a whole Parquet file ({error}).") from None
+
+
+def _files(path: Path) -> list[str]:
+    """Return the file, or a folder's files in the order of their numbers: part.2, then part.10."""
+    if not path.is_dir():
+        path.open("rb").close()
+        return [str(path.absolute())]
+    files = [
+        str(file.absolute())
+        for file in path.rglob("*")
+        if file.suffix.lower() in PARQUET_SUFFIXES
+        and file.is_file()
+        and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
+    ]
+    if not files:
+        raise ValueError("this directory holds no Parquet files.")
+    return sorted(files, key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), name))
+
+
+def _table(source: Source, files: list[str]) -> Table:
+    import pyarrow.dataset as ds
+
+    folder = {"partitioning": "hive", "partition_base_dir": str(Path(source.path).absolute())}
+    data = ds.dataset(files, format="parquet", **folder if Path(source.path).is_dir() else {})
+    n, described = data.count_rows(), (data.schema.pandas_metadata or {}).get("index_columns", [])
     names: dict[int, str] = {}
-    cells, vectors = {}, {}
-    for name, column in columns:
-        if name.startswith("__index_level_"):
+    cells, stored, index = {}, {}, set()
+    # pandas stores a frame's index last, where it would be taken for the label.
+    for field in sorted(data.schema, key=lambda field: field.name not in described):
+        if _NO_NAME.fullmatch(field.name):
             continue
-        first = len(names) + 1
-        for number, (ending, values) in enumerate(_parts(column), first):
-            names[number], cells[number] = canonical(name) + ending, values
-        if len(names) > first:
-            vectors[canonical(name)] = range(first, len(names) + 1)
-    return Table(pd.DataFrame(cells, range(1, stored.num_rows + 1)), names, vectors=vectors)
+        first, name = len(names) + 1, canonical(field.name)
+        if _can_skip(source, name, first, field.type):
+            names[first], cells[first] = name, np.arange(n)
+            continue
+        column = data.to_table({name: ds.field(field.name)}, use_threads=False).column(0)
+        for number, (ending, values) in enumerate(_parts(column).items(), first):
+            names[number], cells[number] = name + ending, values
+        stored[range(first, len(names) + 1)] = name, column
+        index |= {first} if field.name in described else set()
+    if (counted := _range_index(data)) is not None and len(counted) == n:
+        # It takes the last number, as the file's own columns have theirs already.
+        number = len(names) + 1
+        names[number], cells = canonical(str(counted.name)), {number: counted.to_numpy()} | cells
+        index.add(number)
+    frame = pd.DataFrame(cells, range(1, n + 1))
+    return Table(source, frame, names, stored=stored, index=frozenset(index))
 
 
-def _parts(column: Any) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the ending of the name and the cells of each table column that this one makes."""
+def _can_skip(source: Source, name: str, number: int, kind: Any) -> bool:
+    """Say whether --drop leaves out this column, and nothing else depends on its contents."""
+    from pyarrow import types
+
+    dropped = [loose(part) for value in source.drop for part in (value, *value.split(","))]
+    if _is_vector(kind):  # Its length sets the numbers of the later columns.
+        references = [*dropped, source.label or "", source.id or ""]
+        return loose(name) in dropped and not any(map(str.isdecimal, references))
+    could_be_id = source.labels is not None and not (types.is_nested(kind) or "binary" in str(kind))
+    return not could_be_id and (loose(name) in dropped or str(number) in dropped)
+
+
+def _range_index(data: Any) -> pd.Series | None:
+    """Return a named index of consecutive numbers, of which pandas stores only the ends."""
+    parts = [
+        pd.Series(range(each["start"], each["stop"], each["step"]), name=each["name"])
+        for file in data.get_fragments()
+        for each in (file.physical_schema.pandas_metadata or {}).get("index_columns", [])
+        if isinstance(each, dict) and each["name"] is not None
+    ]
+    ids = pd.concat(parts) if parts else None
+    return None if ids is None or _NO_NAME.fullmatch(str(ids.name)) else ids
+
+
+def _parts(column: Any) -> dict[str, Any]:
+    """Return the cells of each table column that this one makes, by the ending of its name."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    kind = column.type
-    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-    if not (is_list and _is_numeric(kind.value_type) and column.null_count < len(column)):
-        yield "", _cells(column)
-        return
-    lengths = pc.list_value_length(column).to_numpy()
-    present = ~np.isnan(lengths)
-    width = int(lengths[present][0])
-    if (lengths[present] != width).any() or width == 0:  # Such as token ids
-        yield "", _cells(column)
-        return
-    values = pc.list_flatten(column).to_numpy()
-    block = np.full((width, len(column)), np.nan, np.promote_types(values.dtype, np.float32))
-    block[:, present] = values.reshape(-1, width).T
-    for place, cells in enumerate(block, 1):
-        yield f"_{place}", cells
-
-
-def _cells(column: Any) -> np.ndarray:
-    """Return numbers as they are, and all else as text, with "" for a null."""
-    import pyarrow as pa
-
-    # NaN for a null would turn whole numbers into floats, and round the long ones.
+    if _is_vector(column.type) and column.null_count < len(column):
+        lists = column.cast(getattr(column.type, "storage_type", column.type))
+        lengths = pc.list_value_length(lists).to_numpy()
+        present = ~np.isnan(lengths)
+        width = int(lengths[present][0])
+        if width and (lengths[present] == width).all():  # Lists of token ids are not.
+            values = pc.list_flatten(lists).to_numpy()
+            block = np.full((width, len(lists)), np.nan, np.promote_types(values.dtype, np.float32))
+            block[:, present] = values.reshape(-1, width).T
+            return {f"_{place}": cells for place, cells in enumerate(block, 1)}
     if pa.types.is_floating(column.type):
         values = column.to_numpy()
-        return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+        return {"": values.astype(np.promote_types(values.dtype, np.float32), copy=False)}
+    # NaN for a null would turn whole numbers into floats, and round the long ones.
     if _is_numeric(column.type) and column.null_count == 0:
-        return column.to_numpy()
+        return {"": column.to_numpy()}
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.int8())
-    texts = ["" if value is None else str(value).strip() for value in column.to_pylist()]
-    return np.array(texts, object)
+    return {"": pd.arrays.ArrowExtensionArray(column)}
+
+
+def _is_vector(kind: Any) -> bool:
+    import pyarrow as pa
+
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.FixedShapeTensorType
+    return isinstance(kind, lists) and _is_numeric(kind.value_type)
 
 
 def _is_numeric(kind: Any) -> bool:

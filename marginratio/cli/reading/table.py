@@ -3,14 +3,16 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..report import listing
+from .source import Source
 
 BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
@@ -20,14 +22,37 @@ def canonical(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace(BYTE_ORDER_MARK, "").strip())
 
 
+def loose(name: str) -> str:
+    """Return a name without its letter case, and with `_` as a space."""
+    return re.sub(r"[\s_]+", " ", canonical(name).casefold())
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return a column as text, with "" for a null and no decimals on whole numbers."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        values = column.array.__arrow_array__().to_pylist()
+        texts = ["" if value is None else str(value).strip() for value in values]
+        return pd.Series(texts, column.index, object, column.name)
+    if column.dtype.kind == "f":
+        return column.map(lambda value: "" if np.isnan(value) else str(value).removesuffix(".0"))
+    return column if column.dtype.kind == "O" else column.map(str)
+
+
+def first_true(mask: pd.DataFrame) -> tuple[int, int]:
+    """Return the row and column of the first true cell, in reading order."""
+    row = mask.any(axis=1).idxmax()
+    return row, mask.loc[row].idxmax()
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The cells of a file, before any is taken for a feature or a label.
 
     Attributes
     ----------
+    source : Source
     cells : DataFrame
-        Text or numbers. Rows and columns keep their numbers in the file, from 1.
+        Text, numbers or Arrow arrays. Rows and columns keep their numbers in the file, from 1.
     names : dict
         The name of each column, by its number. It is empty if the file names none.
     unit : str
@@ -38,21 +63,26 @@ class Table:
         Set for LIBSVM, whose features stay out of `cells`. Its column k is the table's k + 1.
     sparse_columns : tuple of int
         The table's columns that are in `entries`. They come first.
-    vectors : dict
-        By its name, the columns that each of a Parquet file's columns of lists has become.
+    stored : dict
+        The name and Arrow array of each column of a Parquet file, by the range of columns that
+        it has become. A column of lists becomes several.
+    index : frozenset of int
+        The columns that are a pandas index. They name the rows, and are no features.
     titles : dict
         What messages call a column that comes from another file, by its number.
     labelled : bool or None
         Whether the last column is a label, for the formats that say so.
     """
 
+    source: Source
     cells: pd.DataFrame
     names: dict[int, str] = field(default_factory=dict)
     unit: str = "row"
     separator: str | None = None
     entries: Any = None
     sparse_columns: tuple[int, ...] = ()
-    vectors: dict[str, range] = field(default_factory=dict)
+    stored: dict[range, tuple[str, Any]] = field(default_factory=dict)
+    index: frozenset[int] = frozenset()
     titles: dict[int, str] = field(default_factory=dict)
     labelled: bool | None = None
 
@@ -60,10 +90,37 @@ class Table:
     def columns(self) -> list[int]:
         return [*self.sparse_columns, *self.cells.columns.tolist()]
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.entries is not None
+
+    @property
+    def dropped(self) -> set[int]:
+        """The columns of --drop. A value that is itself no column is a list of them."""
+        vectors = {loose(name): span for span, (name, _) in self.stored.items() if len(span) > 1}
+        return {
+            column
+            for value in self.source.drop
+            for part in ([value] if self._referred(value) else value.split(","))
+            for column in vectors.get(loose(part)) or [self.find(part, "--drop")]
+        }
+
+    def texts(self, column: int) -> pd.Series:
+        codes, distinct = pd.factorize(as_text(self.cells[column]))
+        texts = np.array([canonical(text) for text in distinct], object)[codes]
+        return pd.Series(texts, self.cells.index, object, column)
+
+    def words(self, column: int) -> set[str]:
+        """Return the words of a column's name, as in `query_id`, `query-id` or `queryId`."""
+        words = re.findall(
+            r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_a-zA-Z]+", self.names.get(column, "")
+        )
+        return {word.lower() for word in words}
+
     def named(self, name: str) -> int | None:
         """Return the column of this name. Case, and `_` for a space, count only to break a tie."""
-        loose = self._by_loose_name.get(_loose(name), [])
-        matches = [column for column in loose if self.names[column] == canonical(name)] or loose
+        alike = self._by_loose_name.get(loose(name), [])
+        matches = [column for column in alike if self.names[column] == canonical(name)] or alike
         if len(matches) > 1:
             raise ValueError(
                 f"columns {listing(matches)} are all named {name!r}. Rename them, or pick by "
@@ -78,15 +135,7 @@ class Table:
             raise ValueError(f"{flag} {reference!r} matches none of the columns {known}.")
         return column
 
-    def without(self, references: Iterable[str]) -> "Table":
-        """Leave out the columns of --drop. A value that is itself no column is a list of them."""
-        vectors = {_loose(name): columns for name, columns in self.vectors.items()}
-        dropped = {
-            column
-            for value in references
-            for part in ([value] if self._referred(value) else value.split(","))
-            for column in vectors.get(_loose(part)) or [self.find(part, "--drop")]
-        }
+    def without(self, dropped: Collection[int]) -> "Table":
         return replace(
             self,
             cells=self.cells.drop(columns=list(dropped), errors="ignore"),
@@ -100,6 +149,11 @@ class Table:
 
     def place(self, row: int, column: int) -> str:
         return f"{self.unit} {row}, {self.title(column)}"
+
+    def quoted(self, faults: pd.DataFrame) -> str:
+        """Return the place and the text of the first cell that is at fault."""
+        row, column = first_true(faults)
+        return f"{self.place(row, column)} has {self.texts(column)[row]!r}"
 
     def reference(self, column: int) -> str:
         """Return what to type after a flag to mean this column."""
@@ -117,9 +171,5 @@ class Table:
     def _by_loose_name(self) -> dict[str, list[int]]:
         columns: dict[str, list[int]] = {}
         for column in filter(self.names.get, self.columns):
-            columns.setdefault(_loose(self.names[column]), []).append(column)
+            columns.setdefault(loose(self.names[column]), []).append(column)
         return columns
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", canonical(name).casefold())

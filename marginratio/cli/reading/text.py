@@ -3,16 +3,16 @@
 import codecs
 import gzip
 import zlib
-from pathlib import Path
 
+from .source import Source
 from .table import BYTE_ORDER_MARK
 
 
-def read_lines(path: Path, encoding: str | None, skipped: list[range]) -> list[str]:
+def read_lines(source: Source) -> list[str]:
     """Return the file's lines. Skipped ones are blanked, so that the others keep their numbers."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener, encoding = gzip.open if source.path.lower().endswith(".gz") else open, source.encoding
     try:
-        with opener(path, "rt", encoding=encoding or "utf-8") as file:
+        with opener(source.path, "rt", encoding=encoding or "utf-8") as file:
             text = file.read()
     except UnicodeError:
         raise ValueError(
@@ -29,15 +29,9 @@ def read_lines(path: Path, encoding: str | None, skipped: list[range]) -> list[s
     # Files that were joined have a mark each.
     lines = text.replace(BYTE_ORDER_MARK, "").split("\n")
     for number, line in enumerate(lines, 1):
-        if any(number in span for span in skipped):
+        if any(number in span for span in source.skip_lines or ()):
             lines[number - 1] = ""
         elif "\0" in line:  # pandas would cut the cell short there, and say nothing.
-            raise ValueError(
-                f"line {number} has a NUL character. Remove it, or leave the line out with "
-                f"--skip-lines {number}."
-            )
+            remedy = source.remedy(skip_lines=number)
+            raise ValueError(f"line {number} has a NUL character. {remedy}")
     return lines
-
-
-def is_named_as_table(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))

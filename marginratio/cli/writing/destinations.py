@@ -52,5 +52,7 @@ def picture(path: str) -> Iterator["Figure"]:
 
 def _same_file(first: str, second: str) -> bool:
     if os.path.exists(first) and os.path.exists(second):
-        return os.path.samefile(first, second)
+        # A file in a folder of Parquet files is a part of it.
+        places = [Path(first), *Path(first).resolve().parents]
+        return any(os.path.samefile(place, second) for place in places)
     return os.path.realpath(first) == os.path.realpath(second)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...problems.support.errors import DataWarning, warn
-from ..reading.labels import as_text
+from ..reading.source import PARQUET_SUFFIXES
+from ..reading.table import Table, as_text
 from ..report import listing, require_pyarrow
 from .spreadsheet import csv_text, guarded
 
@@ -21,7 +22,7 @@ class Mapped(NamedTuple):
     batches : iterable of (slice, ndarray)
         The places of some rows, and their (m, len(names)) float64 coordinates.
     names : list of str
-    others : DataFrame
+    others : Table
         The columns that are no features, with one row for each point.
     dtype : dtype
         What the binary formats store: float32 if the features were no more precise.
@@ -29,7 +30,7 @@ class Mapped(NamedTuple):
 
     batches: Iterable[tuple[slice, np.ndarray]]
     names: list[str]
-    others: pd.DataFrame
+    others: Table
     dtype: np.dtype
 
 
@@ -38,7 +39,7 @@ def writer_for(path: str) -> Callable[[Mapped, IO[bytes]], None]:
     suffix = Path(path).suffix.lower()
     if suffix == ".npy":
         return _write_npy
-    if suffix == ".parquet":
+    if suffix in PARQUET_SUFFIXES:
         require_pyarrow()
         return _write_parquet
     if suffix not in ("", ".csv", ".txt"):
@@ -47,7 +48,7 @@ def writer_for(path: str) -> Callable[[Mapped, IO[bytes]], None]:
 
 
 def write_csv(mapped: Mapped, file: IO[bytes], *, marked: bool = False) -> None:
-    texts = guarded(mapped.others.apply(as_text))
+    texts = guarded(mapped.others.cells.apply(as_text).rename(columns=mapped.others.names))
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
     if marked and not all(map(str.isascii, [*texts.columns, *texts.to_numpy().ravel()])):
         file.write("".encode("utf-8-sig"))
@@ -58,7 +59,7 @@ def write_csv(mapped: Mapped, file: IO[bytes], *, marked: bool = False) -> None:
 
 
 def _write_npy(mapped: Mapped, file: IO[bytes]) -> None:
-    shape = len(mapped.others), len(mapped.names)
+    shape = len(mapped.others.cells), len(mapped.names)
     header = {"descr": mapped.dtype.str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
     for _, values in mapped.batches:
@@ -69,16 +70,35 @@ def _write_parquet(mapped: Mapped, file: IO[bytes]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    names = pd.Index([*mapped.names, *mapped.others.columns])
+    titles, others = _arrow_columns(mapped.others)
+    names = pd.Index([*mapped.names, *titles])
     if names.has_duplicates:
         raise ValueError(
             "Parquet needs distinct column names, and the output would repeat "
             f"{listing(map(repr, names[names.duplicated()]))}. Leave those out with --drop."
         )
-    others = [pa.array(column.to_numpy()) for _, column in mapped.others.items()]
     types = [pa.from_numpy_dtype(mapped.dtype)] * len(mapped.names) + [each.type for each in others]
     schema = pa.schema(zip(names, types, strict=True))
-    with pq.ParquetWriter(file, schema, use_dictionary=list(mapped.others.columns)) as writer:
+    with pq.ParquetWriter(file, schema, use_dictionary=titles) as writer:
         for rows, values in mapped.batches:
             columns = [*np.ascontiguousarray(values.T, mapped.dtype), *(c[rows] for c in others)]
             writer.write_table(pa.table(columns, schema=schema))
+
+
+def _arrow_columns(table: Table) -> tuple[list[str], list[Any]]:
+    """Return the names and the arrays. A Parquet file's columns keep their types and nulls."""
+    import pyarrow as pa
+
+    spans = {column: span for span in table.stored for column in span}
+    names, arrays = [], []
+    for column, cells in table.cells.items():
+        if column not in spans:
+            names.append(table.names[column])
+            arrays.append(pa.array(cells))
+        elif column == spans[column].start:
+            name, array = table.stored[spans[column]]
+            names.append(name)
+            arrays.append(
+                array if len(array) == len(cells) else array.take(cells.index.to_numpy() - 1)
+            )
+    return names, arrays

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from marginratio.cli import transform
 from marginratio.cli.arguments import parser
 from marginratio.cli.reading.dataset import read_labelled
+from marginratio.cli.reading.source import Source
 from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -25,7 +26,7 @@ def pyarrow():
 
 
 def read(line):
-    return read_labelled(parser().parse_args(["solve", *line.split()]))
+    return read_labelled(Source.of(parser().parse_args(["solve", *line.split()])))
 
 
 def write(name, content):
@@ -47,6 +48,8 @@ def write(name, content):
         ("y.csv", pd.Series(Y).to_csv(), ""),
         ("y.csv", pd.Series(Y).to_csv(index=False), "--header"),
         ("y.csv", FRAME.to_csv(sep=";"), ""),
+        ("y.csv", pd.DataFrame({"label": Y, "split": ["a", "b"] * 12}).to_csv(index=False), ""),
+        ("y.csv", pd.DataFrame({"className": Y, "file": X[:, 0]}).to_csv(index=False), ""),
         ("y.csv", FRAME.iloc[:, ::-1].to_csv(), "--label kind"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
@@ -83,10 +86,10 @@ def test_a_label_in_a_plain_file_is_its_whole_line():
         ("1,2\n", LINES, "not a whole .npy"),
         (X[:0], LINES, "no data rows"),
         (X, LINES[4:], "y.txt: it has 23 labels for 24 rows"),
-        (X, "kind\n" + LINES[4:], "'kind', looks like a column name.*--no-header"),
-        (X, "Trees\nkind\n" + LINES, "26 labels for 24 rows.*--skip-lines"),
+        (X, "kind\n" + LINES[4:], "24 lines for 24 rows.*names: 'kind'.*--no-header"),
+        (X, "Trees\nkind\n" + LINES, "25 labels for 24 rows.*--skip-lines"),
         (X, "", "0 labels for 24 rows"),
-        (X, "oak\n" + LINES, "25 lines for 24 rows, and the first, 'oak', looks like a label"),
+        (X, "oak\n" + LINES, "25 lines for 24 rows, line 1 may be data.*'oak'"),
         (X, "?\n" + LINES[4:], "row 1, y.txt has no value.*--drop-incomplete"),
         (X, np.eye(2)[(Y == "oak") * 1], r"one label per row, not have shape \(24, 2\)"),
         (X, Y.astype(object), r"y.npy.*astype\(str\)"),
@@ -182,3 +185,145 @@ def test_transform_keeps_libsvm_sparse(run, saved, monkeypatch):
     tracemalloc.stop()
     assert code == 0 and peak < 8 * n * p / 2
     assert_allclose(np.load("o.npy"), ((3 * np.eye(p) - 1) / 2 @ L[:2].T)[np.arange(n) % p])
+
+
+IDS = [f"t{number}" for number in range(24)]
+SHUFFLED = np.random.default_rng(0).permutation(24)
+
+
+@pytest.mark.parametrize(
+    ("ids", "ours", "theirs"),
+    [(IDS, "id", "id"), (range(24), "id", "ID"), (IDS, "tag", "file"), (IDS, "tag", None)],
+)
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_labels_file_is_joined_by_id(pyarrow, ids, ours, theirs, suffix):
+    points = FRAME.iloc[:, :3].assign(**{ours: ids})
+    points.to_csv("x.csv", index=False)
+    points.to_parquet("x.parquet")
+    labels = pd.DataFrame({theirs: ids, "kind": Y}).iloc[SHUFFLED]
+    labels.to_csv("y.csv", index=False, header=bool(theirs))
+    assert list(read(f"x.{suffix} --drop {ours} --labels y.csv").y) == list(Y)
+
+
+def test_ids_that_cannot_be_joined_are_named():
+    FRAME.iloc[:, :3].assign(id=range(24)).to_csv("x.csv", index=False)
+    labels, line = pd.DataFrame({"id": range(24), "kind": Y}), "x.csv --drop id --labels y.csv"
+    labels.replace({"id": {5: 99}}).to_csv("y.csv", index=False)
+    with pytest.raises(ValueError, match="lacks the id '5', of the data's line 7"):
+        read(line)
+    with pytest.warns(UserWarning, match="Left out 1 incomplete row: line 7"):
+        assert list(read(f"{line} --drop-incomplete").y) == list(np.delete(Y, 5))
+    labels.replace({"id": {5: 4}}).to_csv("y.csv", index=False)
+    with pytest.raises(ValueError, match="the id '4' more than once, in line 6, 7"):
+        read(line)
+    labels.iloc[SHUFFLED].rename(columns={"id": "k"}).to_csv("y.csv", index=False)
+    with pytest.raises(ValueError, match="numbers of the data's column 'id' in another order"):
+        read(line)
+
+
+def test_a_doubt_about_a_labels_files_column_is_pointed_out():
+    write("x.npy", X)
+    pd.DataFrame({"intent": Y, "split": ["a", "b"] * 12}).to_csv("y.csv", index=False)
+    with pytest.warns(UserWarning, match="label is column 'split' of y.csv.*--label intent"):
+        read("x.npy --labels y.csv")
+
+
+def test_byte_labels_in_npy_are_utf_8():
+    labels = np.char.replace(Y, "oak", "chêne")
+    write("x.npy", X)
+    write("y.npy", np.char.encode(labels))
+    assert list(read("x.npy --labels y.npy").y) == list(labels)
+
+
+def test_two_vectors_and_two_classes_are_pointed_out_as_pairs(pyarrow):
+    frame = pd.DataFrame({"left": list(X), "right": list(X[::-1]), "label": [1, -1] * 12})
+    frame.to_parquet("data.parquet")
+    with pytest.warns(UserWarning, match="one point.*'left', 'right'.*--pairs"):
+        read("data.parquet")
+
+
+@pytest.mark.parametrize("name", ["tag", "__null_dask_index__"])
+@pytest.mark.parametrize("index", [pd.RangeIndex(100, 124), pd.Index(SHUFFLED)], ids=len)
+def test_a_parquet_index_is_no_feature_and_is_kept_if_it_has_a_name(
+    run, saved, pyarrow, name, index
+):
+    FRAME.set_index(index.rename(name)).to_parquet("data.parquet")
+    assert read("data.parquet").feature_names == ("width", "dry_mass", "age")
+    assert run("transform saved.npz data.parquet --output o.pq") == (0, "", "")
+    others = pd.read_parquet("o.pq").drop(columns=COMPONENTS).to_dict("list")
+    assert others == ({"tag": list(index)} if name == "tag" else {}) | {"kind": list(Y)}
+
+
+def test_a_folder_of_parquet_files_is_read_in_the_order_of_their_numbers(run, saved, pyarrow):
+    Path("parts").mkdir()
+    Path("parts/_SUCCESS").touch()
+    for part in range(12):
+        FRAME.rename_axis("id")[2 * part : 2 * part + 2].to_parquet(f"parts/part.{part}.pq")
+    assert_array_equal(read("parts").X, X)
+    FRAME.to_parquet("one.pq")
+    assert_array_equal(read("one.pq").X, X)
+    assert "would overwrite" in run("transform saved.npz parts --output parts/part.0.pq").err
+    assert run("transform saved.npz parts --output o.csv").code == 0
+    assert list(pd.read_csv("o.csv")["id"]) == list(range(24))
+    FRAME.to_parquet("by_kind.parquet", partition_cols=["kind"])
+    data = read("by_kind.parquet")
+    assert_array_equal(data.X, X)
+    assert list(data.y) == list(Y)
+
+
+def test_a_parquet_tensor_is_one_feature_for_each_place(pyarrow):
+    tensors = pyarrow.FixedShapeTensorArray.from_numpy_ndarray(np.c_[X, X].reshape(24, 2, 3))
+    write_arrow("data.parquet", {"a.b": tensors, "kind": Y})
+    assert_array_equal(read("data.parquet").X, np.c_[X, X])
+
+
+def write_arrow(path, columns):
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.table(columns), path)
+
+
+def test_a_column_of_images_is_never_turned_into_text(run, saved, pyarrow):
+    size = 2**19
+    images = [{"bytes": bytes([number]) * size} for number in range(24)]
+    write_arrow("data.parquet", {"image": images, **FRAME})
+    read("data.parquet --drop image")
+    for line, code in {
+        "transform saved.npz data.parquet --output o.parquet": 0,
+        "transform saved.npz data.parquet --drop image": 0,
+        "solve data.parquet": 2,
+    }.items():
+        tracemalloc.start()
+        outcome = run(line)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert outcome.code == code and peak < 24 * size and len(outcome.err) < 300
+    assert "--drop image" in outcome.err
+
+
+@pytest.mark.parametrize("dropped", ["note", "1"])
+def test_a_dropped_parquet_column_is_not_read(pyarrow, dropped):
+    write_arrow("data.parquet", {"note": IDS, **FRAME})
+    content = Path("data.parquet").read_bytes()
+    Path("data.parquet").write_bytes(content[:4] + bytes(20) + content[24:])
+    with pytest.raises(ValueError, match="not a whole Parquet file"):
+        read("data.parquet")
+    assert_array_equal(read(f"data.parquet --drop {dropped}").X, X)
+
+
+def test_parquet_output_keeps_the_types_and_nulls_of_other_columns(run, saved, pyarrow):
+    others = {
+        "count": [2**60 + 1, None] * 12,
+        "note": [" a ", None, ""] * 8,
+        "score": pyarrow.array([np.nan, None, 1.0] * 8, pyarrow.float32()),
+        "seen": [True, None] * 12,
+        "day": pyarrow.array(range(24), pyarrow.date32()),
+        "vector": [[1, 2], None] * 12,
+        "group": pyarrow.array(Y).dictionary_encode(),
+    }
+    write_arrow("data.parquet", {**FRAME.assign(age=FRAME.age.mask(FRAME.index == 0)), **others})
+    assert run("transform saved.npz data.parquet --drop-incomplete --output o.parquet").code == 0
+    written, given = (pyarrow.parquet.read_table(name) for name in ("o.parquet", "data.parquet"))
+    for name in others:
+        assert written[name].type == given[name].type
+        assert repr(written[name].to_pylist()) == repr(given[name][1:].to_pylist())

@@ -13,6 +13,7 @@ from sklearn import datasets
 import marginratio as mr
 from marginratio.cli.arguments import BUNDLED, parser
 from marginratio.cli.reading.dataset import read_labelled
+from marginratio.cli.reading.source import Source
 
 pytestmark = pytest.mark.filterwarnings("error::marginratio.DataWarning")
 
@@ -32,7 +33,7 @@ def read(tmp_path):
             np.savez(path, **content)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_labelled(parser().parse_args(["solve", str(path), *flags.split()]))
+        return read_labelled(Source.of(parser().parse_args(["solve", str(path), *flags.split()])))
 
     return read
 
@@ -293,7 +294,7 @@ def test_npz_faults(read, content, cause):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_bundled_sets_are_scikit_learns(name):
     bunch = getattr(datasets, f"load_{name}")()
-    data = read_labelled(parser().parse_args(["solve", name]))
+    data = read_labelled(Source.of(parser().parse_args(["solve", name])))
     assert_array_equal(data.X, bunch.data)
     assert data.feature_names == tuple(bunch.feature_names)
     assert_array_equal(data.y, bunch.target)
@@ -317,3 +318,17 @@ def test_a_regression_target_is_pointed_out(read, values):
     with pytest.warns(mr.DataWarning) as caught:
         read(frame.to_csv(index=False), "--label price")
     assert "column 'price', looks like a regression target" in str(caught[0].message)
+
+
+def test_a_label_of_minus_one_beside_two_others_is_pointed_out(read):
+    signs = CLEAN.replace("oak", "1").replace("elm", "-1")
+    assert read(signs).y.tolist() == [1] * 3 + [-1] * 3
+    with pytest.warns(mr.DataWarning, match=r"may mean 'missing', but are classes: '-1' \(line 5"):
+        read(signs + "1,2,0\n3,4,0\n")
+
+
+def test_bytes_in_numpys_files_are_utf_8(read):
+    labels, names = ["chêne"] * 3 + ["榆"] * 3, ("größe", "mass")
+    arrays = {"X": X, "y": np.char.encode(labels), "feature_names": np.char.encode(names)}
+    data = read(arrays, name="data.npz")
+    assert (list(data.y), data.feature_names) == (labels, names)

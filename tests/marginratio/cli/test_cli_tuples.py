@@ -57,6 +57,18 @@ SAME_PAIRS = {
     "zeros": (csv(TABLE.replace({"label": {-1: 0}}), sep="\t"), "points.csv"),
     "ids": (csv(BY_ID.assign(label=WORDS)), "named.csv --id name"),
     "ids, no header": (csv(BY_ID.assign(label=WORDS), header=False), "named.csv --id 5"),
+    "numbered pairs": (csv(TABLE.rename_axis("pair_id"), index=True), "points.csv"),
+    "edges": (csv(TABLE.set_axis(["source", "target", "linked"], axis=1)), "points.csv"),
+    "VoxCeleb's trials": (
+        csv(BY_ID[["label", "one", "two"]].replace({"label": {-1: 0}}), sep=" ", header=False),
+        "named.csv --id name",
+    ),
+    "Kaldi's trials": (
+        csv(
+            BY_ID.assign(label=np.where(SIMILAR > 0, "target", "nontarget")), sep=" ", header=False
+        ),
+        "named.csv --id name",
+    ),
     "utf-16": (csv(TABLE, encoding="utf-16"), "points.npy --encoding utf-16"),
 }
 
@@ -78,6 +90,22 @@ def test_numpys_files_and_named_roles(answer):
     expected = optimum(mr.problems.soft_triplets(X, TRIPLETS, lam=2))
     for name in ("given.npy", "given.txt", "given.csv"):
         assert answer(f"solve labelled.npz --triplets {name} --lam 2")["objective"] == expected
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "anchor_id,negative_id,positive_id",
+        "query,queryNeg,queryPos",
+        "a,n,p",
+        "image,less similar,more similar",
+        "first,FAR_IDX,other",
+    ],
+)
+def test_the_words_of_a_triplets_header_give_the_roles(answer, header):
+    np.savetxt("given.csv", TRIPLETS[:, [0, 2, 1]], "%d", ",", header=header, comments="")
+    expected = optimum(mr.problems.soft_triplets(X, TRIPLETS))
+    assert answer("solve points.csv --triplets given.csv")["objective"] == expected
 
 
 def test_the_problems_take_their_flags_and_weights(answer):
@@ -162,11 +190,13 @@ def test_no_pair_is_both_learned_and_scored():
         ("0,2,1\n3,4,1", "points.csv", "all 2 are similar"),
         ("Report,,,\na,b,y,weight\n0,2,1,1", "points.csv", "above them and no title"),
         ("a,b,y,weight\n0,2,1,1\n1,2,0,few", "points.csv", "not a number. Correct it.\n"),
+        ("k,a,b,y\n0,0,2,1\n1,3,4,0", "points.csv", "4 columns: 'k', 'a', 'b', 'y'"),
+        ("0,2,1\n1,3,2", "points.csv", "line 2, column 3 has '2', but a pair's label is"),
         ("0,2\n3,4", "points.csv", "pairs need 3 columns"),
         ("0,2,1\n3,4,0\n5,6\n", "points.csv", "most lines have 3. Correct it.\n"),
         ("a,b,label,weight\n0,2,1,-1", "points.csv", "a weight is a number from 0 up"),
         ("a,b,y,weight\n0,2,1,2\n1,2,0,1", "points.csv --problem itml", "itml takes no weights"),
-        ("w0,w2,1\nw3,w4,0", "points.csv", "name DATA's column with --id"),
+        ("w0,w2,1\nw3,w4,0", "points.csv", "ids in points.csv with --id"),
         ("w0,w2,1\nw3,w4,0", "named.csv", "name the points by it with --id name"),
         ("x0,x2,yes\nw3,w4,no", "named.csv --id name", "line 1, column 1 has 'x0', which is not"),
         ("0,2,1\n3,4,0", "data.csv --id 1 --skip-lines 99", "has the id"),
