@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import AllPairs, ConstraintSet, ExplicitSet, ImplicitSet, Impostors
+from ..rows import ConstraintSet, ExplicitSet, ImplicitSet
 from ..rows.distances import add_constraints
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
 from .embedding import Embedding
+from .lanes import LANES
 from .nearness import measure
 from .sampling import NO_CUTOFF, Reservoir, Sampling, keys_of
-from .tiles import Scatter, TileScanner, scan_batch, spans
+from .tiles import Part, Scatter, TileScanner, add_part, batch_scanner, index_for
 
 
 class ScanResult(NamedTuple):
@@ -60,40 +61,48 @@ def _scan_tiles(
     workers: Workers,
 ) -> tuple[float, ConstraintSum]:
     n, features = at.X.shape
-    tiles = spans(constraints, features)
+    index = index_for(constraints, at, sampling.stride, workers)
+    scanner = TileScanner(constraints, at, level, sampling, index)
+    layout, tiles = scanner.layout, scanner.spans()
     if workers.cluster is None:
-        scanner = TileScanner(constraints, at, level, sampling)
         outcomes = workers.map(lambda span: scanner.scan(span, reservoir.cutoff), tiles)
     else:
-        request = at.factor, level, sampling
-        outcomes = workers.cluster.map(scan_batch, constraints, request, tiles, workers.check_time)
+        request = at.factor, level, sampling, None if index is None else index.axes
+        outcomes = workers.cluster.map_prepared(
+            batch_scanner, constraints, request, tiles, workers.check_time
+        )
 
     loss, violated, singles, crowd = 0.0, 0, Scatter(n, features), Scatter(n, features)
-    target_counts = np.zeros(
-        constraints.targets.shape if isinstance(constraints, Impostors) else (n, 1)
-    )
+    target_counts, meetings = np.zeros(layout.kinks.shape), np.zeros(n // LANES)
+    sign, boxed = scanner.screen.sign, False
     for sums in outcomes:
-        top, bottom, left, right = sums.span
         loss, violated = loss + sums.loss, violated + sums.violated
-        singles.add(sums.span, sums.singles)
-        crowd.add(sums.span, sums.crowd)
-        target_counts[top:bottom] += sums.target_counts[: bottom - top]
-        target_counts[left:right] += sums.target_counts[bottom - top :]
+        singles.add(sums.singles)
+        crowd.add(sums.crowd)
+        if sums.target_counts is not None:
+            add_part(target_counts, sums.target_counts)
+        if (folded := sums.folded) is not None:
+            loss += sign * (folded.pairs * float(layout.kinks[0, 0]) - folded.distance)
+            violated, boxed = violated + folded.pairs, True
+            singles.add(Part(folded.scatter))
+            np.add.at(meetings, folded.leaves, folded.meetings)
         reservoir.add(sums.keys, sums.indices, sums.cutoff)
 
-    position, laplacian = constraints._classes.position, None
-    if isinstance(constraints, Impostors):
-        anchor, slot, target = constraints._target_pairs()
+    laplacian = None
+    if layout.triplets:
+        anchor, slot, target = scanner.target_pairs
         laplacian = np.zeros(at.X.shape)
-        counts = target_counts[position[anchor], slot]
-        add_constraints(laplacian, at.X, anchor, target, anchor, counts)
-    scatter = singles.total(at, position, laplacian)
-    similar = isinstance(constraints, AllPairs) and constraints.similar
+        add_constraints(laplacian, layout.X, anchor, target, anchor, target_counts[anchor, slot])
+    if boxed and scanner.filter:
+        distance, spread = scanner.filter.spread(meetings)
+        loss -= sign * distance
+        singles.add(Part(spread))
+    scatter = singles.total(layout.X, at.diagonal, laplacian)
     if not crowd.empty:
-        crowded = crowd.total(at, position)
-        distance = float(np.vdot(crowded @ at.factor, at.factor))
-        loss, scatter = loss + (distance if similar else -distance), scatter + crowded
+        crowded = crowd.total(layout.X, at.diagonal)
+        loss -= sign * float(np.vdot(crowded @ at.factor, at.factor))
+        scatter = scatter + crowded
     none, offset = ConstraintSum.zero(features, at.diagonal).pull, violated * constraints.margin
-    if similar:
+    if sign < 0:
         return loss, ConstraintSum(scatter, none, pull_offset=-offset, mass=violated)
     return loss, ConstraintSum(none, scatter, push_offset=offset, mass=violated)

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from ..rows.pair_ops import broadcast
-from ..support.jit import emitted
+from ..support.jit import emitted, inlined
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -182,3 +182,9 @@ def bit_count(_: Any, word: Any) -> Any:
         return builder.ctpop(args[0])
 
     return types.int64(types.int64), generate
+
+
+@inlined
+def lanes_from(lane: int) -> int:
+    """Return the word of the lanes from this one on."""
+    return -1 if lane <= 0 else 0 if lane >= LANES else -1 << lane

@@ -7,7 +7,7 @@ import numpy as np
 from ..rows.pair_ops import add_pair, cross_distance
 from ..support.arrays import Floats, Ints, Singles
 from ..support.jit import inlined, kernel
-from .lanes import LANES, bit_count, lanes_below, lanes_below_each, lanes_within, lowest_bit
+from .lanes import LANES, bit_count, lanes_below_each, lanes_from, lanes_within, lowest_bit
 from .sampling import Sampling, head_start, jitter, thin
 from .screen import Screen
 
@@ -16,39 +16,43 @@ _CROWDED = 6
 
 
 class Layout(NamedTuple):
-    """An implicit constraint set at one metric. All arrays are by position in class order."""
+    """An implicit constraint set at one metric. All arrays are by position, class after class."""
 
+    X: Floats  # (n, p)
     Z: Floats  # (n, r)
     first: Ints  # Position i pairs with first[i] <= j < stop[i]
     stop: Ints
     class_start: Ints
-    starts: Ints  # The number of each position's first constraint
+    home: Ints  # The position by which the point's constraints are numbered
+    starts: Ints  # By that position: the number of its first constraint, less a pair's `first`
     kinks: Floats  # (n, k): the distance at which each of its constraints turns; -inf if absent
     reaches: Floats  # These three are as `point_reaches` describes them
     boosts: Floats
     radii: Singles
+    panel_radii: Singles  # The largest in each
+    horizon: float  # The standing past which a constraint is not drawn at random
     triplets: bool
     wholesale: bool  # Whether crowded panels may be added whole
 
 
 class Tile(NamedTuple):
-    """One task's points and sums. Local numbers count its rows first, then its columns."""
+    """The pairs of one task: panels[k] meets the positions rows[begins[k] : ends[k] : step]."""
 
-    row_start: int
-    row_stop: int
-    column_start: int
-    column_stop: int
+    top: int  # Every such position is from here to `bottom`
+    bottom: int
+    panels: Ints
+    begins: Ints
+    ends: Ints
+    step: int
+    rows: Ints
+
+
+class Forces(NamedTuple):
+    """A Laplacian product on a tile's rows, and then on the other points that it involves."""
+
+    positions: Ints  # (points,)
     X: Floats  # (points, p)
-    laplacian: Floats  # (points, p), from the pairs added one by one
-    crowd_laplacian: Floats  # (points, p), from the panels added whole
-    target_counts: Floats  # (points, k): the violated triplets of each target
-    keys: Floats
-    indices: Ints
-
-
-@inlined
-def _lanes_from(lane: int) -> int:
-    return -1 if lane <= 0 else 0 if lane >= LANES else -1 << lane
+    laplacian: Floats  # (points, p)
 
 
 @inlined
@@ -57,116 +61,111 @@ def _lead(sampling: Sampling, point: int, panel: int) -> float:
 
 
 @kernel
-def _screen_panel(
+def scan_tile(
+    layout: Layout,
     screen: Screen,
-    radii: Singles,
-    panel: int,
-    points: range,
+    tile: Tile,
+    singles: Forces,
+    crowd: Forces,
+    target_counts: Floats,
+    keys: Floats,
+    indices: Ints,
     sampling: Sampling,
     cutoff: float,
-    edge: float,
-    found_points: Ints,
-    found_lanes: Ints,
-) -> int:
-    """List the points that may need a look in this panel, with their lanes; return how many.
+) -> tuple[float, int, int, int, int, int, float]:
+    """Add up a tile's violated constraints, and sample those near their kinks.
 
-    Nearly all of a scan's pairs end here, so the loop has no branch that depends on them.
+    They go one by one into `singles` and `target_counts`, or a panel at a time into `crowd`.
+    Returns the singles' loss, the two kinds' numbers of constraints and then of points, the number
+    of keys and indices, and the cutoff.
     """
-    anchors, panels, count = screen.anchors, screen.panels, np.uint64(0)
-    for i in points:
-        width = max(cutoff + _lead(sampling, i, panel), 0.0)
-        if screen.sign > 0:
-            hits = lanes_within(panels, panel, anchors, i, radii, 1.0 + width)
-        else:
-            hits = lanes_below(panels, panel, anchors, i, edge + width * max(radii[0], -edge))
-        found_points[count], found_lanes[count] = i, hits
-        count += np.uint64(hits != 0)
-    return int(count)
-
-
-@kernel
-def scan_tile(
-    layout: Layout, screen: Screen, tile: Tile, sampling: Sampling, cutoff: float
-) -> tuple[float, int, int, int, float]:
-    """Fill the tile's sums and sample.
-
-    Returns the loss and number of the violated constraints added one by one, the number added
-    in whole panels, the number of constraints kept, and the cutoff.
-    """
-    Z, first, stop, class_start, starts, kinks, reaches, boosts, radii, triplets, wholesale = layout
+    X, Z, first, stop, class_start, home, starts, kinks, reaches, boosts, radii = layout[:11]
+    panel_radii, horizon, triplets, wholesale = layout[11:]
     anchors, panels, rounding_bound, panel_rounding, unit, sign = screen
-    row_start, row_stop, column_start, column_stop = tile[:4]
-    X, laplacian, crowd_laplacian, target_counts, keys, indices = tile[4:]
-    to_local = row_stop - row_start - column_start
-    n, features, stride = len(Z), X.shape[1], sampling.stride
-    edge, slots = unit * sign * kinks[0, 0], kinks.shape[1]
-    found_points, found_lanes = np.empty((2, row_stop - row_start), np.int64)
-    present, degrees = np.empty(LANES), np.zeros(LANES)
-    partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(row_stop - row_start)
+    top, bottom, panel_numbers, begins, ends, step, rows = tile
+    positions, local_X, laplacian = singles
+    crowd_positions, crowd_X, crowd_laplacian = crowd
+    (n, features), slots, height = X.shape, kinks.shape[1], bottom - top
+    edge = unit * sign * kinks[0, 0]
+    found_points, found_lanes = np.empty(height, np.int64), np.empty(height, np.int64)
+    places, present, degrees = np.empty(LANES, np.int64), np.empty(LANES), np.zeros(LANES)
+    partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(height)
     loss, singly, crowded, kept = 0.0, 0, 0, 0
-    top = bottom = row_start
+    used = crowd_used = height
 
-    for panel in range(column_start // LANES, (column_stop + LANES - 1) // LANES):
-        base, crowded_before = panel * LANES, crowded
-        while top < row_stop and stop[top] <= base:
-            top += 1
-        while bottom < row_stop and first[bottom] < base + LANES:
-            bottom += 1
-        widest = 0.0
-        for lane in range(base, base + LANES):
-            widest = max(widest, radii[lane])
-        points = range(top + (panel - top) % stride, bottom, stride)
-        found = _screen_panel(
-            screen, radii, panel, points, sampling, cutoff, edge, found_points, found_lanes
-        )
-        for entry in range(found):
+    for k in range(len(panel_numbers)):
+        panel = panel_numbers[k]
+        base, placed, crowded_before, found = panel * LANES, 0, crowded, np.uint64(0)
+        # Nearly all of a scan's pairs end in this loop, so it has no branch that depends on them.
+        for entry in range(begins[k], ends[k], step):
+            i = rows[np.uint64(entry)]
+            width = max(cutoff + _lead(sampling, i, panel), 0.0)
+            if sign > 0:
+                hits = lanes_within(panels, panel, anchors, i, radii, 1.0 + width)
+            else:
+                limit = edge + width * max(radii[0], -edge)
+                hits = lanes_below_each(panels, panel, anchors, i, limit, limit)[0]
+            found_points[found], found_lanes[found] = i, hits
+            found += np.uint64(hits != 0)
+
+        for entry in range(np.int64(found)):
             i = found_points[entry]
-            hits = found_lanes[entry] & _lanes_from(first[i] - base) & ~_lanes_from(stop[i] - base)
-            lead = _lead(sampling, i, panel)
-
-            added = 0
+            hits = found_lanes[entry] & lanes_from(first[i] - base) & ~lanes_from(stop[i] - base)
+            lead, added = _lead(sampling, i, panel), 0
             if wholesale and bit_count(hits) >= _CROWDED:
                 surely = edge - rounding_bound[i] - panel_rounding[panel]
                 # Lanes this deep are counted with the crowd, and cannot be wanted for the sample.
                 depth = max(cutoff + lead + sampling.favour, 0.0)
-                radius = max(radii[i], widest, abs(edge))
+                radius = max(np.float64(max(radii[i], panel_radii[panel])), abs(edge))
                 unwanted = surely - depth * radius - (radius - abs(edge))
                 violated, deep = lanes_below_each(panels, panel, anchors, i, surely, unwanted)
                 if bit_count(hits & violated) >= _CROWDED:
                     added = hits & violated
                     hits &= ~deep
                     crowded += bit_count(added)
-                    row_degrees[i - row_start] += bit_count(added)
+                    row_degrees[i - top] += bit_count(added)
                     for lane in range(LANES):
                         present[lane] = 1.0 if added & (1 << lane) else 0.0
                         degrees[lane] += present[lane]
                     for f in range(features):
-                        value = X[i - row_start, f]
+                        value = local_X[i - top, f]
                         for lane in range(LANES):
                             partner_sums[f, lane] += value * present[lane]
 
             while hits:
                 lane = lowest_bit(hits)
                 hits &= hits - 1
-                j = base + lane
+                j, counts = base + lane, not added & (1 << lane)
                 rho, violations = cross_distance(Z, Z, i, j), 0
                 for side in range(2 if triplets else 1):
-                    anchor, other, local = (j, i, j + to_local) if side else (i, j, i - row_start)
+                    anchor, other = (j, i) if side else (i, j)
                     for slot in range(slots):
                         residual = sign * (kinks[anchor, slot] - rho)
-                        if residual > 0.0 and not added & (1 << lane):
+                        if residual > 0.0 and counts:
+                            if not placed & (1 << lane):
+                                placed |= 1 << lane
+                                places[lane], positions[used] = used, j
+                                for f in range(features):
+                                    local_X[used, f], laplacian[used, f] = X[j, f], 0.0
+                                for f in range(slots):
+                                    target_counts[used, f] = 0.0
+                                used += 1
                             loss += residual
                             violations += 1
-                            target_counts[local, slot] += 1.0
+                            target_counts[places[lane] if side else i - top, slot] += 1.0
                         reach = max(reaches[anchor, slot], reaches[other, slots])
-                        bonus = lead + max(boosts[anchor, slot], boosts[other, slots])
+                        bonus = max(boosts[anchor, slot], boosts[other, slots])
                         bonus += sampling.favour if residual > 0.0 else 0.0
-                        if abs(residual) > max(cutoff + bonus, 0.0) * reach:
+                        if abs(residual) > max(cutoff + bonus + lead, 0.0) * reach:
                             continue
-                        rivals = n - (first[anchor] - class_start[anchor])
-                        place = i if side else j - first[i] + (class_start[i] if triplets else 0)
-                        index = starts[anchor] + slot * rivals + place
-                        key = abs(residual) / reach - bonus + jitter(index)
+                        own, place = home[anchor], home[other]
+                        if triplets:
+                            size = first[anchor] - class_start[anchor]
+                            index = starts[own] + slot * (n - size) + place - (0 if side else size)
+                        else:
+                            index = starts[min(own, place)] + max(own, place)
+                        key = abs(residual) / reach - bonus
+                        key = key - (lead if key < horizon else 0.0) + jitter(index)
                         if key < cutoff:
                             keys[kept], indices[kept] = key, index
                             kept += 1
@@ -174,18 +173,19 @@ def scan_tile(
                                 kept, cutoff = thin(keys, indices, kept, sampling.capacity)
                 if violations:
                     singly += violations
-                    add_pair(laplacian, X, i - row_start, j + to_local, violations)
+                    add_pair(laplacian, local_X, i - top, places[lane], violations)
 
-        if crowded > crowded_before:
-            for lane in range(min(LANES, column_stop - base)):
-                j = base + lane + to_local
+        for lane in range(LANES if crowded > crowded_before else 0):
+            if degrees[lane]:
+                crowd_positions[crowd_used] = j = base + lane
                 for f in range(features):
-                    crowd_laplacian[j, f] = degrees[lane] * X[j, f] - 2.0 * partner_sums[f, lane]
-                    partner_sums[f, lane] = 0.0
-                degrees[lane] = 0.0
+                    crowd_X[crowd_used, f] = value = X[j, f]
+                    force = degrees[lane] * value - 2.0 * partner_sums[f, lane]
+                    crowd_laplacian[crowd_used, f], partner_sums[f, lane] = force, 0.0
+                crowd_used, degrees[lane] = crowd_used + 1, 0.0
 
-    if crowded:
-        for i in range(row_stop - row_start):
-            for f in range(features):
-                crowd_laplacian[i, f] = row_degrees[i] * X[i, f]
-    return loss, singly, crowded, kept, cutoff
+    for i in range(height if crowded else 0):
+        crowd_positions[i] = top + i
+        for f in range(features):
+            crowd_X[i, f], crowd_laplacian[i, f] = local_X[i, f], row_degrees[i] * local_X[i, f]
+    return loss, singly, crowded, used, crowd_used, kept, cutoff

@@ -1,5 +1,6 @@
 """Cut an implicit constraint set into tiles, and scan one."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,30 +9,44 @@ from ..rows import AllPairs, ImplicitSet, Impostors
 from ..rows.distances import distances, outer_sum
 from ..support.arrays import Floats, Ints
 from ..support.axes import diagonal_matrix
+from ..support.jit import kernel
+from ..support.workers import Workers
+from .boxes import MOST_AXES, BoxIndex
 from .embedding import Embedding
 from .lanes import LANES
 from .nearness import point_reaches
 from .sampling import Reservoir, Sampling
 from .screen import make_screen
-from .tile_kernel import Layout, Tile, scan_tile
-
-Span = tuple[int, int, int, int]
+from .skipping import BoxFilter, Folded, Span
+from .tile_kernel import Forces, Layout, Tile, scan_tile
 
 # Adding panels whole subtracts products of coordinates, which must not dwarf the distances.
 _WHOLESALE_RANGE = 1e3
 # Up to here a tile's scatter is cheap, and far smaller than its Laplacian products to pass on.
 _MOST_SCATTERED_FEATURES = 64
+# Pairs for each point, in all and in a thinned scan. The index costs as much as a few hundred.
+_LEAST_INDEXED_PAIRS = 4000, 1200
+_BOXED_WIDTH = 16  # Times that of a tile without boxes, as most of its pairs are skipped
+# Half-lives from the kink at which a scan with boxes stops drawing, so that it can skip the rest
+_HORIZON = 4.0
+
+
+class Part(NamedTuple):
+    """A tile's (p, p) scatter, or with `positions` its Laplacian product on these points."""
+
+    values: Floats
+    positions: Ints | None = None
 
 
 class TileSums(NamedTuple):
     """What one tile adds to a scan."""
 
-    span: Span
     loss: float
     violated: int
-    singles: Floats | None  # For a `Scatter`, of the violated constraints added one by one
-    crowd: Floats | None  # Of those added in whole panels, whose distances `loss` leaves out
-    target_counts: Floats
+    singles: Part | None  # Of the violated constraints added one by one
+    crowd: Part | None  # Of those added in whole panels, whose distances `loss` leaves out
+    folded: Folded | None  # Of those added in whole boxes, which `loss` and `violated` leave out
+    target_counts: Part | None  # The violated triplets of each target
     keys: Floats
     indices: Ints
     cutoff: float
@@ -49,126 +64,210 @@ class Scatter:
         self.empty = True
 
     @staticmethod
-    def part(X: Floats, laplacian: Floats) -> Floats:
-        """Return what a tile passes on."""
-        return laplacian if X.shape[1] > _MOST_SCATTERED_FEATURES else outer_sum(X, laplacian)
+    def part(forces: Forces, count: int) -> Part:
+        """Return what a tile passes on, from the first `count` points of its forces."""
+        X, laplacian = forces.X[:count], forces.laplacian[:count]
+        if X.shape[1] > _MOST_SCATTERED_FEATURES:
+            return Part(laplacian.copy(), forces.positions[:count].copy())
+        return Part(outer_sum(X, laplacian))
 
-    def add(self, span: Span, part: Floats | None) -> None:
-        if part is None:
-            return
-        self.empty, (top, bottom, left, right) = False, span
+    def add(self, part: Part | None) -> None:
+        if part is not None:
+            self.empty = False
+            add_part(self._total, part)
+
+    def total(self, X: Floats, diagonal: bool, laplacian: Floats | None = None) -> Floats:
+        """Return the sum, with that of one more Laplacian product on the scan's points X."""
         if self._by_point:
-            self._total[top:bottom] += part[: bottom - top]
-            self._total[left:right] += part[bottom - top :]
-        else:
-            self._total += part
-
-    def total(self, at: Embedding, position: Ints, laplacian: Floats | None = None) -> Floats:
-        """Return the sum, with that of one more Laplacian product, in the points' own order."""
-        if self._by_point:
-            own = self._total.take(position, axis=0)
-            return outer_sum(at.X, own if laplacian is None else own + laplacian, at.diagonal)
-        total = self._total if laplacian is None else self._total + outer_sum(at.X, laplacian)
-        return diagonal_matrix(np.diag(total)) if at.diagonal else total
+            own = self._total if laplacian is None else self._total + laplacian
+            return outer_sum(X, own, diagonal)
+        total = self._total if laplacian is None else self._total + outer_sum(X, laplacian)
+        return diagonal_matrix(np.diag(total)) if diagonal else total
 
 
-def spans(constraints: ImplicitSet, features: int) -> list[Span]:
-    """Return the tiles, each a small fraction of a second's work. Threads do not change them."""
-    first, stop = constraints._first, constraints._stop
-    height = 1024 if features <= 32 else 512
-    width = LANES * min(max(2**13 // max(features, 1), 8), 128)
-    tiles = []
-    for top in range(0, len(first), height):
-        bottom = min(top + height, len(first))
-        left, right = int(first[top]) // LANES * LANES, int(stop[bottom - 1])
-        tiles += [(top, bottom, j, min(j + width, right)) for j in range(left, right, width)]
-    return tiles
+def add_part(total: Floats, part: Part) -> None:
+    """Add a tile's part to a scan's total."""
+    if part.positions is None:
+        total += part.values
+    else:
+        _add_rows(total, part.positions, part.values)
+
+
+@kernel
+def _add_rows(total: Floats, positions: Ints, values: Floats) -> None:
+    for k in range(len(positions)):
+        for f in range(values.shape[1]):
+            total[positions[k], f] += values[k, f]
+
+
+def index_for(
+    constraints: ImplicitSet, at: Embedding, stride: int, workers: Workers
+) -> BoxIndex | None:
+    """Return the index of the points, unless the scan is too short or too wide to repay it."""
+    n, width = at.Z.shape
+    pairs = constraints.pair_count() / n
+    long = pairs >= _LEAST_INDEXED_PAIRS[0] and pairs / stride >= _LEAST_INDEXED_PAIRS[1]
+    if long and 0 < width <= MOST_AXES and np.isfinite(at.Z).all():
+        return BoxIndex(at.Z, constraints._classes, workers)
+    return None
 
 
 class TileScanner:
-    """Scans tiles of the constraints whose residuals exceed `level` at one metric."""
+    """Scans tiles of the constraints whose residuals exceed `level` at one metric.
 
-    def __init__(self, constraints: ImplicitSet, at: Embedding, level: float, sampling: Sampling):
-        order, floor = constraints._classes.order, at.floor
+    With an index it takes the points in that order, and skips by their boxes if that pays.
+    """
+
+    def __init__(
+        self,
+        constraints: ImplicitSet,
+        at: Embedding,
+        level: float,
+        sampling: Sampling,
+        index: BoxIndex | None,
+    ):
+        classes, (n, features) = constraints._classes, at.X.shape
+        order = classes.order if index is None else index.order
+        X, Z = at.X.take(order, axis=0), at.Z.take(order, axis=0)
+        self.sampling, self._all_rows = sampling, np.arange(n)
         similar = isinstance(constraints, AllPairs) and constraints.similar
-        if isinstance(constraints, Impostors):
-            anchor, slot, target = constraints._target_pairs()
-            kinks = np.full(constraints.targets.shape, -np.inf)
-            kinks[anchor, slot] = (constraints.margin - level) + distances(at.Z, anchor, target)
-            kinks = kinks[order]
+        starts = constraints._starts[:-1]
+        if triplets := isinstance(constraints, Impostors):
+            position = np.empty_like(order)
+            position[order] = self._all_rows
+            targets = constraints.targets.take(order, axis=0)
+            anchor, slot = np.nonzero(targets >= 0)
+            # The anchor, slot and target of each target that is present
+            self.target_pairs = anchor.copy(), slot, position[targets[anchor, slot]]
+            kinks = np.full(targets.shape, -np.inf)
+            near = distances(Z, self.target_pairs[0], self.target_pairs[2])
+            kinks[anchor, slot] = (constraints.margin - level) + near
         else:
-            kinks = np.full((len(order), 1), constraints.margin + (level if similar else -level))
-        self.X, self.sampling = at.X.take(order, axis=0), sampling
-        Z = at.Z.take(order, axis=0)
+            kinks = np.full((n, 1), constraints.margin + (level if similar else -level))
+            starts = starts - constraints._first
         self.screen = make_screen(Z, -1.0 if similar else 1.0)
-        triplets = isinstance(constraints, Impostors)
         margin = (-constraints.margin if similar else constraints.margin) - level
         reaches, boosts, radii = point_reaches(
-            kinks, at.remoteness[order], floor, margin, sampling, self.screen.unit
+            kinks, at.remoteness[order], at.floor, margin, sampling, self.screen.unit
         )
-        extents = (
-            np.abs(self.X).max(initial=0.0),
-            np.abs(Z).max(initial=0.0) / (np.sqrt(abs(margin)) or np.inf),
-        )
-        wholesale = not triplets and bool(max(extents) <= _WHOLESALE_RANGE)
+        wholesale = not triplets and _extent(X) <= _WHOLESALE_RANGE
+        wholesale = wholesale and _extent(Z) <= _WHOLESALE_RANGE * (np.sqrt(abs(margin)) or np.inf)
         self.layout = Layout(
+            X,
             Z,
             constraints._first,
             constraints._stop,
-            constraints._classes.class_start,
-            constraints._starts,
+            classes.class_start,
+            classes.position[order],
+            starts,
             kinks,
             reaches,
             boosts,
             radii,
+            radii.reshape(-1, LANES).max(axis=1),
+            np.inf,
             triplets,
-            wholesale,
+            bool(wholesale),
         )
+        self.filter: BoxFilter | None = None
+        if index is not None:
+            layout = self.layout._replace(horizon=_HORIZON * sampling.half_life)
+            # A leaf's mean is rounded too, by a share of its coordinates.
+            folds = bool(wholesale) and features <= _MOST_SCATTERED_FEATURES
+            boxes = BoxFilter(index, layout, self.screen, sampling, folds=folds)
+            if boxes.pays():
+                self.layout, self.filter = layout, boxes
+
+    def spans(self) -> list[Span]:
+        """Return the tiles, each a small fraction of a second's work. Threads change none."""
+        first, stop, features = self.layout.first, self.layout.stop, self.layout.X.shape[1]
+        height = 1024 if features <= 32 else 512
+        width = LANES * min(max(2**13 // max(features, 1), 8), 128)
+        width *= 1 if self.filter is None else _BOXED_WIDTH
+        tiles = []
+        for top in range(0, len(first), height):
+            bottom = min(top + height, len(first))
+            left, right = int(first[top]) // LANES * LANES, int(stop[bottom - 1])
+            tiles += [(top, bottom, j, min(j + width, right)) for j in range(left, right, width)]
+        return tiles
 
     def scan(self, span: Span, cutoff: float) -> TileSums:
         """Scan one tile, keeping only constraints whose keys are under `cutoff`."""
-        top, bottom, left, right = span
-        X = np.concatenate([self.X[top:bottom], self.X[left:right]])
+        layout, (top, bottom, *_) = self.layout, span
+        tile, folded = self.filter.tile(span, cutoff) if self.filter else (self._whole(span), None)
+        if not len(tile.panels):
+            return TileSums(0.0, 0, None, None, folded, None, np.empty(0), tile.panels, cutoff)
+        height, features = bottom - top, layout.X.shape[1]
+        most = height + LANES * len(tile.panels)
+        singles, crowd = (
+            Forces(np.empty(count, np.int64), *np.empty((2, count, features)))
+            for count in (most, most * layout.wholesale)
+        )
+        counts = np.empty((most, layout.kinks.shape[1]))
+        singles.positions[:height] = self._all_rows[top:bottom]
+        singles.X[:height] = layout.X[top:bottom]
+        singles.laplacian[:height] = counts[:height] = 0.0
         room = self.sampling.capacity + max(self.sampling.capacity, 16)
-        tile = Tile(
-            *span,
-            X,
-            np.zeros(X.shape),
-            np.zeros(X.shape),
-            np.zeros((len(X), self.layout.kinks.shape[1])),
-            np.empty(room),
-            np.empty(room, np.int64),
+        keys, indices = np.empty(room), np.empty(room, np.int64)
+        loss, singly, crowded, used, crowd_used, kept, cutoff = scan_tile(
+            layout, self.screen, tile, singles, crowd, counts, keys, indices, self.sampling, cutoff
         )
-        loss, singly, crowded, kept, cutoff = scan_tile(
-            self.layout, self.screen, tile, self.sampling, cutoff
-        )
-        singles = Scatter.part(X, tile.laplacian) if singly else None
-        crowd = Scatter.part(X, tile.crowd_laplacian) if crowded else None
         if crowded:
-            loss += self.screen.sign * float(crowded * self.layout.kinks[0, 0])
-        keys, indices = tile.keys[:kept].copy(), tile.indices[:kept].copy()
+            loss += self.screen.sign * float(crowded * layout.kinks[0, 0])
+        counted = singly and layout.triplets
         return TileSums(
-            span, loss, singly + crowded, singles, crowd, tile.target_counts, keys, indices, cutoff
+            loss,
+            singly + crowded,
+            Scatter.part(singles, used) if singly else None,
+            Scatter.part(crowd, crowd_used) if crowded else None,
+            folded,
+            Part(counts[:used].copy(), singles.positions[:used].copy()) if counted else None,
+            keys[:kept].copy(),
+            indices[:kept].copy(),
+            cutoff,
         )
 
+    def _whole(self, span: Span) -> Tile:
+        """Return all of a span's pairs, or for each panel every so many rows."""
+        (top, bottom, left, right), stride = span, self.sampling.stride
+        bases = np.arange(left, right, LANES)
+        begins = top + self.layout.stop[top:bottom].searchsorted(bases, "right")
+        ends = top + self.layout.first[top:bottom].searchsorted(bases + LANES)
+        panels = bases // LANES
+        if stride > 1:
+            begins += (panels - begins) % stride
+        return Tile(top, bottom, panels, begins, ends, stride, self._all_rows)
 
-def scan_batch(
+
+def _extent(points: Floats) -> float:
+    return max(points.max(initial=0.0), -points.min(initial=0.0))
+
+
+def batch_scanner(
     X: Floats,
     pairs: ImplicitSet,
     factor: Floats,
     level: float,
     sampling: Sampling,
-    tiles: list[Span],
-) -> list[TileSums]:
-    """Scan some tiles on a cluster's worker, and send back no more than one sample in all."""
-    scanner = TileScanner(pairs, Embedding(X, factor), level, sampling)
-    reservoir = Reservoir(sampling)
-    batch = []
-    for span in tiles:
-        batch.append(scanner.scan(span, reservoir.cutoff))
-        reservoir.add(batch[-1].keys, batch[-1].indices, batch[-1].cutoff)
-    return [
-        sums._replace(keys=sums.keys[under], indices=sums.indices[under], cutoff=reservoir.cutoff)
-        for sums in batch
-        for under in [sums.keys < reservoir.cutoff]
-    ]
+    axes: Floats | None,
+) -> Callable[[list[Span]], list[TileSums]]:
+    """Prepare a scan on a cluster's worker, with the index's axes if it has one."""
+    at = Embedding(X, factor)
+    index = None if axes is None else BoxIndex(at.Z, pairs._classes, Workers(), axes)
+    scanner, cutoffs = TileScanner(pairs, at, level, sampling, index), [Reservoir(sampling).cutoff]
+
+    def scan_batch(tiles: list[Span]) -> list[TileSums]:
+        """Send back no more than one sample in all."""
+        reservoir, batch = Reservoir(sampling), []
+        reservoir.cutoff = min(cutoffs)
+        for span in tiles:
+            batch.append(scanner.scan(span, reservoir.cutoff))
+            reservoir.add(batch[-1].keys, batch[-1].indices, batch[-1].cutoff)
+        cutoffs.append(cutoff := reservoir.cutoff)
+        return [
+            sums._replace(keys=sums.keys[under], indices=sums.indices[under], cutoff=cutoff)
+            for sums in batch
+            for under in [sums.keys < cutoff]
+        ]
+
+    return scan_batch

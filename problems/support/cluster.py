@@ -1,9 +1,11 @@
 """Spread a scan's tiles over a Dask cluster."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .arrays import Floats
@@ -15,6 +17,7 @@ _TILES_PER_BATCH = 64
 _RESENDS = 3
 _PATIENCE_SECONDS = 5.0  # Enough for a local worker to start; a queued job may take hours
 
+_preparing = threading.Lock()
 _log = logging.getLogger("marginratio")
 
 
@@ -28,6 +31,11 @@ class _Data:
 
     X: Floats
     sets: tuple[object, ...]
+    prepared: tuple[int, Callable[[list[Any]], list[Any]]] | None = None  # The latest scan's
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the prepared scan behind when Dask moves or spills the data."""
+        return _Data, (self.X, self.sets)
 
 
 class Cluster:
@@ -39,6 +47,7 @@ class Cluster:
     def __init__(self, client: Any, X: Floats, sets: Iterable[object]):
         self._client, self._data = client, _Data(X, tuple(sets))
         self._remote: Any = None
+        self._scans = 0
         self._greeting: Any = None  # A task that stays queued while the cluster has no workers
 
     def map(
@@ -50,21 +59,33 @@ class Cluster:
         check_time: Callable[[], None],
     ) -> Iterator[Any]:
         """Yield, in order, what `work(X, constraints, *request, some tiles)` lists."""
+        return self.map_prepared(partial(partial, work), constraints, request, tiles, check_time)
+
+    def map_prepared(
+        self,
+        prepare: Callable[..., Callable[[list[Any]], list[Any]]],
+        constraints: object,
+        request: tuple[Any, ...],
+        tiles: list[Any],
+        check_time: Callable[[], None],
+    ) -> Iterator[Any]:
+        """Do as `map` does with `prepare(X, constraints, *request)`, called once by a worker."""
+        self._scans += 1
         self._connect(check_time)
         threads = max(1, sum(self._client.nthreads().values()))
         size = min(_TILES_PER_BATCH, -(-len(tiles) // (_BATCHES_PER_THREAD * threads)))
         batches = [tiles[start : start + size] for start in range(0, len(tiles), max(size, 1))]
-        request = (work, self._data.sets.index(constraints), *request)
+        request = (self._scans, prepare, self._data.sets.index(constraints), *request)
         futures: list[Any] = []
         resends = 0
         try:
             while batches:
                 if not self._connect(check_time):
                     check_time()
-                    yield from _run(self._data, *request, batches.pop(0))
+                    yield from _run(self._data, batches.pop(0), *request)
                     continue
                 while len(futures) < min(len(batches), _BATCHES_PER_THREAD * threads):
-                    arguments = (self._remote, *request, batches[len(futures)])
+                    arguments = (self._remote, batches[len(futures)], *request)
                     futures.append(self._client.submit(_run, *arguments, pure=False))
                 try:
                     yield from self._wait_for(futures[0], check_time)
@@ -76,6 +97,7 @@ class Cluster:
                     if resends > _RESENDS:
                         raise
         finally:
+            self._data.prepared = None
             if futures:
                 self._client.cancel(futures)
 
@@ -111,7 +133,14 @@ class Cluster:
                     raise _NoWorkers from None
 
 
-def _run(data: _Data, work: Callable[..., list[Any]], which: int, *request: Any) -> list[Any]:
+def _run(
+    data: _Data, tiles: list[Any], scan: int, prepare: Callable[..., Any], which: int, *request: Any
+) -> list[Any]:
     with one_blas_thread():
-        # Arrays arrive read-only or not, depending on the transport.
-        return work(data.X.copy(), data.sets[which], *request)
+        with _preparing:
+            if data.prepared is None or data.prepared[0] != scan:
+                data.prepared = None  # Free the last scan's arrays first.
+                # Arrays arrive read-only or not, depending on the transport.
+                data.prepared = scan, prepare(data.X.copy(), data.sets[which], *request)
+            work = data.prepared[1]
+        return work(tiles)
