@@ -48,10 +48,15 @@ def warn_of_mixed_units(X: Floats) -> None:
         )
 
 
+def has_few_points(X: Floats) -> bool:
+    """Say whether the (n, p) points are too few for a full metric that has no penalty."""
+    return bool(len(X) < _POINTS_PER_FEATURE * np.count_nonzero(np.ptp(X, axis=0)))
+
+
 def warn_of_overfitting(X: Floats, learner: str, instead: str) -> None:
-    """Warn if the (n, p) points are too few for a full metric that has no penalty."""
-    features = np.count_nonzero(np.ptp(X, axis=0))
-    if len(X) < _POINTS_PER_FEATURE * features:
+    """Warn if the (n, p) points are too few for a learner that has no penalty."""
+    if has_few_points(X):
+        features = np.count_nonzero(np.ptp(X, axis=0))
         warn(
             f"With {len(X):,} points for {features:,} features, {learner} is likely to overfit, "
             f"and can give worse neighbours than Euclidean distance. Use {instead}, whose penalty "

@@ -3,6 +3,7 @@
 Each takes a `Result`, a fitted convex estimator, or a fitted pipeline that holds one.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,9 @@ _COLOURS = 10
 _MARKERS = "os^Dv"
 _LONGEST_LEGEND = 30
 _LONGEST_LABEL = 24
+_MOST_PROBES = 5000  # Enough for a histogram, and each costs a pass over the points.
+_CELLS_PER_BATCH = 2**22
+_RELATIVE_DISTANCE = "a / (a + b), for distances a to its class and b to another"
 
 
 def gap(results: "Model | Mapping[str, Model]", *, ax: "Axes | None" = None) -> "Axes":
@@ -130,7 +134,7 @@ def before_and_after(
     before, after : matplotlib.axes.Axes
     """
     X, components, _ = learned.view(result, X)
-    classes, codes = checks.as_labels(np.zeros(len(X)) if y is None else y, len(X), min_classes=1)
+    classes, codes = _classes(y, len(X))
 
     before, after = new_figure(figsize=(10, 4.5)).subplots(1, 2) if axes is None else axes
     _scatter(before, X, codes, "Before: Euclidean distance")
@@ -152,7 +156,11 @@ def before_and_after(
 def summary(
     result: "Model", X: ArrayLike, y: ArrayLike | None = None, *, figure: "Figure | None" = None
 ) -> "Figure":
-    """Draw `before_and_after`, `gap` and `spectrum` in one figure.
+    """Draw what the metric does to the points, the solve's `gap` and the `spectrum`.
+
+    Up to 10 classes are drawn by `before_and_after`. More would overlap in a plane, so they are
+    drawn by how near each point's nearest neighbour of its class is. A solve of one round has no
+    curve of gaps, and is drawn by the time of each phase.
 
     Parameters
     ----------
@@ -169,10 +177,67 @@ def summary(
     solved = learned.result_of(result)
     figure = figure or new_figure(figsize=SUMMARY_INCHES)
     top, bottom = figure.subplots(2, 2)
-    before_and_after(result, X, y, axes=top)
-    gap(result, ax=bottom[0]).set_title(f"Gap: {solved.gap:.1e}, {solved.status}")
+    points, components, _ = learned.view(result, X)
+    classes, codes = _classes(y, len(points))
+    if _COLOURS < len(classes) < len(points):
+        _neighbours(*top, points, components, codes)
+    else:
+        before_and_after(result, X, y, axes=top)
+    if len(solved.history) > 1:
+        gap(result, ax=bottom[0])
+    else:
+        _phases(bottom[0], solved.timings)
+    bottom[0].set_title(f"Gap: {solved.gap:.1e}, {solved.status}, {solved.iterations:,} iterations")
     spectrum(result, ax=bottom[1])
     return figure
+
+
+def _classes(y: ArrayLike | None, n: int) -> tuple[np.ndarray, Ints]:
+    return checks.as_labels(np.zeros(n) if y is None else y, n, min_classes=1)
+
+
+def _phases(ax: "Axes", timings: Mapping[str, float]) -> None:
+    phases = {name: time for name, time in timings.items() if name not in ("compile", "total")}
+    ax.bar_label(ax.barh(list(phases), list(phases.values())), fmt="{:.2g}", padding=3)
+    ax.set_xlabel("seconds")
+    ax.margins(x=0.15)
+    ax.invert_yaxis()
+
+
+def _neighbours(left: "Axes", right: "Axes", X: Floats, components: Floats, codes: Ints) -> None:
+    """Draw each point's relative distance to its class, and each class's mean of them."""
+    paired = np.flatnonzero(np.bincount(codes)[codes] > 1)
+    probes = np.random.default_rng(0).permutation(paired)[:_MOST_PROBES]
+    before, after = (_relative_distances(each, codes, probes) for each in (X, X @ components.T))
+    for name, values, colour in (("Euclidean", before, "0.4"), ("learned", after, "C0")):
+        label = f"{name}: {np.mean(values < 0.5):.1%} nearest to their class"
+        left.hist(values, np.linspace(0, 1, 41), color=colour, alpha=0.55, label=label)
+    left.axvline(0.5, color="0.2", linewidth=1)
+    left.set(xlabel=_RELATIVE_DISTANCE, ylabel="points", xlim=(0, 1))
+    left.set_title("Each training point's nearest neighbours")
+    left.margins(y=0.25)
+    left.legend(loc="upper left", framealpha=1)
+
+    classes = np.unique(codes[probes], return_inverse=True)[1]
+    old, new = (np.bincount(classes, values) / np.bincount(classes) for values in (before, after))
+    right.plot(old, new, "o", markersize=4, markeredgewidth=0, alpha=0.7)
+    right.axline((old.mean(), old.mean()), slope=1, color="0.2", linewidth=1)
+    right.set(xlabel="the class's mean a / (a + b), Euclidean", ylabel="the same, learned")
+    right.set_title(f"Tighter in {np.count_nonzero(new < old):,} of {len(old):,} classes")
+    right.grid(alpha=0.3)
+
+
+def _relative_distances(points: Floats, codes: Ints, probes: Ints) -> Floats:
+    """Return a / (a + b) for each probe's distances a to its class and b to any other."""
+    points = points - np.median(points, axis=0)
+    lengths, nearest = np.square(points).sum(axis=1), []
+    for part in np.array_split(probes, math.ceil(len(probes) * len(points) / _CELLS_PER_BATCH)):
+        squares = lengths[part, None] + lengths - 2 * points[part] @ points.T
+        squares[np.arange(len(part)), part] = np.inf
+        same = codes[part, None] == codes
+        nearest.append([squares.min(axis=1, where=w, initial=np.inf) for w in (same, ~same)])
+    own, other = np.sqrt(np.maximum(np.concatenate(nearest, axis=1), 0))
+    return np.divide(own, own + other, out=np.full(len(own), 0.5), where=own + other > 0)
 
 
 def _scatter(ax: "Axes", points: Floats, codes: Ints, title: str) -> None:

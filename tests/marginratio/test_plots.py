@@ -73,7 +73,8 @@ def test_one_feature_a_zero_metric_and_no_history_still_draw(result):
     empty = dataclasses.replace(with_components(result, [[0]]), history=result.history[:0])
     figure = mr.plots.summary(empty, X[:, :1], figure=Figure())
     figure.savefig(io.BytesIO())
-    assert [len(points(ax)) for ax in figure.axes] == [20, 20, 1, 0]
+    before, after, _, spectrum = figure.axes
+    assert [len(points(ax)) for ax in (before, after, spectrum)] == [20, 20, 0]
 
 
 def test_other_data_is_refused(result):
@@ -91,7 +92,8 @@ def test_heavy_libraries_load_only_on_use():
 def test_an_estimator_is_drawn_by_its_components_and_a_frame_by_its_names():
     frame = pd.DataFrame(X, columns=["a", "b"])
     fitted = LMML(n_components=1).fit(frame, Y)
-    _, after, gap, spectrum = mr.plots.summary(fitted, frame[["b", "a"]], figure=Figure()).axes
+    _, after, _, spectrum = mr.plots.summary(fitted, frame[["b", "a"]], figure=Figure()).axes
+    gap = mr.plots.gap(fitted, ax=Figure().subplots())
     assert_allclose(pdist(points(after)), pdist(fitted.transform(frame)))
     assert len(points(gap)) == len(fitted.result_.history)
     assert_allclose(points(spectrum), [[1, np.square(fitted.components_).sum()]])
@@ -104,3 +106,22 @@ def test_the_shares_are_named_bars_with_one_for_the_rest(result):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["$b^$", "_d", "the other 2"]
     assert_allclose([bar.get_width() for bar in ax.patches], np.array([9, 4, 2]) / 0.15)
     ax.figure.savefig(io.BytesIO())
+
+
+def test_many_classes_are_drawn_by_the_distances_to_the_nearest_neighbours(result):
+    # Class k is (k, 0) and (k, 3). The metric shrinks a from 3 to 1/4, and b stays 1.
+    grid = np.array([(k, height) for k in range(11) for height in (0, 3)] + [(99, 0)], float)
+    flat = with_components(result, [[1, 0], [0, 1 / 12]])
+    each, means, *_ = mr.plots.summary(flat, grid, grid[:, 0], figure=Figure()).axes
+    assert [text.split()[1] for text in legend(each)] == ["0.0%", "100.0%"]
+    assert_allclose(means.lines[0].get_xydata(), [[3 / 4, 1 / 5]] * 11)
+    assert means.get_title() == "Tighter in 11 of 11 classes"
+    each.figure.savefig(io.BytesIO())
+
+
+def test_one_round_is_drawn_by_the_time_of_each_phase(result):
+    timings = {"compile": 9.0, "scan": 2.0, "solve": 3.0, "total": 5.0}
+    for rounds, bars, lines in ((1, [2, 3], 0), (2, [], 1)):
+        solved = dataclasses.replace(result, history=result.history[[0] * rounds], timings=timings)
+        ax = mr.plots.summary(solved, X, Y, figure=Figure()).axes[2]
+        assert ([bar.get_width() for bar in ax.patches], len(ax.lines)) == (bars, lines)

@@ -1,7 +1,8 @@
 """How well held-out points find their class among the training points."""
 
 import numpy as np
-from sklearn.neighbors import KNeighborsClassifier
+from scipy.stats import mode
+from sklearn.neighbors import NearestNeighbors
 
 from ...problems.support.arrays import Floats
 
@@ -18,11 +19,13 @@ def neighbour_scores(
     # The search expands squares, so a large offset would cost it its digits.
     origin = np.median(train, axis=0)
     train, test = train - origin, test - origin
-    search = KNeighborsClassifier(min(voters, len(train))).fit(train, known)
+    # KNeighborsClassifier would warn that many small classes look like a regression target.
+    search = NearestNeighbors(n_neighbors=min(voters, len(train))).fit(train)
+    votes = mode(known[search.kneighbors(test, return_distance=False)], axis=1).mode
 
     depths = np.minimum(np.bincount(known, minlength=codes.max() + 1)[wanted], DEEPEST_RANK)
     ranks = np.arange(1, max(depths.max(), 1) + 1)
     found = search.kneighbors(test, len(ranks), return_distance=False)
     hits = (known[found] == wanted[:, None]) & (ranks <= depths[:, None])
     precisions = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / np.maximum(depths, 1)
-    return {"accuracy": search.score(test, wanted), "map_at_r": float(precisions.mean())}
+    return {"accuracy": float(np.mean(votes == wanted)), "map_at_r": float(precisions.mean())}

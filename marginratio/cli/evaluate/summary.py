@@ -1,9 +1,10 @@
 """The folds' outcomes as JSON fields, as a table and as a picture."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ...solvers.monitor.log import ProgressLine
 from ...solvers.result import Status
 
 if TYPE_CHECKING:
@@ -22,16 +23,44 @@ class Outcome(NamedTuple):
     status: Status | None = None
 
 
-def summarise(outcomes: list[Outcome], baseline: list[Outcome]) -> Fields:
+class Trials(Protocol):
+    """Some methods, and the splits to score them on.
+
+    Attributes
+    ----------
+    methods : list of str
+        In the order in which they run, from `BASELINE` on.
+    folds : int
+    titles : dict
+        Each score's title, by its key in JSON.
+    gains : list of str
+        The scores whose gains the table shows too.
+    subject, held_out, note : str
+        For the heading: the data, what is held out, and a caveat or "".
+    """
+
+    methods: list[str]
+    folds: int
+    titles: dict[str, str]
+    gains: list[str]
+    subject: str
+    held_out: str
+    note: str
+
+    def outcome(self, method: str, fold: int, line: ProgressLine) -> Outcome: ...
+
+
+def summarise(outcomes: list[Outcome], baseline: Fields | None) -> Fields:
     """Return a method's row. Its gain is paired with the baseline's score fold by fold."""
     fields: Fields = {}
     for name in outcomes[0].scores:
-        ours, theirs = (np.array([o.scores[name] for o in each]) for each in (outcomes, baseline))
+        ours = np.array([outcome.scores[name] for outcome in outcomes])
+        gains = ours - (ours if baseline is None else baseline[name]["folds"])
         fields[name] = {
             "mean": ours.mean(),
             "std": _spread(ours),
-            "gain": (ours - theirs).mean(),
-            "gain_std": _spread(ours - theirs),
+            "gain": gains.mean(),
+            "gain_std": _spread(gains),
             "folds": ours.tolist(),
         }
     if outcomes[0].status is not None:
@@ -41,34 +70,32 @@ def summarise(outcomes: list[Outcome], baseline: list[Outcome]) -> Fields:
     return fields
 
 
-def as_table(rows: dict[str, Fields], titles: dict[str, str]) -> str:
-    """Return the rows in percent, with `titles` over the scores."""
-    heads = [text for title in titles.values() for text in (title, "gain")]
-    lines = [["method", *heads, "seconds", "gap", "status"]]
-    notes = []
-    for method, row in rows.items():
-        cells = [method]
-        for score in (row.get(name, {}) for name in titles):
-            cells.append(_percent(score["mean"], score["std"], "") if score else "")
-            has_gain = score and method != BASELINE
-            cells.append(_percent(score["gain"], score["gain_std"], "+") if has_gain else "")
-        cells += [f"{row['seconds']:.2f}", f"{row['gap']:.1e}"] if "gap" in row else ["", ""]
-        lines.append([*cells, row.get("status", "")])
-        if "message" in row:
-            notes.append(f"{method}: {row['message']}")
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    sides = ["<", *">" * (len(widths) - 2), "<"]
-    texts = (
-        "  ".join(f"{cell:{side}{n}}" for cell, side, n in zip(line, sides, widths, strict=True))
-        for line in lines
-    )
-    return "\n".join([*map(str.rstrip, texts), *notes])
+def heading(trials: Trials) -> str:
+    """Return the lines above the table, and its titles."""
+    spread = " (standard deviation between folds)" * (trials.folds > 1)
+    lines = [trials.subject, trials.note, f"Percent on {trials.held_out}{spread}"]
+    cells = ["method", *_score_titles(trials), "seconds", "gap", "status"]
+    return "\n".join([*filter(None, lines), _aligned(trials, cells)])
+
+
+def table_line(trials: Trials, method: str, row: Fields) -> str:
+    """Return a method's line, in percent."""
+    if "message" in row:
+        return f"{method:<{_method_width(trials)}}  {row['status']}: {row['message']}"
+    cells = [method]
+    for name in trials.titles:
+        score = row[name]
+        cells.append(_percent(score["mean"], score["std"], ""))
+        if name in trials.gains:
+            cells.append(_percent(score["gain"], score["gain_std"], "+") * (method != BASELINE))
+    cells += [f"{row['seconds']:.2f}", f"{row['gap']:.1e}"] if "gap" in row else ["", ""]
+    return _aligned(trials, [*cells, row.get("status", "")])
 
 
 def draw(rows: dict[str, Fields], titles: dict[str, str], figure: "Figure") -> None:
     """Draw each score's mean and folds, against a line at Euclidean distance's."""
     scored = {method: row for method, row in rows.items() if "message" not in row}
-    figure.set_size_inches(4.5 * len(titles), 1.3 + 0.45 * len(scored))
+    figure.set_size_inches(min(4.5 * len(titles), 14), 1.3 + 0.45 * len(scored))
     axes = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
         ax.axvline(100 * scored[BASELINE][name]["mean"], color="0.6", linewidth=1)
@@ -88,3 +115,23 @@ def _spread(values: np.ndarray) -> float | None:
 
 def _percent(mean: float, spread: float | None, sign: str) -> str:
     return f"{100 * mean:{sign}z.1f}" + ("" if spread is None else f" ({100 * spread:.1f})")
+
+
+def _score_titles(trials: Trials) -> list[str]:
+    titles = (
+        [title, "gain"][: 1 + (name in trials.gains)] for name, title in trials.titles.items()
+    )
+    return [text for each in titles for text in each]
+
+
+def _method_width(trials: Trials) -> int:
+    return max(map(len, trials.methods))
+
+
+def _aligned(trials: Trials, cells: list[str]) -> str:
+    """Pad the cells to widths that are fixed before any score is known."""
+    method, *numbers, status = cells
+    score = len(_percent(0.999, 0.1 if trials.folds > 1 else None, "+"))
+    widths = [*(max(len(title), score) for title in _score_titles(trials)), 7, 7]
+    padded = (cell.rjust(width) for cell, width in zip(numbers, widths, strict=True))
+    return "  ".join([method.ljust(_method_width(trials)), *padded, status]).rstrip()

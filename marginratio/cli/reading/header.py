@@ -23,13 +23,19 @@ def split_off_header(
     first, header = table.cells.iloc[0].map(canonical), table.source.header
     if header is None:
         signs = _signs_of_header(table, first, is_value, rows)
-        if len(signs) > 1 and "header" in table.source.flags:
-            lines = f"Of {counted(len(table.cells), 'line')} for {counted(rows or 0, 'row')}, "
+        has_flag = "header" in table.source.flags
+        if len(signs) > 1 and (has_flag or rows):
+            lines = f"of {counted(len(table.cells), 'line')} for {counted(rows or 0, 'row')}, "
+            advice = (
+                "Say which with --header or --no-header."
+                if has_flag
+                else "Write a line of names, and then one line for each row."
+            )
             raise ValueError(
                 f"{lines if rows else ''}line {first.name} may be data or column names: "
-                f"{listing(map(repr, first))}. Say which with --header or --no-header."
+                f"{listing(map(repr, first))}. {advice}"
             )
-        # With no flag to settle a doubt, the line is data. It is then checked like the others.
+        # A line that names other files' rows can be taken for data, as it is then checked.
         header = False not in signs
     return replace(table, cells=table.cells.iloc[1:], names=first.to_dict()) if header else table
 

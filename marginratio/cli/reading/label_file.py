@@ -25,7 +25,7 @@ def with_labels(table: Table, path: str) -> Table:
         raise ValueError(f"it has labels of its own, so {data.flags['labels']} does not apply.")
     source = replace(data, path=path, labels=None, drop=())
     if table.unit == "line":  # The flags that describe a text file are for DATA if it is one.
-        source = replace(source, header=None, skip_lines=None)
+        source = replace(source, header=None, skip_lines=None, flags={})
     with source.named_in_errors():
         theirs = _read(source, len(table.cells))
         label = _label_column(theirs)
@@ -63,18 +63,17 @@ def _label_column(table: Table) -> int:
     last = table.columns[-1]
     named = [c for c in table.columns if table.words(c) & {*LABEL_NAMES, "labels"}]
     exact = [c for c in named if len(table.words(c)) == 1]
-    likely = exact or named or [c for c in table.columns if c == last or _repeats(table, c)]
-    if len(likely) > 1:
+    likely = (
+        exact or named or [c for c in table.columns if c == last or not table.texts(c).is_unique]
+    )
+    if len(likely) > 1 or table.words(likely[-1]) & {"split", "fold"}:
+        other = table.reference(likely[0]) if len(likely) > 1 else "COLUMN"
         warn(
-            f"The label is {table.title(likely[-1])} of {table.source.path}. If it is "
-            f"{table.title(likely[0])}, pass --label {table.reference(likely[0])}.",
+            f"The label is {table.title(likely[-1])} of {table.source.path}. To pick another "
+            f"column, pass --label {other}.",
             DataWarning,
         )
     return likely[-1]
-
-
-def _repeats(table: Table, column: int) -> bool:
-    return not table.texts(column).is_unique
 
 
 def _in_order_of(data: Table, table: Table, label: int) -> pd.Series:
@@ -85,7 +84,7 @@ def _in_order_of(data: Table, table: Table, label: int) -> pd.Series:
         advice = (
             "Blank lines do not count, so write ? for a missing label."
             if len(table.cells) < len(data.cells)
-            else f"Leave out any titles with {table.source.flags['skip_lines']}."
+            else f"Is there a title? {table.source.remedy(skip_lines='LINES')}"
         )
         raise ValueError(
             f"it has {counted(len(table.cells), 'label')} for {counted(len(data.cells), 'row')}. "

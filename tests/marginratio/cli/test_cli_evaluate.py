@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_diabetes, load_wine
 from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
-from marginratio.cli.evaluate import command
+from marginratio.cli.evaluate import metric_trials
 from marginratio.cli.evaluate.scores import neighbour_scores
 from marginratio.estimators import LMML, LMNN
 
@@ -39,14 +39,14 @@ def evaluate(run):
 
 
 def fail_at(monkeypatch, call, error):
-    solve, calls = command.solve_quietly, iter(range(1, 99))
+    solve, calls = metric_trials.solve_quietly, iter(range(1, 99))
 
     def failing(*arguments, **options):
         if next(calls) == call:
             raise error
         return solve(*arguments, **options)
 
-    monkeypatch.setattr(command, "solve_quietly", failing)
+    monkeypatch.setattr(metric_trials, "solve_quietly", failing)
 
 
 def test_scores_worked_by_hand():
@@ -134,18 +134,18 @@ def test_a_solve_that_falls_short_is_scored_and_marked(run):
 def test_a_problem_that_is_too_large_leaves_the_others(run, monkeypatch):
     fail_at(monkeypatch, 3, mr.TooLargeError("It needs 9 TB."))
     code, out, _ = run("evaluate data.csv --problems lmnn,lmml --folds 3")
-    *_, scored, refused, why = out.splitlines()
-    assert (code, scored.split()[-1], refused.split()) == (1, "optimal", ["lmnn", "refused"])
-    assert why == "lmnn: It needs 9 TB."
+    *_, refused, scored = out.splitlines()
+    assert (code, scored.split()[-1]) == (1, "optimal")
+    assert refused == "lmnn       refused: It needs 9 TB."
 
 
-@pytest.mark.parametrize(("call", "last"), [(2, "lmnn"), (4, "lmml")])
-def test_ctrl_c_keeps_the_folds_that_all_have_finished(run, monkeypatch, call, last):
+@pytest.mark.parametrize(("call", "last"), [(2, "z-scored"), (7, "lmnn")])
+def test_ctrl_c_keeps_the_methods_that_have_finished(run, monkeypatch, call, last):
     fail_at(monkeypatch, call, KeyboardInterrupt())
     code, out, _ = run("evaluate data.csv --problems lmnn,lmml --json")
     rows = json.loads(out)
     assert (code, list(rows)[-1]) == (1, last)
-    assert {len(row["accuracy"]["folds"]) for row in rows.values()} == {1}
+    assert {len(row["accuracy"]["folds"]) for row in rows.values()} == {5}
 
 
 def test_classes_that_only_the_test_rows_have_are_named(run, evaluate):
@@ -160,7 +160,7 @@ def test_classes_that_only_the_test_rows_have_are_named(run, evaluate):
         ("--problems lmnn,nca", "unknown problem 'nca'"),
         ("--problems lmnn,lmml --tail 0", "--tail does not apply to --problems lmnn,lmml"),
         ("--folds 1", "--folds must be at least 2"),
-        ("--folds 13", "Pass --folds 12"),
+        ("--folds 25", "24 rows are too few for 25 folds"),
         ("--voters 0", "--voters must be at least 1"),
         ("--n-components 4", "more than the 3 features"),
         ("--test data.csv --folds 2", "--folds does not apply with --test"),
@@ -180,3 +180,53 @@ def test_bad_input(run, evaluate, flags, cause):
     code, out, err = run(f"evaluate data.csv {flags}")
     assert (code, out) == (2, "")
     assert cause in err
+
+
+def test_each_line_is_shown_before_the_next_method_starts(run, monkeypatch, capfd):
+    solve, shown = metric_trials.solve_quietly, []
+
+    def watching(*arguments, **options):
+        shown.append([line.split()[0] for line in capfd.readouterr().out.splitlines()])
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(metric_trials, "solve_quietly", watching)
+    last = run("evaluate data.csv --problems lmnn,lmml --folds 2").out
+    first = ["data.csv:", "Percent", "method", "euclidean", "z-scored"]
+    assert shown == [first, [], ["lmnn"], []] and last.startswith("lmml")
+
+
+@pytest.mark.parametrize(
+    ("data", "order"),
+    [
+        ("wine.csv", ["lmnn", "lmml", "soft-lmnn", "margin-ratio"]),
+        ("few.csv --standardize", ["soft-lmnn", "lmml", "lmnn", "margin-ratio"]),
+    ],
+)
+def test_the_most_suitable_problem_runs_first(run, evaluate, data, order):
+    WINE[::8].to_csv("few.csv", index=False)
+    assert list(json.loads(run(f"evaluate {data} --test train.csv --json").out))[-4:] == order
+
+
+def test_classes_of_two_are_scored_by_the_nearest_neighbour(run):
+    # The two points of a class agree on the first feature, and the second is noise.
+    labels = np.arange(120) // 2
+    noise = np.random.default_rng(0).normal(size=(120, 2)) * [0.01, 30]
+    np.savez("twos.npz", X=np.c_[labels, 0 * labels] + noise, y=labels)
+    code, out, err = run("evaluate twos.npz --problems soft-lmnn,lmnn")
+    scores = {line.split()[0]: float(line.split()[1]) for line in out.splitlines()[3:]}
+    assert code == 0 and "1-NN accuracy" in out and "regression" not in err
+    assert scores["euclidean"] < 50 and scores["lmnn"] == 100
+    assert "no two of a class to learn from" in run("evaluate twos.npz --folds 2").err
+
+
+def test_thousands_of_small_classes_are_not_called_a_regression_target(recwarn):
+    points, labels = np.c_[np.arange(3000.0)], np.arange(3000)
+    assert neighbour_scores(points, labels, points + 0.1, labels, 1)["accuracy"] == 1
+    assert not recwarn.list
+
+
+def test_a_regression_target_is_refused(run):
+    points, target = load_diabetes(return_X_y=True)
+    np.savez("diabetes.npz", X=points, y=target)
+    code, out, err = run("evaluate diabetes.npz")
+    assert (code, out) == (2, "") and "take 214 values" in err and "scores classes" in err

@@ -14,6 +14,7 @@ from marginratio.cli import transform
 from marginratio.cli.arguments import parser
 from marginratio.cli.reading.dataset import read_labelled
 from marginratio.cli.reading.source import Source
+from tests.marginratio.cli.manual import recipe
 from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -228,6 +229,13 @@ def test_a_doubt_about_a_labels_files_column_is_pointed_out():
         read("x.npy --labels y.csv")
 
 
+def test_no_advice_names_a_flag_that_is_for_the_other_file():
+    FRAME.iloc[:, :3].to_csv("x.csv", index=False)
+    write("y.txt", "kind\n" + LINES[4:])
+    with pytest.raises(ValueError, match=r"may be data or column names: 'kind'\. Write a line"):
+        read("x.csv --labels y.txt")
+
+
 def test_byte_labels_in_npy_are_utf_8():
     labels = np.char.replace(Y, "oak", "chêne")
     write("x.npy", X)
@@ -327,3 +335,10 @@ def test_parquet_output_keeps_the_types_and_nulls_of_other_columns(run, saved, p
     for name in others:
         assert written[name].type == given[name].type
         assert repr(written[name].to_pylist()) == repr(given[name][1:].to_pylist())
+
+
+@pytest.mark.parametrize("flags", ["", "--standardize --n-components 2"])
+def test_the_manuals_recipe_maps_points_as_transform_does(run, flags):
+    run(f"solve data.csv --output m.npz {flags}")
+    run("transform m.npz data.csv --output o.npy")
+    assert_allclose(recipe("transform")("m.npz", X), np.load("o.npy"), strict=True)

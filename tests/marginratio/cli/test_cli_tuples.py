@@ -161,6 +161,7 @@ def test_evaluate_triplets_and_folds(answer, run):
     assert rows["soft-triplets"]["auc"]["mean"] == pytest.approx(expected)
     out = run("evaluate points.csv --pairs pairs.csv --folds 3").out
     assert "120 pairs (60 similar), numbered from 0" in out and "3 folds of the pairs" in out
+    assert "does not measure retrieval" in out and "--matches" in out
 
 
 def test_mixed_units_get_advice(answer, run):
@@ -187,7 +188,7 @@ def test_no_pair_is_both_learned_and_scored():
         ("0,2,1\n3,,0", "points.csv", "line 2, column 2 has '', which names no point"),
         ("0,2,1\n3,4,2", "points.csv", "line 2, column 3 has '2', but a pair's label is"),
         ("0,2,1\n3,4,0\n5,6,-1", "points.csv", "Use just one of them"),
-        ("0,2,1\n3,4,1", "points.csv", "all 2 are similar"),
+        ("0,2,1\n3,4,1", "points.csv", "all 2 are similar. To learn from matches alone"),
         ("Report,,,\na,b,y,weight\n0,2,1,1", "points.csv", "above them and no title"),
         ("a,b,y,weight\n0,2,1,1\n1,2,0,few", "points.csv", "not a number. Correct it.\n"),
         ("k,a,b,y\n0,0,2,1\n1,3,4,0", "points.csv", "4 columns: 'k', 'a', 'b', 'y'"),

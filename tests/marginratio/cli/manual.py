@@ -1,0 +1,15 @@
+"""The functions that docs/files.md gives for use without this package."""
+
+import re
+from pathlib import Path
+
+PAGE = Path(__file__).parents[3] / "docs/files.md"
+
+
+def recipe(name):
+    blocks = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    (block,) = (block for block in blocks if f"def {name}(" in block)
+    assert "marginratio" not in block
+    names = {}
+    exec(block, names)
+    return names[name]
