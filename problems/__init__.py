@@ -7,6 +7,7 @@ from .builders.lsml import lsml
 from .builders.margin_ratio import margin_ratio
 from .builders.metric_transfer import transfer
 from .builders.mmc import mmc
+from .builders.retrieval import retrieval
 from .builders.soft_lmnn import soft_lmnn
 from .builders.soft_tuples import soft_pairs, soft_triplets
 from .measures import diagnostics, transfer_bounds
@@ -41,6 +42,7 @@ __all__ = [
     "lsml",
     "margin_ratio",
     "mmc",
+    "retrieval",
     "soft_lmnn",
     "soft_pairs",
     "soft_triplets",

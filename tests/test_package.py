@@ -30,14 +30,14 @@ def test_the_public_names():
         "plots problems profile restrict solve solve_path solvers to_cvxpy to_sdpa",
         "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
         "Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics from_pairs "
-        "from_triplets itml lmml lmnn lsml margin_ratio mmc soft_lmnn soft_pairs soft_triplets "
-        "transfer transfer_bounds",
+        "from_triplets itml lmml lmnn lsml margin_ratio mmc retrieval soft_lmnn soft_pairs "
+        "soft_triplets transfer transfer_bounds",
         "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
         "PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
         "marginratio.estimators": "ITML LMML LMNN LSML MMC LipschitzClassifier "
         "LocalMetricClassifier MLIEClassifier MarginRatio MarginRatioCV MetricTransfer PairMetric "
-        "SmoothMLIEClassifier SoftLMNN SoftLMNNCV Supervised TripletMetric",
+        "RetrievalAdapter SmoothMLIEClassifier SoftLMNN SoftLMNNCV Supervised TripletMetric",
     }
 
 

@@ -5,6 +5,7 @@ from .lipschitz import LipschitzClassifier
 from .margin_ratio import MarginRatio
 from .margin_ratio_cv import MarginRatioCV
 from .nonconvex import LocalMetricClassifier, MLIEClassifier, SmoothMLIEClassifier
+from .retrieval import RetrievalAdapter
 from .soft_lmnn import SoftLMNN, SoftLMNNCV
 from .transfer import MetricTransfer
 from .tuples import ITML, LSML, MMC, PairMetric, Supervised, TripletMetric
@@ -22,6 +23,7 @@ __all__ = [
     "MarginRatioCV",
     "MetricTransfer",
     "PairMetric",
+    "RetrievalAdapter",
     "SmoothMLIEClassifier",
     "SoftLMNN",
     "SoftLMNNCV",

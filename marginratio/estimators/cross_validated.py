@@ -58,10 +58,13 @@ class CrossValidated(MetricTransformer):
         -------
         self
         """
+        self._fit(self._read_with_folds(X, y, groups))
+        return self
+
+    def _read_with_folds(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Training:
         data = self._read_labelled(X, y)
         codes = np.unique(data.y, return_inverse=True)[1]
-        self._fit(Training(data.X, codes, folds=self._folds(data.X, codes, groups)))
-        return self
+        return Training(data.X, codes, folds=self._folds(data.X, codes, groups))
 
     def _plain(self, kind: type[Plain], **setting: Any) -> Plain:
         """Return the estimator that is being tuned, with this setting and the shared arguments."""

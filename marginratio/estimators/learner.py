@@ -26,6 +26,7 @@ from marginratio.problems.support.errors import warn
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.monitor.building import building_budget
 from marginratio.solvers.options import Options, checked_options
+from marginratio.solvers.query_map.result import QueryMapResult
 from marginratio.solvers.resources import require_room_for
 from marginratio.solvers.result import Result, Status
 from marginratio.solvers.solve import solve_quietly, warn_of_data
@@ -42,12 +43,13 @@ class Training:
     X: Floats  # (n, p)
     y: NDArray  # Each point's class or, with pairs, whether each is similar
     tuples: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))  # Rows of X
-    weights: Floats | None = None  # Of the tuples
+    weights: Floats | None = None  # Of the tuples or, with classes, of the points
     folds: Sequence[Fold] = ()
 
     def part(self, points: Ints) -> "Training":
-        """Return some of the points, with their classes."""
-        return Training(self.X[points], self.y[points])
+        """Return some of the points, with their classes and weights."""
+        weights = None if self.weights is None else self.weights[points]
+        return Training(self.X[points], self.y[points], weights=weights)
 
 
 class Solved(NamedTuple):
@@ -114,7 +116,7 @@ class ConvexLearner(BaseEstimator, ABC):
             setattr(self, f"{name}_", value.copy() if name == "targets" else value)
         self.result_ = self._described(result, components := self._map(solved))
         self.n_iter_ = max(result.iterations, self._least_iterations)
-        self._warn_if_short(earlier_gaps)
+        warn_if_short(type(self).__name__, self.result_, earlier_gaps, self.tol)
         warn_of_data(problem, result)
         self.components_ = components
         return solved
@@ -165,19 +167,6 @@ class ConvexLearner(BaseEstimator, ABC):
             refitted=None if is_cut else components.copy(),
         )
 
-    def _warn_if_short(self, earlier_gaps: Sequence[float]) -> None:
-        shortfalls = []
-        if self.result_.status != Status.OPTIMAL:
-            shortfalls.append(self.result_.message)
-        if open_gaps := [gap for gap in earlier_gaps if gap > self.tol]:
-            shortfalls.append(
-                f"In earlier folds or passes, {len(open_gaps)} of {len(earlier_gaps)} solves ended "
-                f"above tol={self.tol:g}, with a gap of up to {max(open_gaps):.1e}."
-            )
-        if shortfalls:
-            name = type(self).__name__
-            warn(f"{name} did not converge. {' '.join(shortfalls)}", ConvergenceWarning)
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         # Earlier releases kept the names and the map on the estimator alone.
@@ -192,3 +181,17 @@ class ConvexLearner(BaseEstimator, ABC):
         tags.input_tags.sparse = True
         tags.target_tags.required = True
         return tags
+
+
+def warn_if_short(
+    learner: str, result: Result | QueryMapResult, earlier_gaps: Sequence[float], tol: float
+) -> None:
+    """Give one warning if a fit's last solve fell short, or earlier ones ended above `tol`."""
+    shortfalls = [] if result.status == Status.OPTIMAL else [result.message]
+    if open_gaps := [gap for gap in earlier_gaps if gap > tol]:
+        shortfalls.append(
+            f"In earlier folds or passes, {len(open_gaps)} of {len(earlier_gaps)} solves ended "
+            f"above tol={tol:g}, with a gap of up to {max(open_gaps):.1e}."
+        )
+    if shortfalls:
+        warn(f"{learner} did not converge. {' '.join(shortfalls)}", ConvergenceWarning)

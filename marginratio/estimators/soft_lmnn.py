@@ -4,8 +4,9 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,14 +17,14 @@ from marginratio.problems.builders.scale import BetaAtLimit
 from marginratio.problems.builders.soft_lmnn import check_some_class_has_two
 from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
-from marginratio.problems.support.checks import as_count, as_flag, as_number
+from marginratio.problems.support.checks import as_count, as_flag, as_number, as_weights
 from marginratio.problems.support.workers import Workers
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.smooth.refit import refit
 
 from .cross_validated import CrossValidated, as_grid, best_setting, fold_solves
-from .learner import Solved, Training
+from .learner import Fold, Solved, Training
 from .passes import further_passes, last_of
 from .transformer import MetricTransformer
 from .votes import vote_accuracy
@@ -113,6 +114,25 @@ class SoftLMNN(MetricTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training points, which are not scaled. A sparse matrix is made dense.
+        y : array-like of shape (n_samples,)
+            Their labels, from two or more classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each point's own loss. With 0, it is still a neighbour of the others.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(_weighted(self._read_labelled(X, y), sample_weight))
+        return self
+
     def _problem(self, data: Training) -> Problem:
         return self._problem_with(data, self.beta, None)
 
@@ -132,6 +152,7 @@ class SoftLMNN(MetricTransformer):
             lam=self.lam,
             prior=self.prior,
             beta=beta,
+            weights=data.weights,
             diagonal=self.diagonal,
         )
 
@@ -230,6 +251,29 @@ class SoftLMNNCV(CrossValidated):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the setting, and learn the metric with it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `SoftLMNN.fit`. The weights also count in the held-out accuracy.
+        groups : array-like of shape (n_samples,), optional
+            Passed to the splitter. If `cv` is a number, no group is split between folds.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(_weighted(self._read_with_folds(X, y, groups), sample_weight))
+        return self
+
     def _lams(self) -> list[float]:
         return [as_number(lam, "Each of lams", positive=True) for lam in as_grid(self.lams, "lams")]
 
@@ -259,13 +303,22 @@ class SoftLMNNCV(CrossValidated):
     def _choose(self, data: Training) -> list[float]:
         """Score the prior and each setting, record the best, and return the solves' gaps."""
         lams, most, voters = self._lams(), self.max_passes, as_count(self.n_voters, "n_voters")
-        folds = [fold for fold in data.folds if np.bincount(data.y[fold[0]]).max() > 1]
+        folds = [fold for fold in data.folds if _is_usable(data, fold)]
         if not folds:
-            raise ValueError("No fold of cv has two points of one class to train on.")
+            raise ValueError(
+                "No fold of cv has two points of one class to train on, and weight to score."
+            )
         self.cv_scores_ = np.empty((len(lams), most, len(folds)))
         self.prior_scores_, gaps = np.empty(len(folds)), []
         for k, fold in enumerate(folds):
-            score = partial(vote_accuracy, X=data.X, codes=data.y, fold=fold, voters=voters)
+            score = partial(
+                vote_accuracy,
+                X=data.X,
+                codes=data.y,
+                fold=fold,
+                voters=voters,
+                weights=data.weights,
+            )
             part, start = data.part(fold[0]), None
             prior = self._solve(partial(self._problem, part), None)
             self.prior_scores_[k] = score(self._map(prior))
@@ -282,6 +335,21 @@ class SoftLMNNCV(CrossValidated):
         scores = np.vstack([self.prior_scores_, self.cv_scores_.reshape(-1, len(folds))])
         self.lam_, self.passes_ = settings[best_setting(scores)]
         return gaps
+
+
+def _weighted(data: Training, sample_weight: ArrayLike | None) -> Training:
+    if sample_weight is None:
+        return data
+    weights = np.full(len(data.X), as_weights(sample_weight, "sample_weight", len(data.X)))
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every point.")
+    return replace(data, weights=weights)
+
+
+def _is_usable(data: Training, fold: Fold) -> bool:
+    """Say whether a fold trains on a weighted point that has a target, and holds out another."""
+    weights, codes = np.ones(len(data.y)) if data.weights is None else data.weights, data.y[fold[0]]
+    return bool(weights[fold[0]] @ (np.bincount(codes)[codes] > 1) and weights[fold[1]].any())
 
 
 def _check_training(model: SoftLMNN | SoftLMNNCV, data: Training) -> None:

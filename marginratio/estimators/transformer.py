@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -40,16 +40,7 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         points = validate_new_points(self, X)
         dtype = points.dtype if self._keeps_float32 else np.dtype(np.float64)
-        shape = points.shape[0], len(self.components_)
-        require_memory(
-            float(dtype.itemsize) * shape[0] * shape[1],
-            f"The output, of shape {shape},",
-            "Lower n_components, or transform fewer points at a time.",
-        )
-        output, factor = np.empty(shape, dtype), np.ascontiguousarray(self.components_.T)
-        for batch in batches_of(points):
-            output[batch] = points[batch] @ factor
-        return output
+        return mapped(points, self.components_, dtype)
 
     def get_mahalanobis_matrix(self) -> Floats:
         """Return ``components_.T @ components_``, which is M unless `n_components` cuts it.
@@ -144,6 +135,20 @@ class MetricTransformer(MetricMap, ConvexLearner):
         """
         self._fit(self._read_labelled(X, y))
         return self
+
+
+def mapped(points: Any, components: Floats, dtype: np.dtype) -> NDArray[np.floating]:
+    """Return ``points @ components.T``, a batch at a time, so that sparse points stay sparse."""
+    shape = points.shape[0], len(components)
+    require_memory(
+        float(dtype.itemsize) * shape[0] * shape[1],
+        f"The output, of shape {shape},",
+        "Lower n_components, or transform fewer points at a time.",
+    )
+    output, factor = np.empty(shape, dtype), np.ascontiguousarray(components.T)
+    for batch in batches_of(points):
+        output[batch] = points[batch] @ factor
+    return output
 
 
 def check_n_components(n_components: int | None, X: Floats) -> None:

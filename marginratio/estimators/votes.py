@@ -20,7 +20,12 @@ def embedded(X: Floats, components: Floats) -> Floats:
 
 
 def vote_accuracy(
-    components: Floats, X: Floats, codes: Ints, fold: tuple[Ints, Ints], voters: int
+    components: Floats,
+    X: Floats,
+    codes: Ints,
+    fold: tuple[Ints, Ints],
+    voters: int,
+    weights: Floats | None = None,
 ) -> float:
     """Return the accuracy of a neighbour vote on the fold's held-out points; M = 0 scores 0."""
     if not components.any():
@@ -29,7 +34,8 @@ def vote_accuracy(
     classmates = np.bincount(codes[train], minlength=codes.max() + 1)[codes[test]].max()
     search = NearestNeighbors(n_neighbors=_fair_count(voters, classmates, len(codes[train])))
     neighbours = search.fit(Z[train]).kneighbors(Z[test], return_distance=False)
-    return float(np.mean(mode(codes[train][neighbours], axis=1).mode == codes[test]))
+    right = mode(codes[train][neighbours], axis=1).mode == codes[test]
+    return float(np.average(right, weights=None if weights is None else weights[test]))
 
 
 def warn_if_worse(learner: str, X: Floats, y: NDArray, components: Floats, instead: str) -> None:

@@ -29,6 +29,7 @@ def soft_lmnn(
     lam: float = 1.0,
     prior: ArrayLike | None = None,
     beta: float | None = None,
+    weights: ArrayLike | None = None,
     diagonal: bool = False,
 ) -> Problem:
     """Minimise a softmax loss over every impostor + lam * LogDet(M, beta * prior).
@@ -55,6 +56,8 @@ def soft_lmnn(
     beta : float, optional
         The prior's scale. The default has the least loss at beta * prior, among those that make
         the mean squared distance between points from 1 to 1000. Outliers play no part in that.
+    weights : array_like of shape (n,), optional
+        Multiplies each point's own loss. With 0, it is still a target and an impostor of others.
     diagonal : bool, default False
         Learn one weight per feature.
 
@@ -77,15 +80,25 @@ def soft_lmnn(
     rows = Impostors(labels, targets, margin=0.0)
     if not len(rows):
         raise ValueError("targets holds only -1, so no point has a target to be drawn towards.")
+    loss = Softmax(rows, weights)
+    if not loss.pair_count:
+        raise ValueError("The weights are zero for every point that has a target.")
     if beta is None:
         with one_blas_thread():
-            beta = _best_beta(X, rows, prior)
+            beta = _best_beta(
+                X, rows, np.ones(len(X)) if loss.weights is None else loss.weights, prior
+            )
     beta = checks.as_number(beta, "beta", positive=True)
     prior = scaled_identity(X.shape[1]) if prior is None else prior
     prior.flags.writeable = False
-    problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), Softmax(rows)], diagonal=diagonal)
+    problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), loss], diagonal=diagonal)
     return problem._described(
-        n_neighbors=n_neighbors, targets=rows.targets, lam=lam, prior=prior, beta=beta
+        n_neighbors=n_neighbors,
+        targets=rows.targets,
+        lam=lam,
+        prior=prior,
+        beta=beta,
+        weights=loss.weights,
     )
 
 
@@ -95,38 +108,39 @@ def check_some_class_has_two(labels: Ints) -> None:
         raise ValueError("No class has two points, so no point has a target to be drawn towards.")
 
 
-def _best_beta(X: Floats, rows: Impostors, prior: Floats | None) -> float:
+def _best_beta(X: Floats, rows: Impostors, weights: Floats, prior: Floats | None) -> float:
     Z = X - np.median(X, axis=0)
     if prior is not None:
         Z = Z @ np.linalg.cholesky(prior)
     # One remote target would outweigh all the rest, as the loss grows with its squared distance.
-    Z, rows = _restricted(Z, rows, np.flatnonzero(inliers(Z)))
+    Z, rows, weights = _restricted(Z, rows, weights, np.flatnonzero(inliers(Z)))
     if not (unit := mean_distance(Z)):
         return 1.0  # The points coincide, so every metric has the same loss.
     Z = (Z - Z.mean(axis=0)) / np.sqrt(unit)
 
     def on_a_sample(workers: Workers) -> float:
-        anchors = np.flatnonzero((rows.targets >= 0).any(axis=1))
+        anchors = np.flatnonzero((rows.targets >= 0).any(axis=1) & (weights > 0))
         anchors = anchors[sample_of(len(anchors))]
         # A point of each of two classes, so that there are impostors however rare they are.
         two = np.unique(rows.labels, return_index=True)[1][:2]
         kept = np.concatenate([anchors, rows.targets[anchors].max(axis=1), two])
-        points, constraints = _restricted(Z, rows, np.unique(kept))
-        return best_multiple(constraints, points, workers)
+        return best_multiple(*_restricted(Z, rows, weights, np.unique(kept)), workers)
 
-    on_all = partial(best_multiple, rows, Z)
+    on_all = partial(best_multiple, Z, rows, weights)
     multiple = current_budget().attempt("choosing beta", on_all, on_a_sample)
     warn_if_at_limit(multiple, "labels", "Check the labels, and standardise mixed units.")
     return multiple / unit
 
 
-def _restricted(Z: Floats, rows: Impostors, kept: Ints) -> tuple[Floats, Impostors]:
-    """Return the kept points and the constraints among them, or all if there would be none."""
+def _restricted(
+    Z: Floats, rows: Impostors, weights: Floats, kept: Ints
+) -> tuple[Floats, Impostors, Floats]:
+    """Return the kept points, their constraints and their weights, or all if no loss is left."""
     if len(kept) == len(Z):
-        return Z, rows
+        return Z, rows, weights
     place = np.full(len(Z) + 1, -1)  # The last entry keeps a missing target, -1, missing.
     place[kept] = np.arange(len(kept))
     labels, targets = rows.labels[kept], place[rows.targets[kept]]
-    if np.ptp(labels) == 0 or targets.max() < 0:
-        return Z, rows
-    return Z[kept], Impostors(labels, targets, margin=0.0)
+    if np.ptp(labels) == 0 or not weights[kept] @ (targets.max(axis=1) >= 0):
+        return Z, rows, weights
+    return Z[kept], Impostors(labels, targets, margin=0.0), weights[kept]

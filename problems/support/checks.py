@@ -36,29 +36,31 @@ def as_floats(values: Any, name: str) -> Floats:
     return array
 
 
-def as_features(X: Any) -> Floats:
+def as_features(X: Any, name: str = "X") -> Floats:
     """Return a dense float64 copy of the (n, p) data."""
     needed = 8.0 * _COPIES_OF_X * math.prod(getattr(X, "shape", ()))
     if hasattr(X, "toarray"):
         require_memory(
             needed,
-            f"Making this sparse X of shape {X.shape} dense",
+            f"Making this sparse {name} of shape {X.shape} dense",
             "Reduce its columns first, for example with TruncatedSVD.",
         )
         X = X.toarray()
     elif hasattr(X, "shape"):
-        require_memory(needed, f"Copying X, of shape {X.shape},", "Use fewer points or features.")
-    X = as_floats(X, "X")
+        require_memory(
+            needed, f"Copying {name}, of shape {X.shape},", "Use fewer points or features."
+        )
+    X = as_floats(X, name)
     if X.size == 0:
-        raise ValueError(f"X is empty: its shape is {X.shape}.")
+        raise ValueError(f"{name} is empty: its shape is {X.shape}.")
     if X.ndim != 2:
-        raise ValueError(f"X must have shape (rows, features), not {X.shape}.")
+        raise ValueError(f"{name} must have shape (rows, features), not {X.shape}.")
     size = np.abs(X).max(axis=0)
     extreme = (size > MAGNITUDE_LIMIT) | ((size > 0) & (size < 1 / MAGNITUDE_LIMIT))
     if extreme.any():
         column = int(extreme.argmax())
         raise ValueError(
-            f"Column {column} of X has magnitude {size[column]:.1e}, outside the supported "
+            f"Column {column} of {name} has magnitude {size[column]:.1e}, outside the supported "
             f"{1 / MAGNITUDE_LIMIT:.0e} to {MAGNITUDE_LIMIT:.0e}. Rescale it."
         )
     return X

@@ -1,12 +1,18 @@
-"""The softmax loss of soft LMNN, which is the N-pair loss of Sohn (2016) over every impostor."""
+"""The softmax loss of soft LMNN and of retrieval: Sohn's (2016) N-pair loss over every impostor."""
 
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..rows import Impostors
+from ..rows.distances import add_pairs
+from ..rows.matches import Matches
+from ..scan.softmax.layout import Layout
 from ..scan.softmax.sweep import Request, Sample, sweep
-from ..support.arrays import Floats, Ints
+from ..support import checks
+from ..support.arrays import Bools, Floats, Ints
 from ..support.workers import Workers
 from .smooth_loss import PairModel, SmoothLoss, Tangent, point_squares
 
@@ -23,30 +29,40 @@ class Softmax(SmoothLoss):
     Parameters
     ----------
     rows : Impostors
+        Or the rows of the term that `retrieval` builds.
+    weights : array_like of shape (n,), optional
+        Multiplies each point's own loss. With 0, it is still a target and an impostor of others.
     """
 
-    rows: Impostors
+    rows: Impostors | Matches
+    weights: Floats | None = None  # Also for the pickles of releases that had none
 
-    def __init__(self, rows: Impostors):
-        if not isinstance(rows, Impostors):
+    def __init__(self, rows: Impostors | Matches, weights: ArrayLike | None = None):
+        if not isinstance(rows, Impostors | Matches):
             raise TypeError(f"Softmax takes Impostors as its rows, not {type(rows).__name__}.")
         self._set(rows=rows)
+        if weights is not None:
+            n = (
+                len(rows.labels)
+                if isinstance(rows, Impostors)
+                else rows.n_queries + rows.n_documents
+            )
+            self._set(weights=np.full(n, checks.as_weights(weights, "weights", n)))
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout.of(self.rows, self.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_layout"}
 
     @property
-    def scanned(self) -> Impostors:
-        return self.rows
+    def scanned(self) -> Layout:
+        return self._layout
 
     @property
     def pair_count(self) -> int:
-        targets, impostors = self._counts()
-        return int((targets + impostors).sum())
-
-    def _counts(self) -> tuple[Ints, Ints]:
-        """Return each point's numbers of targets and of impostors, or 0 if it lacks either."""
-        labels = self.rows.labels
-        targets = (self.rows.targets >= 0).sum(axis=1)
-        impostors = len(labels) - np.bincount(labels)[labels]
-        return targets * (impostors > 0), impostors * (targets > 0)
+        return len(self._layout.targets) + int(self._layout.impostor_counts.sum())
 
     def check(self, n: int, p: int) -> None:
         self.rows.check(n)
@@ -55,11 +71,12 @@ class Softmax(SmoothLoss):
         return self.rows.identity()
 
     def at_zero(self) -> float:
-        impostors = self._counts()[1]
-        return float(np.logaddexp(0, self.rows.margin + np.log(impostors[impostors > 0])).sum())
+        layout = self._layout
+        losses = np.logaddexp(0, layout.margin + np.log(layout.impostor_counts))
+        return float(layout.weights @ losses[layout.owners])
 
     def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
-        return sweep(self.rows, X, factor, Request(), workers).loss
+        return sweep(self._layout, X, factor, Request(), workers).loss
 
     def tangent(
         self,
@@ -71,15 +88,22 @@ class Softmax(SmoothLoss):
         *,
         rough: bool = False,
     ) -> tuple[Tangent, PairModel | None]:
-        found = sweep(self.rows, X, factor, Request(True, draws, rough), workers)
-        assert found.laplacian is not None and found.degrees is not None
-        tangent = Tangent.of(
-            found.loss, X, found.laplacian, point_squares(X, found.degrees), diagonal
-        )
+        layout, n = self._layout, len(X)
+        found = sweep(layout, X, factor, Request(True, draws, rough), workers)
+        anchor, target = layout.anchors[layout.owners], layout.candidates[layout.targets]
+        # An anchor pushes its impostors, in all, as hard as it pulls its targets.
+        pulls = np.zeros(n)
+        pulls[layout.anchors] = layout.totals(found.target_slopes)
+        pushes = pulls + np.bincount(layout.candidates, found.impostor_weights, n)
+        laplacian = -pushes[:, None] * X
+        laplacian[layout.anchors] += 2 * found.impostor_sums
+        add_pairs(laplacian, X, anchor, target, found.target_slopes)
+        degrees = pushes + pulls + np.bincount(target, found.target_slopes, n)
+        tangent = Tangent.of(found.loss, X, laplacian, point_squares(X, degrees), diagonal)
         return tangent, found.sample and _as_model(found.sample)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
-        sample = sweep(self.rows, X, factor, Request(False, draws, True), workers).sample
+        sample = sweep(self._layout, X, factor, Request(False, draws, True), workers).sample
         assert sample is not None
         return _as_model(sample)
 
@@ -90,19 +114,32 @@ class Softmax(SmoothLoss):
         import cvxpy as cp
         from scipy.sparse import coo_array
 
-        if not len(self.rows):
+        if not self.pair_count:
             return 0 * M.entries[0], []
-        labels, present = self.rows.labels, self.rows.targets >= 0
-        anchors = np.flatnonzero(present.any(axis=1))
-        crowd = cp.Variable(len(anchors))  # At least the log of the sum of exp(-rho) of impostors
-        owner, far = np.nonzero(labels[anchors, None] != labels)
+        impostors, anchor, target, shares, margin = self._written_out()
+        if self.weights is not None:
+            shares = shares * self.weights[anchor]
+        kept = (shares > 0) & (impostors.sum(axis=1)[anchor] > 0)
+        anchors, owner = np.unique(anchor[kept], return_inverse=True)
+        log_sum = cp.Variable(len(anchors))  # At least that of exp(-rho) over the impostors
+        near = M.distances(anchor[kept], target[kept])
+        loss = shares[kept] @ cp.logistic(margin + near + log_sum[owner])
+        owner, far = np.nonzero(impostors[anchors])
         by_anchor = coo_array((np.ones(len(far)), (owner, np.arange(len(far)))))
-        shares = by_anchor @ cp.exp(-M.distances(anchors[owner], far) - crowd[owner])
-        owner, slot = np.nonzero(present[anchors])
-        near = M.distances(anchors[owner], self.rows.targets[anchors[owner], slot])
-        losses = cp.logistic(self.rows.margin + near + crowd[owner])
-        return (1 / present[anchors].sum(axis=1)[owner]) @ losses, [shares <= 1]
+        return loss, [by_anchor @ cp.exp(-M.distances(anchors[owner], far) - log_sum[owner]) <= 1]
+
+    def _written_out(self) -> tuple[Bools, Ints, Ints, Floats, float]:
+        """Return who is whose impostor, each target's anchor, row and share, and the margin."""
+        rows = self.rows
+        if isinstance(rows, Impostors):
+            anchor, slot = np.nonzero(rows.targets >= 0)
+            impostors, shares = rows.labels[:, None] != rows.labels, 1 / np.bincount(anchor)[anchor]
+            return impostors, anchor, rows.targets[anchor, slot], shares, rows.margin
+        anchor, target = rows.pairs[:, 0], rows.n_queries + rows.pairs[:, 1]
+        impostors = np.ones((rows.n_queries, rows.n_queries + rows.n_documents), bool)
+        impostors[:, : rows.n_queries] = impostors[anchor, target] = False
+        return impostors, anchor, target, rows.shares, 0.0
 
 
 def _as_model(sample: Sample) -> PairModel:
-    return PairModel(sample.first, sample.second, sample.loss)
+    return PairModel(*sample.pairs(), sample.loss)

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from ...support.arrays import Floats, Ints
+from ...support.arrays import Bools, Floats, Ints
 from ...support.jit import emitted, inlined, summing_kernel
 
 _LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
 _USUAL_DISTANCE = 30.0  # To the nearest impostor. Past it, half the draws use a flatter softmax.
 _FILL = 0.75  # The share of a point's draws that is near enough to all of them
+_NEGLIGIBLE_SLOPE = 1e-20  # Smaller ones would make slow subnormal products.
+_EXCLUDED = 1e30  # In place of an infinite distance, which a weight of 0 would turn into NaN
 
 
 @emitted
@@ -45,14 +47,53 @@ def _decay(_: Any, x: Any) -> Any:
     return x(x), generate
 
 
+class Tile(NamedTuple):
+    """Some anchors, against the candidates. See `Layout` for the fields that it shares."""
+
+    cells: Floats  # (anchors, candidates): -2 times the points' products, at first
+    bits: Ints  # The cells, read as integers
+    finished: Bools  # The rows that hold distances already
+    own_lengths: Floats  # Squared
+    lengths: Floats  # Of the candidates, in the cells' precision
+    first: int  # The first anchor's place among all
+    class_start: Ints
+    class_stop: Ints
+    starts: Ints
+    targets: Ints
+    weights: Floats
+    near: Floats  # The margin plus the distance of each target
+
+
 @inlined
-def _least(row: Floats, bits: Ints, scratch: Floats, scratch_bits: Ints) -> float:
-    """Return the least distance. Floats over 0 order as their bits do, and integers vectorise."""
+def _finish_row(tile: Tile, a: int, scratch: Floats, scratch_bits: Ints) -> float:
+    """Make a row hold its anchor's distances to impostors alone, and return the least."""
+    row, bits, lengths = tile.cells[a], tile.bits[a], tile.lengths
+    row[tile.class_start[a] : tile.class_stop[a]] = np.inf
+    for slot in range(tile.starts[a], tile.starts[a + 1]):
+        row[tile.targets[slot]] = np.inf
+    if not tile.finished[a]:
+        own = row.dtype.type(tile.own_lengths[a])
+        for k in range(len(row)):
+            row[k] += lengths[k] + own
+    # Floats over 0 order as their bits do, and a minimum of integers vectorises.
     lowest = bits[0]
     for k in range(len(row)):
         lowest = min(lowest, bits[k])
     scratch_bits[0] = lowest
     return scratch[0]
+
+
+@summing_kernel
+def target_distances(anchors: Floats, candidates: Floats, starts: Ints, targets: Ints) -> Floats:
+    """Return the squared distance from each of the anchors to each of its targets."""
+    out = np.empty(starts[-1] - starts[0])
+    for a in range(len(anchors)):
+        for slot in range(starts[a], starts[a + 1]):
+            total, j = 0.0, targets[slot]
+            for f in range(anchors.shape[1]):
+                total += (anchors[a, f] - candidates[j, f]) ** 2
+            out[slot - starts[0]] = total
+    return out
 
 
 @inlined
@@ -64,16 +105,18 @@ def _sum(values: Floats) -> float:
 
 
 @inlined
-def _target_loss(near: Floats, crowd: float, slopes: Floats) -> tuple[float, float]:
-    """Return the mean of log(1 + exp(near + crowd)) and its slope in `crowd`; fill in `slopes`."""
-    loss = pressure = 0.0
+def _target_loss(
+    near: Floats, weights: Floats, log_sum: float, slopes: Floats
+) -> tuple[float, float]:
+    """Return the weighted sum of log(1 + exp(near + log_sum)), and the total of its `slopes`."""
+    loss = total_slope = 0.0
     for slot in range(len(near)):
-        excess = near[slot] + crowd
+        excess = near[slot] + log_sum
         small = math.exp(-abs(excess))
-        loss += max(excess, 0.0) + math.log1p(small)
-        slopes[slot] = (1.0 if excess > 0 else small) / ((1 + small) * len(near))
-        pressure += slopes[slot]
-    return loss / max(len(near), 1), pressure
+        loss += weights[slot] * (max(excess, 0.0) + math.log1p(small))
+        slopes[slot] = weights[slot] * (1.0 if excess > 0 else small) / (1 + small)
+        total_slope += slopes[slot]
+    return loss, total_slope
 
 
 @inlined
@@ -117,21 +160,11 @@ def _draw(weights: Floats, groups: Floats, threshold: float, phase: float, drawn
     return count
 
 
-class Anchors(NamedTuple):
-    """The points of one tile."""
-
-    position: Ints
-    class_start: Ints  # The columns of the anchor's own class
-    class_stop: Ints
-    targets: Ints  # How many it has
-    near: Floats  # (anchors, k): the margin plus the distance of each target
-
-
 class TileWeights(NamedTuple):
     """What `weigh_tile` fills in."""
 
     losses: Floats
-    target_slopes: Floats  # (anchors, k)
+    target_slopes: Floats
     scales: Floats  # An anchor's weights, times this, are minus the loss's slopes in its distances
     counts: Ints  # Of the impostors drawn
     drawn: Ints  # (anchors, room)
@@ -139,24 +172,22 @@ class TileWeights(NamedTuple):
 
 
 @summing_kernel
-def weigh_tile(
-    tile: Floats, bits: Ints, anchors: Anchors, draws: int, fewest: float, out: TileWeights
-) -> None:
-    """Replace a tile's distances by softmax weights, and draw impostors in proportion to them."""
-    scratch_bits = np.empty(1, bits.dtype)
-    scratch = scratch_bits.view(tile.dtype)
+def weigh_tile(tile: Tile, draws: int, fewest: float, out: TileWeights) -> None:
+    """Replace a tile's cells by softmax weights, and draw impostors in proportion to them."""
+    cells = tile.cells
+    scratch_bits = np.empty(1, tile.bits.dtype)
+    scratch = scratch_bits.view(cells.dtype)
     # Enough groups that few hold two heavy weights, and few enough to be quick to search.
-    width = max(int(math.sqrt(tile.shape[1] * draws)), 8 * draws, 16 * _LANES) // _LANES * _LANES
-    groups = np.empty(min(width, tile.shape[1]), tile.dtype)
-    tempered = np.empty(tile.shape[1], tile.dtype)
-    for a in range(len(tile)):
-        row, targets = tile[a], anchors.targets[a]
-        row[anchors.class_start[a] : anchors.class_stop[a]] = np.inf
-        least = _least(row, bits[a], scratch, scratch_bits)
+    width = max(int(math.sqrt(cells.shape[1] * draws)), 8 * draws, 16 * _LANES) // _LANES * _LANES
+    groups = np.empty(min(width, cells.shape[1]), cells.dtype)
+    tempered = np.empty(cells.shape[1], cells.dtype)
+    for a in range(len(cells)):
+        row, own = cells[a], slice(tile.starts[a], tile.starts[a + 1])
+        least = _finish_row(tile, a, scratch, scratch_bits)
         # A step changes long distances by more, so impostors from further behind can overtake.
         remote = draws > 0 and least > _USUAL_DISTANCE
         if remote:
-            rate = tile.dtype.type(_USUAL_DISTANCE / least)
+            rate = cells.dtype.type(_USUAL_DISTANCE / least)
             for k in range(len(row)):
                 tempered[k] = _decay((row[k] - least) * rate)
         groups[:] = 0
@@ -166,12 +197,14 @@ def weigh_tile(
                 part[k] = _decay(part[k] - least)
                 groups[k] += part[k]
         total = mass = _sum(groups)
-        crowd = math.log(total) - least
-        loss, pressure = _target_loss(anchors.near[a, :targets], crowd, out.target_slopes[a])
-        out.losses[a], out.scales[a] = loss, pressure / total
-        if draws == 0 or targets == 0:
+        out.losses[a], total_slope = _target_loss(
+            tile.near[own], tile.weights[own], math.log(total) - least, out.target_slopes[own]
+        )
+        out.scales[a] = total_slope / total
+        if draws == 0:
             continue
-        chances, wanted = row, max(draws * math.sqrt(pressure), fewest)
+        chances = row
+        wanted = max(draws * math.sqrt(total_slope / _sum(tile.weights[own])), fewest)
         if remote:
             groups[:], boost = 0, _sum(tempered) / total
             for k in range(len(row)):
@@ -179,7 +212,7 @@ def weigh_tile(
                 groups[k % len(groups)] += tempered[k]
             chances, mass = tempered, _sum(groups)
         threshold = _threshold(groups, mass, wanted)
-        phase = anchors.position[a] * _GOLDEN % 1.0
+        phase = (tile.first + a) * _GOLDEN % 1.0
         while True:
             count = _draw(chances, groups, threshold, phase, out.drawn[a])
             if count <= out.drawn.shape[1]:
@@ -195,58 +228,135 @@ def weigh_tile(
         out.counts[a] = count
 
 
-@summing_kernel
-def sampled_loss(
-    distances: Floats,
-    log_counts: Floats,
-    margin: float,
-    targets: Ints,
-    impostors: Ints,
-    slopes: Floats,
-) -> float:
-    """Return the loss over listed pairs, and fill in its slopes.
+class Draws(NamedTuple):
+    """A sample of a softmax's pairs. Anchor i owns those from starts[i] to starts[i + 1]."""
 
-    Point i owns the target pairs from targets[i] to targets[i + 1], and likewise its impostors.
-    """
-    total = 0.0
-    for i in range(len(targets) - 1):
-        start, stop = impostors[i], impostors[i + 1]
-        far, weights, least, mass = distances[start:stop], slopes[start:stop], np.inf, 0.0
-        counted = log_counts[start - impostors[0] :]
-        for k in range(len(far)):
-            weights[k] = far[k] - counted[k]
-            least = min(least, weights[k])
-        for k in range(len(far)):
-            weights[k] = _decay(weights[k] - least)
-            mass += weights[k]
-        own = slice(targets[i], targets[i + 1])
-        if len(far):
-            crowd = math.log(mass) - least
-            loss, pressure = _target_loss(distances[own], crowd + margin, slopes[own])
-            total += loss
-            for k in range(len(far)):
-                weights[k] *= -pressure / mass
+    target_starts: Ints
+    weights: Floats  # Of the targets
+    impostor_starts: Ints
+    log_counts: Floats  # Of the impostors that each drawn one stands for
+    margin: float
+
+
+@inlined
+def _anchor_loss(
+    draws: Draws, i: int, near: Floats, far: Floats, pulls: Floats, pushes: Floats
+) -> float:
+    """Return one anchor's loss over its drawn impostors, and fill in the distances' slopes."""
+    if not len(far):
+        pulls[:] = 0
+        return 0.0
+    log_counts, least, mass = draws.log_counts[draws.impostor_starts[i] :], np.inf, 0.0
+    for k in range(len(far)):
+        pushes[k] = far[k] - log_counts[k]
+        least = min(least, pushes[k])
+    for k in range(len(far)):
+        pushes[k] = _decay(pushes[k] - least)
+        mass += pushes[k]
+    weights = draws.weights[draws.target_starts[i] :]
+    loss, total_slope = _target_loss(near, weights, math.log(mass) - least + draws.margin, pulls)
+    for k in range(len(far)):
+        pushes[k] *= -total_slope / mass
+    return loss
+
+
+@summing_kernel
+def sampled_loss(draws: Draws, distances: Floats, slopes: Floats) -> float:
+    """Return the loss at the distances of all targets and then all impostors; fill in `slopes`."""
+    total, near, far = 0.0, draws.target_starts, draws.impostor_starts + draws.target_starts[-1]
+    for i in range(len(near) - 1):
+        own, others = slice(near[i], near[i + 1]), slice(far[i], far[i + 1])
+        total += _anchor_loss(
+            draws, i, distances[own], distances[others], slopes[own], slopes[others]
+        )
     return total
 
 
 @summing_kernel
-def climb_ladder(tile: Floats, bits: Ints, anchors: Anchors, crowds: Floats, means: Floats) -> None:
+def sampled_anchor_loss(
+    draws: Draws,
+    targets: Ints,
+    impostors: Ints,
+    first: int,
+    anchors: Floats,
+    candidates: Floats,
+    lengths: Floats,
+    gradient: Floats,
+) -> float:
+    """Return the loss of the anchors from `first` on, and fill in its gradient in them.
+
+    One pass does both, so that an anchor's candidates are still in the cache for its gradient.
+    """
+    total, near, far = 0.0, draws.target_starts[first:], draws.impostor_starts[first:]
+    room = 0
+    for a in range(len(anchors)):
+        room = max(room, near[a + 1] - near[a] + far[a + 1] - far[a])
+    columns, distances, slopes = (
+        np.zeros(room + 3, np.int64),
+        np.empty(room + 3),
+        np.empty(room + 3),
+    )
+    real, width = anchors.dtype.type, anchors.shape[1]
+    for a in range(len(anchors)):
+        split = near[a + 1] - near[a]
+        count = split + far[a + 1] - far[a]
+        for k in range(count):
+            columns[k] = targets[near[a] + k] if k < split else impostors[far[a] + k - split]
+        # Four candidates at a time share the anchor's loads, and wait for memory together.
+        for k in range(0, count, 4):
+            c0, c1, c2, c3 = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
+            p0 = p1 = p2 = p3 = real(0)
+            for f in range(width):
+                z = anchors[a, f]
+                p0, p1 = p0 + z * candidates[c0, f], p1 + z * candidates[c1, f]
+                p2, p3 = p2 + z * candidates[c2, f], p3 + z * candidates[c3, f]
+            # The anchor's own length is in every distance, and cancels.
+            distances[k], distances[k + 1] = lengths[c0] - 2 * p0, lengths[c1] - 2 * p1
+            distances[k + 2], distances[k + 3] = lengths[c2] - 2 * p2, lengths[c3] - 2 * p3
+        own, others = slice(0, split), slice(split, count)
+        total += _anchor_loss(
+            draws, first + a, distances[own], distances[others], slopes[own], slopes[others]
+        )
+        for k in range(count + 3):
+            slopes[k] = -2 * slopes[k] if k < count and abs(slopes[k]) > _NEGLIGIBLE_SLOPE else 0.0
+        for f in range(width):
+            gradient[a, f] = 0
+        for k in range(0, count, 4):
+            c0, c1, c2, c3 = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
+            p0, p1, p2, p3 = (
+                real(slopes[k]),
+                real(slopes[k + 1]),
+                real(slopes[k + 2]),
+                real(slopes[k + 3]),
+            )
+            for f in range(width):
+                gradient[a, f] += (
+                    p0 * candidates[c0, f]
+                    + p1 * candidates[c1, f]
+                    + p2 * candidates[c2, f]
+                    + p3 * candidates[c3, f]
+                )
+    return total
+
+
+@summing_kernel
+def log_sums_by_scale(tile: Tile, log_sums: Floats, means: Floats) -> None:
     """Fill in log sum exp(-s rho) and the softmax's mean rho, for s = 1, 2, 4, ... by squaring."""
-    scratch_bits, weights = np.empty(1, bits.dtype), np.empty(tile.shape[1], tile.dtype)
-    scratch, zero, tiny = scratch_bits.view(tile.dtype), tile.dtype.type(0), tile.dtype.type(1e-12)
-    for a in range(len(tile)):
-        row = tile[a]
-        row[anchors.class_start[a] : anchors.class_stop[a]] = 1e30
-        least = _least(row, bits[a], scratch, scratch_bits)
+    cells = tile.cells
+    scratch_bits, weights = np.empty(1, tile.bits.dtype), np.empty(cells.shape[1], cells.dtype)
+    scratch, real = scratch_bits.view(cells.dtype), cells.dtype.type
+    zero, tiny, finite = real(0), real(1e-12), real(_EXCLUDED)
+    for a in range(len(cells)):
+        row, least = cells[a], _finish_row(tile, a, scratch, scratch_bits)
         for k in range(len(row)):
-            row[k] -= least
+            row[k] = min(row[k] - least, finite)
             weights[k] = _decay(row[k])
-        for rung in range(crowds.shape[1]):
+        for power in range(log_sums.shape[1]):
             total = moment = zero
             for k in range(len(row)):
                 weight = weights[k]
                 total += weight
                 moment += weight * row[k]
                 weights[k] = weight * weight if weight > tiny else zero
-            crowds[a, rung] = math.log(np.float64(total)) - least * 2.0**rung
-            means[a, rung] = least + moment / total
+            log_sums[a, power] = math.log(np.float64(total)) - least * 2.0**power
+            means[a, power] = least + moment / total

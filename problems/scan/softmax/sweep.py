@@ -1,17 +1,17 @@
-"""One pass over every impostor: the softmax loss, its gradient, and the impostors that matter."""
+"""One pass over every impostor: the softmax loss, its slopes, and the impostors that matter."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...rows import Impostors
-from ...rows.distances import add_pairs
 from ...support.arrays import Floats, Ints
 from ...support.workers import Workers
-from .kernels import TileWeights, sampled_loss, weigh_tile
-from .tiles import DistanceTiles, Span, spans
+from .kernels import Draws, TileWeights, sampled_loss, weigh_tile
+from .layout import Layout
+from .tiles import DistanceTiles, Points, Span, rows_of, spans
 
-_LEAST_SHARE = 0.05  # Of the draws, for any point
+_LEAST_SHARE = 0.05  # Of the draws, for any anchor
 _FEWEST_DRAWS = 4.0
 
 
@@ -19,8 +19,36 @@ class Request(NamedTuple):
     """What a sweep gathers beside the loss."""
 
     gradient: bool = False
-    draws: int = 0  # About the most impostors to keep for a point
+    draws: int = 0  # About the most impostors to keep for an anchor
     rough: bool = False  # Whether float32 will do
+
+
+class Sample(NamedTuple):
+    """Each anchor's targets, and drawn impostors that stand for all."""
+
+    layout: Layout
+    impostors: Ints  # Columns
+    draws: Draws
+
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Return the rows of X in each pair, in the order that `loss` takes."""
+        layout, counts = self.layout, np.diff(self.draws.impostor_starts)
+        first = np.concatenate([layout.anchors[layout.owners], layout.anchors.repeat(counts)])
+        return first, layout.candidates[np.concatenate([layout.targets, self.impostors])]
+
+    def loss(self, distances: Floats) -> tuple[float, Floats]:
+        slopes = np.empty(len(distances))
+        return sampled_loss(self.draws, distances, slopes), slopes
+
+
+class Sweep(NamedTuple):
+    """The loss, and what its gradient is made of. An impostor's weight is minus its slope."""
+
+    loss: float
+    target_slopes: Floats  # (m,)
+    impostor_sums: Floats  # (a, p): each anchor's weighted sum of its impostors, if requested
+    impostor_weights: Floats  # (c,): each candidate's total weight, likewise
+    sample: Sample | None
 
 
 class _TileSums(NamedTuple):
@@ -29,123 +57,97 @@ class _TileSums(NamedTuple):
     counts: Ints
     drawn: Ints
     log_counts: Floats
-    means: Floats | None  # Each anchor's weighted sum of its impostors
-    weights: Floats | None  # Each point's total weight as an impostor
-
-
-class Sample(NamedTuple):
-    """Each point's targets, and drawn impostors that stand for all."""
-
-    first: Ints
-    second: Ints
-    log_counts: Floats  # Of the impostors that each drawn one stands for
-    margin: float
-    target_starts: Ints
-    impostor_starts: Ints
-
-    def loss(self, distances: Floats) -> tuple[float, Floats]:
-        slopes = np.zeros(len(distances))
-        starts = self.target_starts, self.impostor_starts
-        return sampled_loss(distances, self.log_counts, self.margin, *starts, slopes), slopes
-
-
-class Sweep(NamedTuple):
-    """The gradient is the symmetric part of X' laplacian."""
-
-    loss: float
-    laplacian: Floats | None
-    degrees: Floats | None  # The total size of the slopes of each point's pairs
-    sample: Sample | None
+    impostor_sums: Floats | None
+    impostor_weights: Floats | None
 
 
 class _Sweeper:
-    def __init__(self, X: Floats, constraints: Impostors, factor: Floats, request: Request):
-        self.tiles = DistanceTiles(constraints, X @ factor, rough=request.rough)
-        self.request = request
-        # A point with almost no loss still keeps impostors, as a step may bring them near. With
+    """Sums up one tile at a time. `summed` are the candidates as the gradient needs them."""
+
+    def __init__(self, tiles: DistanceTiles, summed: Floats | None, request: Request):
+        self.tiles, self.summed, self.request = tiles, summed, request
+        # An anchor with almost no loss still keeps impostors, as a step may bring them near. With
         # as many dimensions as points, a step can move any one distance alone.
-        share = min(max(factor.shape[1] / len(X), _LEAST_SHARE), 1.0)
+        count, width = tiles.anchors.doubles.shape
+        share = min(max(width / count, _LEAST_SHARE), 1.0)
         self.fewest = max(request.draws * share, _FEWEST_DRAWS)
-        if request.gradient:
-            self.X: Floats = X.take(self.tiles.classes.order, axis=0).astype(
-                self.tiles.dtype, copy=False
-            )
+
+    @classmethod
+    def of_metric(cls, X: Floats, layout: Layout, factor: Floats, request: Request) -> "_Sweeper":
+        tiles = DistanceTiles(layout, *Points.both_sides(layout, X @ factor), rough=request.rough)
+        if not request.gradient:
+            return cls(tiles, None, request)
+        return cls(tiles, rows_of(X, layout.candidates).astype(tiles.dtype, copy=False), request)
 
     def __call__(self, span: Span) -> _TileSums:
-        tile, bits, anchors = self.tiles.tile(span)
-        height, room = len(tile), 2 * self.request.draws + 1
+        tile = self.tiles.tile(span)
+        cells = tile.cells
+        height, room = len(cells), min(2 * self.request.draws, cells.shape[1]) + 1
         out = TileWeights(
             np.empty(height),
-            np.zeros(anchors.near.shape),
+            np.empty(len(tile.near)),
             np.empty(height),
             np.zeros(height, np.int64),
             np.empty((height, room), np.int64),
             np.empty((height, room)),
         )
-        weigh_tile(tile, bits, anchors, self.request.draws, self.fewest, out)
-        means = weights = None
-        if self.request.gradient:
-            means = out.scales[:, None] * (tile @ self.X)
+        weigh_tile(tile, self.request.draws, self.fewest, out)
+        sums = weights = None
+        if self.summed is not None:
+            sums = out.scales[:, None] * (cells @ self.summed)
             # Subnormal products are slow, and in float32 they are also of no account.
-            weights = np.where(out.scales > np.finfo(tile.dtype).tiny ** 0.5, out.scales, 0.0)
-            weights = weights.astype(tile.dtype) @ tile
+            largest = out.scales.max() or 1.0
+            scales = out.scales / largest
+            scales[scales < np.finfo(cells.dtype).tiny ** 0.5] = 0.0
+            weights = largest * (scales.astype(cells.dtype) @ cells)
         kept = np.arange(room) < out.counts[:, None]
         sample = out.counts, out.drawn[kept], out.log_counts[kept]
-        return _TileSums(float(out.losses.sum()), out.target_slopes, *sample, means, weights)
+        return _TileSums(float(out.losses.sum()), out.target_slopes, *sample, sums, weights)
+
+
+def sweep(layout: Layout, X: Floats, factor: Floats, request: Request, workers: Workers) -> Sweep:
+    """Scan the (n, p) points at a (p, r) factor, in memory that is linear in n."""
+    tiles = spans(layout, factor.shape[1])
+    if workers.cluster is None:
+        outcomes = workers.map(_Sweeper.of_metric(X, layout, factor, request), tiles)
+    else:
+        arguments = layout, (factor, request), tiles, workers.check_time
+        outcomes = workers.cluster.map(_sweep_batch, *arguments)
+    return _collect(layout, X.shape[1], request, tiles, outcomes)
 
 
 def _sweep_batch(
-    X: Floats, constraints: Impostors, factor: Floats, request: Request, tiles: list[Span]
+    X: Floats, layout: Layout, factor: Floats, request: Request, tiles: list[Span]
 ) -> list[_TileSums]:
-    return list(map(_Sweeper(X, constraints, factor, request), tiles))
+    return list(map(_Sweeper.of_metric(X, layout, factor, request), tiles))
 
 
-def sweep(
-    constraints: Impostors, X: Floats, factor: Floats, request: Request, workers: Workers
+def sweep_mapped(
+    layout: Layout, anchors: Points, candidates: Points, request: Request, workers: Workers
 ) -> Sweep:
-    """Scan the (n, p) points at a (p, r) factor, in memory that is linear in n."""
-    tiles, order = spans(len(X), factor.shape[1]), constraints._classes.order
-    if workers.cluster is None:
-        outcomes = workers.map(_Sweeper(X, constraints, factor, request), tiles)
-    else:
-        arguments = constraints, (factor, request), tiles, workers.check_time
-        outcomes = workers.cluster.map(_sweep_batch, *arguments)
-
-    loss, slopes, drawn = 0.0, np.empty(constraints.targets.shape), []
-    laplacian, pushed = np.empty(X.shape if request.gradient else 0), np.zeros(len(X))
-    for span, sums in zip(tiles, outcomes, strict=True):
-        anchors = order[slice(*span)]
-        loss, slopes[anchors] = loss + sums.loss, sums.target_slopes
-        drawn.append((sums.counts, sums.drawn, sums.log_counts))
-        if sums.means is not None and sums.weights is not None:
-            laplacian[anchors] = 2 * sums.means
-            pushed += sums.weights
-
-    sample = None
-    if request.draws:
-        sample = _sample(constraints, *map(np.concatenate, zip(*drawn, strict=True)))
-    if not request.gradient:
-        return Sweep(loss, None, None, sample)
-    anchor, slot, target = constraints._target_pairs()
-    pressure, pulls = slopes.sum(axis=1), slopes[anchor, slot]
-    degrees = pressure + pushed[constraints._classes.position]
-    laplacian -= degrees[:, None] * X
-    add_pairs(laplacian, X, anchor, target, pulls)
-    return Sweep(loss, laplacian, degrees + pressure + np.bincount(target, pulls, len(X)), sample)
+    """Scan anchors and candidates that are mapped already, each in their own way."""
+    distances = DistanceTiles(layout, anchors, candidates, rough=request.rough)
+    summed = candidates.of_type(distances.dtype) if request.gradient else None
+    width = candidates.doubles.shape[1]
+    tiles = spans(layout, width)
+    outcomes = workers.map(_Sweeper(distances, summed, request), tiles)
+    return _collect(layout, width, request, tiles, outcomes)
 
 
-def _sample(constraints: Impostors, counts: Ints, drawn: Ints, log_counts: Floats) -> Sample:
-    """List the pairs in class order, in which a point's partners are mostly in the cache."""
-    order = constraints._classes.order
-    targets = constraints.targets[order]
-    present = targets >= 0
-    sizes = present.sum(axis=1)
-    starts = np.cumsum(np.concatenate([[0], sizes, counts]))
-    return Sample(
-        np.repeat(np.tile(order, 2), np.concatenate([sizes, counts])),
-        np.concatenate([targets[present], order[drawn]]),
-        log_counts,
-        constraints.margin,
-        starts[: len(order) + 1],
-        starts[len(order) :],
-    )
+def _collect(
+    layout: Layout, width: int, request: Request, tiles: list[Span], outcomes: Iterable[_TileSums]
+) -> Sweep:
+    sums = np.empty((len(layout.anchors) * request.gradient, width))
+    loss, weights, lists = 0.0, np.zeros(len(layout.candidates) * request.gradient), []
+    for span, found in zip(tiles, outcomes, strict=True):
+        loss += found.loss
+        lists.append((found.target_slopes, found.counts, found.drawn, found.log_counts))
+        if found.impostor_sums is not None and found.impostor_weights is not None:
+            sums[slice(*span)] = found.impostor_sums
+            weights += found.impostor_weights
+    slopes, counts, drawn, log_counts = map(np.concatenate, zip(*lists, strict=True))
+    if not request.draws:
+        return Sweep(loss, slopes, sums, weights, None)
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    draws = Draws(layout.starts, layout.weights, starts, log_counts, layout.margin)
+    return Sweep(loss, slopes, sums, weights, Sample(layout, drawn, draws))

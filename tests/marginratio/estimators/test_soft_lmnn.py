@@ -18,9 +18,36 @@ X, y = bundled("wine", 90, 6)
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 @pytest.mark.filterwarnings("ignore:The least populated class")
-@parametrize_with_checks([SoftLMNN(), SoftLMNNCV(lams=[1], max_passes=1, cv=2)])
+@parametrize_with_checks(
+    [SoftLMNN(), SoftLMNNCV(lams=[1], max_passes=1, cv=2)],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "Copies would be each other's targets."
+        for kind in ("dense", "sparse")
+    },
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_sample_weight_is_the_builders_weights():
+    weights = np.random.default_rng(0).integers(4, size=len(y))
+    problem = mr.problems.soft_lmnn(X, y, weights=weights)
+    fitted = SoftLMNN().fit(X, y, sample_weight=weights)
+    assert fitted.beta_ == problem.parameters["beta"] != SoftLMNN().fit(X, y).beta_
+    assert mr.certify(problem, fitted.result_.metric, fitted.result_.dual).gap <= 1e-4
+    with pytest.raises(ValueError, match="sample_weight must not be negative"):
+        SoftLMNN().fit(X, y, sample_weight=-weights)
+
+
+def test_sample_weight_reaches_the_folds_fits_and_scores():
+    weights, fold = (
+        np.random.default_rng(0).random(len(y)),
+        (np.arange(0, 90, 2), np.arange(1, 90, 2)),
+    )
+    tuned = SoftLMNNCV(lams=[1], max_passes=1, cv=[fold]).fit(X, y, sample_weight=weights)
+    Z = SoftLMNN().fit(X[::2], y[::2], weights[::2]).transform(X)
+    expected = KNeighborsClassifier().fit(Z[::2], y[::2]).score(Z[1::2], y[1::2], weights[1::2])
+    assert tuned.cv_scores_.item() == pytest.approx(expected) and expected < 1
 
 
 def test_a_further_pass_has_the_targets_of_the_metric_before_and_its_own_certificate():

@@ -5,17 +5,18 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
+from marginratio import solve
 from marginratio.problems import AllPairs, Impostors, Problem, Softmax, soft_lmnn
 from marginratio.problems.rows.distances import distances
 from marginratio.problems.support.workers import Workers
 from tests.samples import blobs, random_psd, squared_distances
 
 
-def written_out(rho, y, targets, margin=0.0):
-    crowds = logsumexp(-rho, b=y[:, None] != y, axis=1)
-    losses = np.logaddexp(0, margin + np.take_along_axis(rho, targets, 1) + crowds[:, None])
+def written_out(rho, y, targets, margin=0.0, weights=1.0):
+    log_sums = logsumexp(-rho, b=y[:, None] != y, axis=1)
+    losses = np.logaddexp(0, margin + np.take_along_axis(rho, targets, 1) + log_sums[:, None])
     present = targets >= 0
-    return ((losses * present).sum(axis=1) / np.maximum(present.sum(axis=1), 1)).sum()
+    return (weights * (losses * present).sum(axis=1) / np.maximum(present.sum(axis=1), 1)).sum()
 
 
 def uneven(n):
@@ -40,6 +41,34 @@ def test_the_value_over_several_tiles(scale):
     (X, y, term), M = uneven(700), scale * random_psd(4)
     expected = written_out(squared_distances(X, M), y, term.rows.targets, 0.5)
     assert Problem(X, [term]).objective(M) == pytest.approx(expected, rel=1e-11)
+
+
+def test_weights_multiply_each_points_own_loss():
+    (X, y, term), M, way = uneven(300), random_psd(4) + np.eye(4), random_psd(4, 1)
+    weights = np.random.default_rng(0).integers(3, size=300) * 1.5
+    weighted = Softmax(term.rows, weights=weights)
+    zero, here, after, before = (
+        written_out(squared_distances(X, each), y, term.rows.targets, 0.5, weights)
+        for each in (0 * M, M, M + 1e-5 * way, M - 1e-5 * way)
+    )
+    tangent, model = weighted.tangent(X, factor := np.linalg.cholesky(M), Workers(), False, 32)
+    assert (weighted.at_zero(), tangent.value) == pytest.approx((zero, here), rel=1e-11)
+    assert np.vdot(tangent.gradient, way) == pytest.approx((after - before) / 2e-5, rel=1e-7)
+    assert model.function(distances(X @ factor, *model[:2]))[0] == pytest.approx(here, rel=1e-6)
+
+
+def test_a_weighted_problem_agrees_with_clarabel_and_has_the_best_beta():
+    X, y = blobs(24, 2)
+    weights = np.arange(24) % 4
+    problem = soft_lmnn(X, y, n_neighbors=2, weights=weights)
+    assert solve(problem, tol=1e-7).objective == pytest.approx(
+        solve(problem, "clarabel").objective, rel=1e-5
+    )
+    rho, targets = squared_distances(X, np.eye(2)), problem.parameters["targets"]
+    best = minimize_scalar(
+        lambda s: written_out(s * rho, y, targets, 0, weights), bounds=(0, 100)
+    ).x
+    assert problem.parameters["beta"] == pytest.approx(best, rel=0.01)
 
 
 def test_remote_clusters_lose_no_digits():
@@ -103,6 +132,8 @@ def test_small_classes_use_what_they_have_without_a_warning():
         ({"beta": -1}, "beta must be positive"),
         ({"prior": np.diag([1.0, 1, 0])}, "must be positive definite"),
         ({"prior": np.eye(2)}, r"shape \(3, 3\)"),
+        ({"weights": np.zeros(30)}, "weights are zero"),
+        ({"weights": np.ones(29)}, "weights must be one number or 30"),
         ({"n_neighbors": 0}, "n_neighbors must be at least 1"),
         ({"targets": np.full((30, 2), -1)}, "no point has a target"),
         ({"y": np.arange(30)}, "No class has two points"),

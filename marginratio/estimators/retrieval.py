@@ -1,0 +1,357 @@
+"""`RetrievalAdapter`: maps for queries and documents, learned from a list of matches."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import KFold
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from marginratio.problems import Problem
+from marginratio.problems.builders.budget import within
+from marginratio.problems.builders.retrieval import (
+    DEFAULT_LAM,
+    Collection,
+    metric_problem,
+    resolved_beta,
+)
+from marginratio.problems.query_map import QueryMapProblem
+from marginratio.problems.support.arrays import Floats
+from marginratio.problems.support.blas_threads import one_blas_thread
+from marginratio.problems.support.checks import as_flag, as_number, check_choice
+from marginratio.problems.support.clock import clock
+from marginratio.problems.support.errors import DataWarning, warn
+from marginratio.problems.support.workers import Workers
+from marginratio.ranking import NDCG, for_dot_index, have_one_length, ranking_scores
+from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.monitor.building import building_budget
+from marginratio.solvers.options import DEFAULT_TOLERANCE, Options, checked_options
+from marginratio.solvers.query_map.method import solve_query_map
+from marginratio.solvers.query_map.result import QueryMapResult
+from marginratio.solvers.result import Result
+from marginratio.solvers.solve import solve_quietly
+
+from .cross_validated import best_setting
+from .learner import warn_if_short
+from .transformer import check_n_components, mapped
+from .validation import validate_new_points
+
+AnyResult = Result | QueryMapResult
+
+_DEFAULT_LAMS = {"queries": 20.0, "both": DEFAULT_LAM}
+_LAM_FACTORS = (16.0, 4.0, 1.0, 0.25)  # Of the default. Each solve starts from the one before.
+_FOLDS = 4
+_ENOUGH_HELD_OUT = 1000  # Queries, on which two settings' mean nDCG compare to about half a point
+_FOLD_TOLERANCE = 1e-3  # A ranking has settled by this gap.
+
+
+class RetrievalAdapter(BaseEstimator):
+    """Linear maps under which each query's nearest documents are those that answer it.
+
+    It needs no negatives: the loss is a softmax over all of the documents.
+
+    Parameters
+    ----------
+    side : {"queries", "both"}, default "queries"
+        "queries" maps the queries alone, so that stored documents stay as they are. "both" solves
+        `marginratio.problems.retrieval` for one map of both, which can be cut to fewer dimensions.
+    lam : float or "auto", optional
+        The weight of the penalty; a larger one changes the vectors less. The default is 20 for
+        "queries" and 4 for "both". "auto" tries 16, 4, 1 and 1/4 times that, and no map at all, and
+        keeps the best nDCG@10 on held-out queries.
+    beta : float, optional
+        The softmax's scale for squared distances. The default is the one with the least loss.
+    n_components : int, optional
+        With "both", keep this many dimensions.
+    index : {"l2", "dot"}, default "l2"
+        The kind of index that the transforms are for. "dot" appends one feature, with which inner
+        products give the learned order. With "queries" and documents of one length, none is needed.
+    diagonal : bool, default False
+        With "both", learn one weight per feature.
+    solver : str or solver object, default "auto"
+        With "both", as for `marginratio.solve`.
+    tol, max_iter, time_limit, n_jobs, verbose
+        As for `marginratio.solve`. The limits apply to each solve.
+    warm_start : bool, default False
+        Start from the last fit's result.
+
+    Attributes
+    ----------
+    query_map_, document_map_ : ndarray of shape (n_components, n_features)
+        ``Q @ query_map_.T`` and ``D @ document_map_.T`` are the vectors for an L2 index.
+    needs_length_ : bool
+        Whether `index="dot"` appends its feature.
+    beta_, lam_ : float
+        `lam_` is infinite if "auto" chose no map.
+    result_ : Result or QueryMapResult
+        Either has `status`, `objective`, `lower_bound`, `gap` and `history`.
+    n_iter_ : int
+    cv_scores_ : dict
+        With `lam="auto"`, the held-out nDCG@10 of each lam.
+    """
+
+    def __init__(
+        self,
+        side: Literal["queries", "both"] = "queries",
+        *,
+        lam: float | Literal["auto"] | None = None,
+        beta: float | None = None,
+        n_components: int | None = None,
+        index: Literal["l2", "dot"] = "l2",
+        diagonal: bool = False,
+        solver: AnySolver = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.side = side
+        self.lam = lam
+        self.beta = beta
+        self.n_components = n_components
+        self.index = index
+        self.diagonal = diagonal
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        queries: ArrayLike,
+        documents: ArrayLike,
+        matches: ArrayLike,
+        grades: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the maps.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+            Those with no match are left out, with a warning.
+        documents : array-like of shape (n_documents, n_features)
+            The whole corpus. All that are no match of a query compete with those that are.
+        matches : array-like of int with shape (n_matches, 2)
+            A query's number and a document's. A repeated match counts once, with its highest grade.
+        grades : array-like of shape (n_matches,), optional
+            How well each document answers its query. 0 is no match, and the default is 1.
+
+        Returns
+        -------
+        self
+        """
+        self.__dict__.pop("query_map_", None)
+        self.__dict__.pop("cv_scores_", None)
+        options, lam = self._options(), self._checked_settings()
+        collection = Collection.checked(queries, documents, matches, grades)
+        validate_data(self, queries, skip_check_array=True)
+        check_n_components(self.n_components, collection.queries)
+        self.needs_length_ = self.side == "both" or not have_one_length(collection.documents)
+        if self.side == "queries" and self.needs_length_:
+            warn(
+                "The documents' lengths differ, so with the stored vectors only an L2 index keeps "
+                "the learned order. For a cosine index, scale them to unit length before the fit; "
+                'for inner products, index the output of transform_documents with index="dot".',
+                DataWarning,
+            )
+        began = clock()
+        with within(building_budget(options)):
+            self.beta_ = resolved_beta(collection, self.beta)
+        spent, gaps = clock() - began, list[float]()
+        self.lam_ = self._choose_lam(collection, options, gaps) if lam is None else lam
+        self.result_ = self._solver(collection, options, spent)(self.lam_, self._start())
+        self.n_iter_ = self.result_.iterations
+        warn_if_short(type(self).__name__, self.result_, gaps, max(self.tol, _FOLD_TOLERANCE))
+        query_map, self.document_map_ = self._maps(self.result_)
+        self.query_map_ = query_map
+        return self
+
+    def transform_queries(self, queries: ArrayLike) -> NDArray[np.floating]:
+        """Return the vectors to search an index of the kind `index` with.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_components), or one column wider for "dot"
+            float32 if the queries are, and else float64.
+        """
+        return self._for_index(self._map_queries(queries), "queries")
+
+    def transform_documents(self, documents: ArrayLike) -> NDArray[np.floating]:
+        """Return the vectors to store in an index of the kind `index`.
+
+        Parameters
+        ----------
+        documents : array-like of shape (n_documents, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_components), or one column wider for "dot"
+            float32 if the documents are, and else float64.
+        """
+        vectors = self._map_documents(documents)
+        if self.index == "dot" and not self.needs_length_ and not have_one_length(vectors):
+            warn(
+                "These documents' lengths differ, though those of the fit did not, so inner "
+                "products will not give the learned order. Scale them alike, or use an L2 index.",
+                DataWarning,
+            )
+        return self._for_index(vectors, "documents")
+
+    def score(
+        self,
+        queries: ArrayLike,
+        documents: ArrayLike,
+        matches: ArrayLike,
+        grades: ArrayLike | None = None,
+    ) -> float:
+        """Return the mean nDCG@10 of an exact search, from 0 to 1.
+
+        Parameters
+        ----------
+        queries, documents, matches, grades
+            As for `fit`. A match's gain is its grade.
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self)
+        collection = Collection.checked(queries, documents, matches, grades)
+        validate_data(self, queries, reset=False, skip_check_array=True)
+        return float(self._ndcg(collection, self.query_map_, self.document_map_).mean())
+
+    def _options(self) -> Options:
+        names = "tol", "max_iter", "time_limit", "n_jobs", "verbose"
+        return checked_options(1, **{name: getattr(self, name) for name in names})
+
+    def _checked_settings(self) -> float | None:
+        """Raise unless the settings fit together, and return lam, or None for "auto"."""
+        check_choice(self.side, "side", _DEFAULT_LAMS)
+        check_choice(self.index, "index", ("l2", "dot"))
+        as_flag(self.warm_start, "warm_start")
+        of_both = {
+            "n_components": self.n_components is not None,
+            "diagonal": as_flag(self.diagonal, "diagonal"),
+            "solver": self.solver != "auto",
+        }
+        if self.side == "queries" and any(of_both.values()):
+            raise ValueError(
+                f'{max(of_both, key=of_both.__getitem__)} needs side="both", as side="queries" '
+                "learns a square map and leaves the documents as they are."
+            )
+        if isinstance(self.lam, str):
+            check_choice(self.lam, "lam", ("auto",))
+            return None
+        return as_number(
+            _DEFAULT_LAMS[self.side] if self.lam is None else self.lam, "lam", positive=True
+        )
+
+    def _start(self) -> AnyResult | None:
+        """Return the last fit's result, if this fit is to start from it."""
+        start = getattr(self, "result_", None) if self.warm_start else None
+        if not isinstance(start, Result if self.side == "both" else QueryMapResult):
+            return None
+        if (width := self.document_map_.shape[1]) != self.n_features_in_:
+            raise ValueError(
+                f"warm_start needs the {width} features of the last fit, not {self.n_features_in_}."
+            )
+        return start
+
+    def _solver(
+        self, collection: Collection, options: Options, spent: float = 0.0
+    ) -> Callable[[float, Any], AnyResult]:
+        """Return a function that solves for a lam, from a start. An infinite lam gives no map."""
+        if options.time_limit is not None:
+            options = replace(options, time_limit=max(options.time_limit - spent, 0.0))
+        if self.side == "queries":
+            with one_blas_thread():
+                problem = QueryMapProblem(collection, self.beta_)
+            return lambda lam, start: solve_query_map(problem, lam, options, start)
+
+        def solve(lam: float, start: Result | None) -> Result:
+            whole = metric_problem(
+                collection, lam if lam < math.inf else 1.0, self.beta_, self.diagonal
+            )
+            if lam == math.inf:
+                whole = Problem(whole.X, whole.terms[:1], diagonal=whole.diagonal)
+            return solve_quietly(whole, self.solver, **vars(options) | {"warm_start": start})
+
+        return solve
+
+    def _choose_lam(self, collection: Collection, options: Options, gaps: list[float]) -> float:
+        """Return the lam that ranks held-out queries best, and add the solves' gaps to `gaps`."""
+        lams = [math.inf, *(factor * _DEFAULT_LAMS[self.side] for factor in _LAM_FACTORS)]
+        options, scores = replace(options, tol=max(options.tol, _FOLD_TOLERANCE)), []
+        for training, held_out in _folds(collection):
+            solve, result, found = self._solver(training, options), None, []
+            for lam in lams:
+                result = solve(lam, result)
+                found.append(self._ndcg(held_out, *self._maps(result)))
+                gaps.append(result.gap)
+            scores.append(found)
+        by_query = np.concatenate(scores, axis=1)
+        self.cv_scores_ = dict(zip(lams, by_query.mean(axis=1).tolist(), strict=True))
+        return lams[best_setting(by_query)]
+
+    def _maps(self, result: AnyResult) -> tuple[Floats, Floats]:
+        if isinstance(result, QueryMapResult):
+            return result.query_map.copy(), np.eye(len(result.query_map))
+        components = result.components[: self.n_components]
+        return components.copy(), components.copy()
+
+    def _ndcg(self, collection: Collection, query_map: Floats, document_map: Floats) -> Floats:
+        queries, documents, matches = collection
+        with one_blas_thread(), closing(Workers(self._options().n_jobs)) as workers:
+            documents = documents if _is_identity(document_map) else documents @ document_map.T
+            return ranking_scores(queries @ query_map.T, documents, matches, workers)[NDCG]
+
+    def _map_queries(self, queries: ArrayLike) -> NDArray[np.floating]:
+        points = validate_new_points(self, queries)
+        return mapped(points, self.query_map_, points.dtype)
+
+    def _map_documents(self, documents: ArrayLike) -> NDArray[np.floating]:
+        points = validate_new_points(self, documents)
+        if isinstance(points, np.ndarray) and _is_identity(self.document_map_):
+            return np.array(points, order="C")
+        return mapped(points, self.document_map_, points.dtype)
+
+    def _for_index(self, vectors: NDArray[np.floating], role: str) -> NDArray[np.floating]:
+        check_choice(self.index, "index", ("l2", "dot"))
+        return (
+            for_dot_index(vectors, role) if self.index == "dot" and self.needs_length_ else vectors
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "query_map_")
+
+
+def _is_identity(matrix: Floats) -> bool:
+    return np.array_equal(matrix, np.eye(matrix.shape[1]))
+
+
+def _folds(collection: Collection) -> Iterator[tuple[Collection, Collection]]:
+    """Yield training and held-out queries, until enough have been held out."""
+    contested = collection.contested()
+    if len(contested) < _FOLDS:
+        raise ValueError(
+            f'lam="auto" needs at least {_FOLDS} queries with a match, not {len(contested)}.'
+        )
+    held = 0
+    for training, held_out in KFold(_FOLDS, shuffle=True, random_state=0).split(contested):
+        yield collection.of_queries(contested[training]), collection.of_queries(contested[held_out])
+        if (held := held + len(held_out)) >= _ENOUGH_HELD_OUT:
+            return
