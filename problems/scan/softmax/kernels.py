@@ -172,7 +172,7 @@ class TileWeights(NamedTuple):
 
 
 @summing_kernel
-def weigh_tile(tile: Tile, draws: int, fewest: float, out: TileWeights) -> None:
+def weigh_tile(tile: Tile, draws: int, fewest: float, offset: float, out: TileWeights) -> None:
     """Replace a tile's cells by softmax weights, and draw impostors in proportion to them."""
     cells = tile.cells
     scratch_bits = np.empty(1, tile.bits.dtype)
@@ -212,7 +212,7 @@ def weigh_tile(tile: Tile, draws: int, fewest: float, out: TileWeights) -> None:
                 groups[k % len(groups)] += tempered[k]
             chances, mass = tempered, _sum(groups)
         threshold = _threshold(groups, mass, wanted)
-        phase = (tile.first + a) * _GOLDEN % 1.0
+        phase = (offset + (tile.first + a) * _GOLDEN) % 1.0
         while True:
             count = _draw(chances, groups, threshold, phase, out.drawn[a])
             if count <= out.drawn.shape[1]:

@@ -1,5 +1,6 @@
 """One pass over every impostor: the softmax loss, its slopes, and the impostors that matter."""
 
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -71,6 +72,9 @@ class _Sweeper:
         count, width = tiles.anchors.doubles.shape
         share = min(max(width / count, _LEAST_SHARE), 1.0)
         self.fewest = max(request.draws * share, _FEWEST_DRAWS)
+        # Each metric seeds its own draws. Near the optimum, the same draws would misjudge the same
+        # direction's curvature in every round, and the rounds would stall.
+        self.offset = zlib.crc32(tiles.anchors.lengths) / 2**32
 
     @classmethod
     def of_metric(cls, X: Floats, layout: Layout, factor: Floats, request: Request) -> "_Sweeper":
@@ -91,7 +95,7 @@ class _Sweeper:
             np.empty((height, room), np.int64),
             np.empty((height, room)),
         )
-        weigh_tile(tile, self.request.draws, self.fewest, out)
+        weigh_tile(tile, self.request.draws, self.fewest, self.offset, out)
         sums = weights = None
         if self.summed is not None:
             sums = out.scales[:, None] * (cells @ self.summed)

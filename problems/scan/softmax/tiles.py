@@ -70,7 +70,7 @@ class DistanceTiles:
 
     def __init__(self, layout: Layout, anchors: Points, candidates: Points, *, rough: bool):
         self.layout, self.anchors, self.candidates = layout, anchors, candidates
-        longer = max(anchors.lengths.mean(), candidates.lengths.mean())
+        longer = max((each.lengths / len(each.lengths)).sum() for each in (anchors, candidates))
         self.dtype: type = (
             np.float32 if rough and longer <= _LONGEST[np.float32] / 10 else np.float64
         )
