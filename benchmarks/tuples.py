@@ -7,10 +7,12 @@ It exits with 1 if a line misses its target.
 import multiprocessing
 import resource
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import make_classification
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
@@ -104,8 +106,26 @@ def small_sets(folder: Path) -> bool:
     return True
 
 
+def clustered(folder: Path) -> bool:
+    """Print the gains in 5-NN accuracy where each of two classes is made of several others."""
+    sets = {name: load(folder, name) for name in ("digits", "letter", "satimage", "semeion")}
+    shape = {"n_informative": 6, "n_redundant": 0, "n_clusters_per_class": 8, "class_sep": 2}
+    sets["Gaussian"], lines = make_classification(1500, 6, **shape, random_state=0), []
+    for name, (X, y) in sets.items():
+        y = np.unique(y, return_inverse=True)[1] % 2
+        split = scaled(*train_test_split(X, y, train_size=900, test_size=600, random_state=0))
+        lines.append([name, f"{(plain := vote(split, np.asarray)):.1f}"])
+        for kind in LEARNERS:
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                model = Supervised(kind(), random_state=0).fit(split[0], split[2])
+            warned = any("than Euclidean" in str(each.message) for each in caught or ())
+            lines[-1].append(f"{vote(split, model.transform) - plain:+.1f}{', warns' * warned}")
+    print(markdown_table(["", "Euclidean", *(kind.__name__ for kind in LEARNERS)], lines))
+    return True
+
+
 def main() -> int:
-    parts = {"banking77": banking, "million": million, "small": small_sets}
+    parts = {"banking77": banking, "million": million, "small": small_sets, "clustered": clustered}
     parser = data_parser(__doc__)
     parser.add_argument("--only", choices=parts, help="run one part")
     arguments = parser.parse_args()

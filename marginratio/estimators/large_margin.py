@@ -58,6 +58,7 @@ class LMNN(MetricTransformer):
         The last pass's targets, with which `lmnn` builds the problem that `result_` solves.
     """
 
+    _pulls_whole_classes = False
     _recorded = ("targets",)
     _unpenalised = True
     passes = 1  # For pickles of release 0.1.0, which have none.
@@ -137,6 +138,8 @@ class LMML(MetricTransformer):
         The solve, with the whole metric and its certificate.
     n_iter_ : int
     """
+
+    _pulls_whole_classes = False
 
     def __init__(
         self,

@@ -76,6 +76,7 @@ class SoftLMNN(MetricTransformer):
 
     _keeps_float32 = True
     _recorded = ("beta", "targets")
+    _pulls_whole_classes = False
     _scans = SOFTMAX_SCANS
     _least_iterations = 1  # scikit-learn wants one, though the prior may do.
 
@@ -209,6 +210,7 @@ class SoftLMNNCV(CrossValidated):
 
     _keeps_float32 = True
     _recorded = ("beta", "targets")
+    _pulls_whole_classes = False
     _scans = SOFTMAX_SCANS
     _least_iterations = 1  # scikit-learn wants one, though the prior may do.
 

@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from marginratio.problems.support.arrays import Floats
 from marginratio.problems.support.checks import as_count, as_floats
 from marginratio.problems.support.memory import require_memory
+from marginratio.solvers.result import Status
 
-from .learner import ConvexLearner, Training
+from .learner import ConvexLearner, Solved, Training
 from .validation import batches_of, validate_new_points
+from .votes import warn_if_worse
 
 
 class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -112,12 +114,21 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 class MetricTransformer(MetricMap, ConvexLearner):
     """A map that is learned from class labels, by solving one convex problem."""
 
+    # Whether the problem looks past each point's nearest classmates, and so can spoil them.
+    _pulls_whole_classes: ClassVar[bool] = True
+
     n_components: int | None
 
     def _read_labelled(self, X: ArrayLike, y: ArrayLike) -> Training:
         data = super()._read_labelled(X, y)
         check_n_components(self.n_components, data.X)
         return data
+
+    def _fit(self, data: Training) -> Solved:
+        solved = super()._fit(data)
+        if self._pulls_whole_classes and solved.result.status != Status.TIME_LIMIT:
+            warn_if_worse(type(self).__name__, data.X, data.y, solved.result.components)
+        return solved
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the metric.

@@ -38,7 +38,7 @@ def vote_accuracy(
     return float(np.average(right, weights=None if weights is None else weights[test]))
 
 
-def warn_if_worse(learner: str, X: Floats, y: NDArray, components: Floats, instead: str) -> None:
+def warn_if_worse(learner: str, X: Floats, y: NDArray, components: Floats) -> None:
     """Warn if the map gives the (n, p) training points clearly worse neighbours than they had."""
     if not components.any():
         return
@@ -55,7 +55,7 @@ def warn_if_worse(learner: str, X: Floats, y: NDArray, components: Floats, inste
         warn(
             f"{learner} gives the training points worse neighbours than Euclidean distance: a vote "
             f"of the nearest {voters} falls from {1 - before.mean():.1%} to {1 - after.mean():.1%}."
-            f" That is usual where a class has several clusters. {instead}",
+            " That is usual where a class has several clusters, which SoftLMNN leaves apart.",
             DataWarning,
         )
 

@@ -225,5 +225,7 @@ class MMC(PairLearner):
         As for `PairMetric`.
     """
 
+    _unpenalised = True
+
     def _problem(self, data: Training) -> Problem:
         return mmc(data.X, data.tuples, data.y, diagonal=self.diagonal)

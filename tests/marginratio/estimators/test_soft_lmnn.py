@@ -1,14 +1,18 @@
 """SoftLMNN and SoftLMNNCV."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn import config_context
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import marginratio as mr
-from marginratio.estimators import SoftLMNN, SoftLMNNCV
+from marginratio.estimators import MarginRatioCV, SoftLMNN, SoftLMNNCV
 from tests.samples import blobs, bundled, random_psd, squared_distances
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -109,6 +113,51 @@ def test_groups_reach_the_splitter():
     model = SoftLMNNCV(lams=[8], max_passes=1, n_voters=1)
     assert model.fit(points, labels).prior_scores_.mean() > 0.9
     assert model.fit(points, labels, np.tile(np.arange(60), 2)).prior_scores_.mean() < 0.6
+
+
+@pytest.mark.parametrize("kind", [SoftLMNNCV, MarginRatioCV])
+def test_routed_groups_reach_the_splitter(kind):
+    groups, grid = np.arange(90) // 10, {"lams": [8]} if kind is SoftLMNNCV else {"cs": [0.5]}
+    direct = kind(cv=GroupKFold(2), **grid).fit(X, y, groups)
+    with config_context(enable_metadata_routing=True):
+        steps = make_pipeline(kind(cv=GroupKFold(2), **grid), KNeighborsClassifier())
+        np.testing.assert_array_equal(
+            steps.fit(X, y, groups=groups)[0].cv_scores_, direct.cv_scores_
+        )
+        with pytest.raises(UnsetMetadataPassedError):
+            make_pipeline(kind(), KNeighborsClassifier()).fit(X, y, groups=groups)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("groups", [None, np.arange(120) // 4])
+def test_classes_of_two_points_are_scored_by_their_partner(groups):
+    random, labels = np.random.default_rng(0), np.arange(120) // 2
+    points = random.normal(size=(60, 6))[labels] + random.normal(size=(120, 6)) * [
+        0.1,
+        0.1,
+        0.1,
+        0.1,
+        2,
+        2,
+    ]
+    chosen = SoftLMNNCV(lams=[1], max_passes=1).fit(points, labels, groups)
+    if groups is None:  # Groups keep each class whole, so that no held-out point has a partner.
+        assert chosen.cv_scores_.mean() > 0.8 > 0.5 > chosen.prior_scores_.mean()
+    assert chosen.result_.status == "optimal"
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_a_saved_result_keeps_the_estimators_map(refit, tmp_path):
+    model = SoftLMNN(n_components=2, refit=refit).fit(X, y)
+    model.result_.save(tmp_path / "metric.npz")
+    saved = mr.Result.load(tmp_path / "metric.npz")
+    assert saved.n_components == 2 and (saved.refitted is not None) == refit
+    np.testing.assert_array_equal(
+        saved.refitted if refit else saved.components[:2], model.components_
+    )
+    np.testing.assert_allclose(saved.components.T @ saved.components, saved.metric, atol=1e-12)
+    with pytest.raises(ValueError, match="refitted must have from 1 to 6 rows"):
+        replace(saved, refitted=np.ones((2, 5))).save(tmp_path / "wrong.npz")
 
 
 @pytest.mark.parametrize(
