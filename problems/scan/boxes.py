@@ -17,7 +17,8 @@ from .lanes import LANES, farthest_from_box, nearest_to_box
 from .sampling import select
 from .screen import crowd_centre
 
-MOST_AXES = 64  # With more, boxes rule out too little to be worth building
+LEAST_PAIRS_PER_POINT = 4000  # For a scan to risk an index, which costs as much as a few hundred
+_MOST_AXES = 64  # With more, boxes rule out too little to be worth building
 _PROBES = 2000  # Points that choose the axes
 _SPLIT_PROBES = 96  # Points that choose the axis of one split
 _POINTS_PER_TASK = 2**14
@@ -105,6 +106,11 @@ class BoxIndex:
         points = self.boxes.points
         bounds = _bounds(points, points, np.full(len(others), leaf), self.boxes, others, farthest)
         return np.divide(bounds, self.boxes.unit, dtype=float)
+
+
+def indexable(Z: Floats) -> bool:
+    """Return whether an index can hold these (n, r) points, and may be of use."""
+    return 0 < Z.shape[1] <= _MOST_AXES and bool(np.isfinite(Z).all())
 
 
 def _principal_axes(Z: Floats, centre: Floats) -> Floats:

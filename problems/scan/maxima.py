@@ -95,10 +95,12 @@ def _extreme_pairs(
     search = PartnerSearch(
         at.Z, constraints.labels, constraints.relation, farthest=constraints.similar
     )
-    outermost = np.lexsort((-search.radius, ~remote))
     partners = max(1, round(0.5 * math.sqrt(capacity)), math.ceil(2 * capacity / len(at.Z)))
     count = max(8, 4 * capacity // partners)
-    leaders, rest = outermost[:count], outermost[count:]
+    edge = np.partition(search.radius, place := max(len(at.Z) - count, 0))[place]
+    outer = np.flatnonzero(remote | (search.radius >= edge))
+    leaders = outer[np.lexsort((-search.radius[outer], ~remote[outer]))[:count]]
+    rest = np.delete(np.arange(len(at.Z)), leaders)
     found, rho = search.find(leaders, partners, workers)
     beyond: float | None = float(rho.max() if constraints.similar else rho.min())
     anchors, partner = leaders.repeat(partners), found.ravel()

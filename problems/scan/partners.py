@@ -1,56 +1,38 @@
 """Each point's nearest or farthest partners, exactly, with ties going to the lower index."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from ..rows import Relation
-from ..rows.pair_ops import cross_distance
+from ..rows.implicit import ClassOrder
 from ..support.arrays import Floats, Ints
-from ..support.jit import inlined, kernel
+from ..support.jit import kernel
 from ..support.memory import require_copies
 from ..support.workers import Workers
-from .lanes import LANES, lanes_below, lowest_bit
+from .boxes import LEAST_PAIRS_PER_POINT, BoxIndex, indexable
+from .lanes import LANES
+from .partner_kernels import Sorted, search_boxes, search_shells
 from .screen import Screen, make_screen
 
-_ANCHORS_PER_SWEEP = 128
 _WORK_PER_TASK = 2**26
-_COPIES_IN_A_SEARCH = 3  # Of the points: sorted, and twice in float32; and the classes' sums
-
-
-class _Sorted(NamedTuple):
-    """The points by class and then by falling radius, so that whole panels can be skipped."""
-
-    Z: Floats
-    row: Ints  # Of the caller's points
-    label: Ints
-    radius: Floats
-    inner: Floats  # The smallest radius in each panel
-    outer: Floats
-    between: bool
+_BOXED_WORK_PER_TASK = 2**32  # If no box were skipped
+# Of the points: sorted, and four times in float32; and the classes' sums
+_COPIES_IN_A_SEARCH = 4
 
 
 class PartnerSearch:
     """Search (n, r) points for partners in the same class, in other classes, or in any."""
 
     def __init__(self, Z: Floats, labels: Ints, relation: Relation, *, farthest: bool = False):
-        if relation == "all":
-            labels = np.zeros_like(labels)
-        self.radius = _radii(Z, labels if relation == "within" else np.zeros_like(labels))
-        order = np.lexsort((-self.radius, labels))
-        radius, starts = self.radius[order], np.arange(0, len(Z), LANES)
-        self._points = _Sorted(
-            Z.take(order, axis=0),
-            order,
-            labels[order],
-            radius,
-            np.minimum.reduceat(radius, starts),
-            np.maximum.reduceat(radius, starts),
-            relation == "between",
-        )
-        self._screen = make_screen(self._points.Z, -1.0 if farthest else 1.0)
-        self._position = np.empty_like(order)
-        self._position[order] = np.arange(len(order))
+        self._Z, self._relation, self._sign = Z, relation, -1.0 if farthest else 1.0
+        self._labels = np.zeros_like(labels) if relation == "all" else labels
+
+    @cached_property
+    def radius(self) -> Floats:
+        """Each point's distance from the mean of all, or of its class if its partners are there."""
+        groups = self._labels * (self._relation == "within")
+        return _radii(self._Z, groups, int(groups.max()) + 1)
 
     def find(
         self, anchors: Ints, k: int, workers: Workers, beyond: float | None = None
@@ -59,20 +41,61 @@ class PartnerSearch:
 
         Only partners that beat the distance `beyond` count. Missing partners are -1.
         """
-        sign = self._screen.sign
-        order = self._position[anchors].argsort()
-        positions = self._position[anchors[order]]
         found = np.full((len(anchors), k), -1)
-        scores = np.full((len(anchors), k), np.inf if beyond is None else sign * beyond)
-        size = max(16, _WORK_PER_TASK // self._screen.panels.size)
+        scores = np.full((len(anchors), k), np.inf if beyond is None else self._sign * beyond)
+        index = None
+        if self._is_long(anchors, beyond) and indexable(self._Z):
+            index = BoxIndex(self._Z, ClassOrder.of(self._labels), workers)
+        points, screen, position = self._by_radius if index is None else self._sort(index.order)
+        order = position[anchors].argsort()
+        positions = position[anchors[order]]
+        size = max(16, (_BOXED_WORK_PER_TASK if index else _WORK_PER_TASK) // screen.panels.size)
 
         def search(start: int) -> None:
             part = slice(start, start + size)
-            _search(self._points, self._screen, positions[part], found[part], scores[part])
+            own = positions[part], found[part], scores[part]
+            if index is None:
+                search_shells(points, screen, *self._shells, *own)
+            else:
+                search_boxes(points, screen, index.boxes, *own)
 
         workers.run(search, range(0, len(anchors), size))
-        undo = order.argsort()
-        return found[undo], sign * scores[undo]
+        undo = np.empty_like(order)
+        undo[order] = np.arange(len(order))
+        return found[undo], self._sign * scores[undo]
+
+    def _is_long(self, anchors: Ints, beyond: float | None) -> bool:
+        """Return whether the radii leave enough pairs to repay an index."""
+        n, enough = len(self._Z), LEAST_PAIRS_PER_POINT * len(self._Z)
+        if len(anchors) * n < enough:
+            return False
+        partners = np.bincount(self._labels)[self._labels[anchors]]
+        partners = n - partners if self._relation == "between" else partners
+        if self._sign < 0 and beyond is not None:
+            short = np.sort(self.radius).searchsorted(
+                np.sqrt(max(beyond, 0)) - self.radius[anchors]
+            )
+            partners = np.minimum(partners, n - short)
+        return int(partners.sum()) >= enough
+
+    @cached_property
+    def _by_radius(self) -> tuple[Sorted, Screen, Ints]:
+        """The points by class and then by falling radius, so that each panel is a thin shell."""
+        order = (-self.radius).argsort()
+        return self._sort(order[self._labels[order].argsort(kind="stable")])
+
+    @cached_property
+    def _shells(self) -> tuple[Floats, Floats, Floats]:
+        """The radii in that order, and the least and the greatest of each panel."""
+        radius = self.radius[self._by_radius[0].row]
+        starts = np.arange(0, len(radius), LANES)
+        return radius, np.minimum.reduceat(radius, starts), np.maximum.reduceat(radius, starts)
+
+    def _sort(self, order: Ints) -> tuple[Sorted, Screen, Ints]:
+        Z, position = self._Z.take(order, axis=0), np.empty_like(order)
+        position[order] = np.arange(len(order))
+        points = Sorted(Z, order, self._labels[order], self._relation == "between")
+        return points, make_screen(Z, self._sign), position
 
 
 def nearest(
@@ -84,10 +107,10 @@ def nearest(
 
 
 @kernel
-def _radii(Z: Floats, labels: Ints) -> Floats:
+def _radii(Z: Floats, labels: Ints, classes: int) -> Floats:
     """Return each point's distance from the mean of its class."""
     n, width = Z.shape
-    sums, sizes, radii = np.zeros((n, width)), np.zeros(n), np.zeros(n)
+    sums, sizes, radii = np.zeros((classes, width)), np.zeros(classes), np.empty(n)
     for i in range(n):
         sizes[labels[i]] += 1.0
         for f in range(width):
@@ -99,54 +122,3 @@ def _radii(Z: Floats, labels: Ints) -> Floats:
             total += offset * offset
         radii[i] = np.sqrt(total)
     return radii
-
-
-@inlined
-def _best_case(radius: float, inner: float, outer: float, sign: float) -> float:
-    """Bound sign * distance from below for a whole panel, by the triangle inequality."""
-    if sign < 0:
-        return -((radius + outer) ** 2) * (1 + 1e-9)
-    return max(max(inner - radius, radius - outer) - 1e-9 * (radius + outer), 0.0) ** 2
-
-
-@inlined
-def _insert(found: Ints, scores: Floats, row: int, partner: int, score: float) -> None:
-    place = found.shape[1]
-    while place > 0 and (
-        score < scores[row, place - 1]
-        or (score == scores[row, place - 1] and partner < found[row, place - 1])
-    ):
-        place -= 1
-    if place < found.shape[1]:
-        for slot in range(found.shape[1] - 1, place, -1):
-            found[row, slot], scores[row, slot] = found[row, slot - 1], scores[row, slot - 1]
-        found[row, place], scores[row, place] = partner, score
-
-
-@kernel
-def _search(points: _Sorted, screen: Screen, anchors: Ints, found: Ints, scores: Floats) -> None:
-    Z, index, label, radius, inner, outer, between = points
-    operands, panels, _, _, unit, sign = screen
-    n, last = len(Z), found.shape[1] - 1
-    for start in range(0, len(anchors), _ANCHORS_PER_SWEEP):
-        stop = min(start + _ANCHORS_PER_SWEEP, len(anchors))
-        # Good partners found early rule the most out: the near ones are at a like radius.
-        origin = anchors[start] // LANES if sign > 0 else 0
-        for step in range(len(panels)):
-            panel = (origin + step) % len(panels)
-            base = panel * LANES
-            low, high = label[base], label[min(base + LANES, n) - 1]
-            if not between and (high < label[anchors[start]] or low > label[anchors[stop - 1]]):
-                continue
-            for row in range(start, stop):
-                i = anchors[row]
-                if (low == label[i] == high) if between else not (low <= label[i] <= high):
-                    continue
-                if _best_case(radius[i], inner[panel], outer[panel], sign) > scores[row, last]:
-                    continue
-                hits = lanes_below(panels, panel, operands, i, unit * scores[row, last])
-                while hits:
-                    j = base + lowest_bit(hits)
-                    hits &= hits - 1
-                    if j < n and j != i and (label[j] != label[i]) == between:
-                        _insert(found, scores, row, index[j], sign * cross_distance(Z, Z, i, j))

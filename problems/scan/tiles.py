@@ -11,7 +11,7 @@ from ..support.arrays import Floats, Ints
 from ..support.axes import diagonal_matrix
 from ..support.jit import kernel
 from ..support.workers import Workers
-from .boxes import MOST_AXES, BoxIndex
+from .boxes import LEAST_PAIRS_PER_POINT, BoxIndex, indexable
 from .embedding import Embedding
 from .lanes import LANES
 from .nearness import point_reaches
@@ -24,8 +24,7 @@ from .tile_kernel import Forces, Layout, Tile, scan_tile
 _WHOLESALE_RANGE = 1e3
 # Up to here a tile's scatter is cheap, and far smaller than its Laplacian products to pass on.
 _MOST_SCATTERED_FEATURES = 64
-# Pairs for each point, in all and in a thinned scan. The index costs as much as a few hundred.
-_LEAST_INDEXED_PAIRS = 4000, 1200
+_THINNED_GAIN = 3  # Thinned scans are of larger sets, where boxes seldom fail, so risk more there
 _BOXED_WIDTH = 16  # Times that of a tile without boxes, as most of its pairs are skipped
 # Half-lives from the kink at which a scan with boxes stops drawing, so that it can skip the rest
 _HORIZON = 4.0
@@ -104,10 +103,8 @@ def index_for(
     constraints: ImplicitSet, at: Embedding, stride: int, workers: Workers
 ) -> BoxIndex | None:
     """Return the index of the points, unless the scan is too short or too wide to repay it."""
-    n, width = at.Z.shape
-    pairs = constraints.pair_count() / n
-    long = pairs >= _LEAST_INDEXED_PAIRS[0] and pairs / stride >= _LEAST_INDEXED_PAIRS[1]
-    if long and 0 < width <= MOST_AXES and np.isfinite(at.Z).all():
+    pairs = constraints.pair_count() * min(_THINNED_GAIN / stride, 1.0)
+    if pairs >= LEAST_PAIRS_PER_POINT * len(at.Z) and indexable(at.Z):
         return BoxIndex(at.Z, constraints._classes, workers)
     return None
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 import marginratio as mr
 from marginratio.problems.rows.implicit import ClassOrder
-from marginratio.problems.scan import skipping, tiles
+from marginratio.problems.scan import partners, skipping, tiles
 from marginratio.problems.scan.boxes import BoxIndex
 from marginratio.problems.scan.embedding import Embedding
 from marginratio.problems.scan.hinge import scan
@@ -61,7 +61,8 @@ def test_on_a_line_the_bounds_are_tight():
 
 def use_boxes(patch):
     """Use boxes on few points too, and return a list of each tile's screened and folded pairs."""
-    patch.setattr(tiles, "_LEAST_INDEXED_PAIRS", (0, 0))
+    for module in (tiles, partners):
+        patch.setattr(module, "LEAST_PAIRS_PER_POINT", 0)
     patch.setattr(skipping, "_MOST_SHARE", np.inf)
     work, choose = [], skipping.BoxFilter.tile
 
@@ -114,6 +115,26 @@ def test_a_thinned_scan_that_skips_estimates_the_loss(monkeypatch):
     for stride in (3, 20, 64, 100):
         thinned = scan(rows, 1.0, at, 0.0, Sampling(stride=stride), Workers()).loss
         assert thinned == pytest.approx(exact, rel=0.05)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("relation", ["within", "between", "all"])
+@pytest.mark.parametrize("farthest", [False, True])
+def test_partners_by_boxes_are_those_of_a_dense_search(shape, relation, farthest, monkeypatch):
+    X, y = points(shape, 9000, classes=5)  # Three blocks of leaves
+    y[:70] = 5 + np.arange(70) // 2
+    anchors = np.random.default_rng(0).permutation(len(X))[:1500]
+
+    def search():
+        search = partners.PartnerSearch(X, y, relation, farthest=farthest)
+        best = search.find(anchors, 3, Workers())
+        return *best, *search.find(anchors, 1, Workers(), np.median(best[1][:, 0]))
+
+    dense = search()
+    use_boxes(monkeypatch)
+    monkeypatch.delattr(partners, "search_shells")
+    for found, wanted in zip(search(), dense, strict=True):
+        np.testing.assert_array_equal(found, wanted)
 
 
 def test_boxes_that_rule_out_little_are_not_used():
