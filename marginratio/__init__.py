@@ -4,6 +4,7 @@ from . import plots, problems, solvers
 from .learned import feature_shares
 from .problems.problem import Problem
 from .problems.support.errors import ConvergenceWarning, DataWarning, TooLargeError
+from .solvers.backends import AnySolver
 from .solvers.certificate.certify import certify
 from .solvers.path import solve_path
 from .solvers.reports.comparison import compare
@@ -17,6 +18,7 @@ from .solvers.solve import solve
 __version__ = "0.1.0"
 
 __all__ = [
+    "AnySolver",
     "ConvergenceWarning",
     "DataWarning",
     "Interrupted",

@@ -1,4 +1,4 @@
-"""A learned metric as results, estimators and pipelines hold it, and which features it uses."""
+"""A learned metric as results, estimators and pipelines hold it, and its features' shares."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -31,6 +31,9 @@ def feature_shares(model: "Model", X: ArrayLike) -> "Series":
     With S the covariance of X, feature j has the share (M S)_jj / tr(M S). Unlike M's diagonal,
     this does not depend on a feature's units, and does not favour one that is rarely non-zero.
     A negative share belongs to a feature that serves to cancel part of another.
+
+    The shares describe the metric, and do not show which features matter: noise that the metric
+    has not dropped gets its share too. To select features, use `estimators.MetricSelector`.
 
     Parameters
     ----------

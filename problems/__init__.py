@@ -12,7 +12,7 @@ from .builders.soft_lmnn import soft_lmnn
 from .builders.soft_tuples import soft_pairs, soft_triplets
 from .measures import diagnostics, transfer_bounds
 from .problem import Problem
-from .rows import AllPairs, Impostors, Pairs, Triplets
+from .rows import AllPairs, ConstraintSet, Impostors, Pairs, Triplets
 from .terms import Frobenius, Hinge, Largest, Linear, PointSlack, Term
 from .terms.logdet import LogDet
 from .terms.softmax import Softmax
@@ -20,6 +20,7 @@ from .terms.tuples.smooth import Smooth
 
 __all__ = [
     "AllPairs",
+    "ConstraintSet",
     "Frobenius",
     "Hinge",
     "Impostors",

@@ -1,12 +1,13 @@
 """How to solve: the solver objects, and the types that a caller's own solver works with."""
 
-from .backends import ADMM, Cvxpy, Factored, InteriorPoint, PublishedADMM
+from .backends import ADMM, AnySolver, Cvxpy, Factored, InteriorPoint, PublishedADMM
 from .dual import Dual, Multipliers
 from .monitor.candidates import Solver
 from .options import Options
 
 __all__ = [
     "ADMM",
+    "AnySolver",
     "Cvxpy",
     "Dual",
     "Factored",

@@ -17,6 +17,11 @@ pairs = Pairs([[0, 1]], similar=False, margin=1.0)
 terms = [Linear([[1.0]]), Frobenius(1.0), Hinge(pairs), Largest(pairs, 1.0)]
 problem = mr.Problem([[0.0], [1.0]], terms)
 mr.compare(problem, ["ipm", mr.solvers.ADMM()], repeats=2, tol=1e-6, time_limit=None)
+solvers: list[mr.AnySolver] = [mr.solvers.ADMM(working_set=False), "clarabel"]
+mr.profile({"a": problem}, solvers)
+rows: list[mr.problems.ConstraintSet] = [pairs, mr.problems.Triplets([[0, 1, 2]])]
+Hinge(rows[1])
+wrong: mr.solvers.AnySolver = 3  # assignment
 mr.solve_path([problem], "ipm", max_iter=10, warm_start=mr.solve(problem))
 mr.compare(problem, ["ipm"], tolerance=1e-6)  # call-arg
 mr.compare(problem, ["ipm"], tol="1e-6")  # arg-type
