@@ -25,15 +25,15 @@ def test_the_public_names():
         for module in (mr, mr.problems, mr.solvers, mr.plots, estimators)
     }
     assert names == {
-        "marginratio": "ConvergenceWarning DataWarning Interrupted Problem Result Status "
+        "marginratio": "AnySolver ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare feature_shares "
         "plots problems profile restrict solve solve_path solvers to_cvxpy to_sdpa",
-        "marginratio.problems": "AllPairs Frobenius Hinge Impostors Largest Linear LogDet "
-        "Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics from_pairs "
+        "marginratio.problems": "AllPairs ConstraintSet Frobenius Hinge Impostors Largest Linear "
+        "LogDet Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics from_pairs "
         "from_triplets itml lmml lmnn lsml margin_ratio mmc retrieval soft_lmnn soft_pairs "
         "soft_triplets transfer transfer_bounds",
-        "marginratio.solvers": "ADMM Cvxpy Dual Factored InteriorPoint Multipliers Options "
-        "PublishedADMM Solver",
+        "marginratio.solvers": "ADMM AnySolver Cvxpy Dual Factored InteriorPoint Multipliers "
+        "Options PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
         "marginratio.estimators": "ITML LMML LMNN LSML MMC LipschitzClassifier "
         "LocalMetricClassifier MLIEClassifier MarginRatio MarginRatioCV MetricTransfer PairMetric "
