@@ -5,7 +5,7 @@ Each takes a `Result`, a fitted convex estimator, or a fitted pipeline that hold
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -180,14 +180,10 @@ def summary(
     points, components, _ = learned.view(result, X)
     classes, codes = _classes(y, len(points))
     if _COLOURS < len(classes) < len(points):
-        _neighbours(*top, points, components, codes)
+        _neighbours(top[0], top[1], points, components, codes)
     else:
         before_and_after(result, X, y, axes=top)
-    if len(solved.history) > 1:
-        gap(result, ax=bottom[0])
-    else:
-        _phases(bottom[0], solved.timings)
-    bottom[0].set_title(f"Gap: {solved.gap:.1e}, {solved.status}, {solved.iterations:,} iterations")
+    draw_solve(bottom[0], solved, solved.solver)
     spectrum(result, ax=bottom[1])
     return figure
 
@@ -196,12 +192,17 @@ def _classes(y: ArrayLike | None, n: int) -> tuple[np.ndarray, Ints]:
     return checks.as_labels(np.zeros(n) if y is None else y, n, min_classes=1)
 
 
-def _phases(ax: "Axes", timings: Mapping[str, float]) -> None:
-    phases = {name: time for name, time in timings.items() if name not in ("compile", "total")}
-    ax.bar_label(ax.barh(list(phases), list(phases.values())), fmt="{:.2g}", padding=3)
-    ax.set_xlabel("seconds")
-    ax.margins(x=0.15)
-    ax.invert_yaxis()
+def draw_solve(ax: "Axes", result: Any, label: str) -> None:
+    """Draw the gaps of a solve or, if it had one round, the time of each phase."""
+    if len(result.history) > 1:
+        plot_gaps({label: result}, ax)
+    else:
+        phases = {k: time for k, time in result.timings.items() if k not in ("compile", "total")}
+        ax.bar_label(ax.barh(list(phases), list(phases.values())), fmt="{:.2g}", padding=3)
+        ax.set_xlabel("seconds")
+        ax.margins(x=0.15)
+        ax.invert_yaxis()
+    ax.set_title(f"Gap: {result.gap:.1e}, {result.status}, {result.iterations:,} iterations")
 
 
 def _neighbours(left: "Axes", right: "Axes", X: Floats, components: Floats, codes: Ints) -> None:
@@ -211,7 +212,7 @@ def _neighbours(left: "Axes", right: "Axes", X: Floats, components: Floats, code
     before, after = (_relative_distances(each, codes, probes) for each in (X, X @ components.T))
     for name, values, colour in (("Euclidean", before, "0.4"), ("learned", after, "C0")):
         label = f"{name}: {np.mean(values < 0.5):.1%} nearest to their class"
-        left.hist(values, np.linspace(0, 1, 41), color=colour, alpha=0.55, label=label)
+        left.hist(values, 40, range=(0, 1), color=colour, alpha=0.55, label=label)
     left.axvline(0.5, color="0.2", linewidth=1)
     left.set(xlabel=_RELATIVE_DISTANCE, ylabel="points", xlim=(0, 1))
     left.set_title("Each training point's nearest neighbours")

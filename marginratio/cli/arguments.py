@@ -17,6 +17,7 @@ PROBLEMS_FOR = {
 PROBLEMS = tuple(name for names in PROBLEMS_FOR.values() for name in names)
 BUNDLED = ("iris", "wine", "breast_cancer", "digits")
 DEFAULT_FOLDS = 5
+SIDES = ("queries", "both")
 SOLVERS_OF_SMOOTH_LOSSES = ("factored", "clarabel", "scs")
 
 # Transfer is for those who have a prior, and MMC often has no optimum.
@@ -50,7 +51,7 @@ def parser() -> ArgumentParser:
             name, usage=usage, help=purpose, description=purpose, allow_abbrev=False
         )
 
-    _add_solve(command("solve", "DATA", "Learn a metric from labelled rows, pairs or triplets."))
+    _add_solve(command("solve", "DATA", "Learn a metric from labels, pairs, triplets or matches."))
     _add_evaluate(command("evaluate", "DATA", "Score learned metrics on held-out rows."))
     _add_compare(
         command("compare", "DATA...", "Time several solvers to the same certified tolerance.")
@@ -75,6 +76,7 @@ def _add_solve(command: ArgumentParser) -> None:
     add("--output", metavar="FILE.npz", help="save the result, also after Ctrl-C")
     add("--trace", action="store_true", help="save every inner iteration too")
     _add_learning(command)
+    _add_matches(command, "queries")
 
 
 def _add_compare(command: ArgumentParser) -> None:
@@ -123,9 +125,11 @@ def _add_evaluate(command: ArgumentParser) -> None:
     add("--test-skip-lines", type=_line_ranges, metavar="LINES", help="as --skip-lines, for --test")
     add("--test-pairs", metavar="FILE", help="as --pairs, of --test or else of DATA")
     add("--test-triplets", metavar="FILE", help="as --triplets, of --test or else of DATA")
+    add("--test-matches", metavar="FILE", help="as --matches, of --test or else of DATA")
     add("--folds", type=int, metavar="N", help=f"cross-validate (default: {DEFAULT_FOLDS})")
     add("--seed", type=int, default=0, metavar="N", help="shuffles the folds (default: 0)")
     _add_learning(command, single=False)
+    _add_matches(command, "each in turn")
     command.set_defaults(time_limit=_EVALUATION_SECONDS)
 
 
@@ -134,6 +138,8 @@ def _add_transform(command: ArgumentParser) -> None:
     add("result", metavar="RESULT", help="a file that solve --output wrote")
     add("--output", metavar="FILE", help=".csv, .npy or .parquet (default: CSV on standard output)")
     _add_components(command)
+    add("--as", dest="role", choices=("queries", "documents"), help="what DATA's rows are")
+    add("--index", choices=("l2", "dot"), default="l2", help="the kind of index (default: l2)")
     _add_data(command)
 
 
@@ -189,9 +195,17 @@ def _add_comparisons(command: ArgumentParser) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--pairs", metavar="FILE", help="lines of two points, and 1 if they are similar or else 0")
     add("--triplets", metavar="FILE", help="lines of a point, a near one and a far one")
-    add = group.add_mutually_exclusive_group().add_argument
+    add = group.add_argument
     add("--id", metavar="COLUMN", help="DATA's column of the points' names in that file")
     add("--numbered-from", type=int, choices=(0, 1), help="(default: as that file shows)")
+
+
+def _add_matches(command: ArgumentParser, sides: str) -> None:
+    add = command.add_argument_group("retrieval, with the queries as DATA").add_argument
+    add("--documents", metavar="FILE", help="the whole corpus, in any format of DATA")
+    add("--matches", metavar="FILE", help="BEIR's TSV, TREC's qrels, or a query and a document")
+    add("--side", choices=SIDES, help=f"the vectors to map (default: {sides})")
+    add("--document-id", metavar="COLUMN", help="as --id, for --documents (default: --id)")
 
 
 def _defaults(problems: Mapping[str, Sequence[str]], count: int | None = None) -> str:
@@ -224,7 +238,7 @@ def _add_problem(command: ArgumentParser, single: bool) -> None:
     add = command.add_argument_group("the soft problems and transfer").add_argument
     add("--prior", metavar="FILE.npz", help="a saved result (default: the identity); also for itml")
     add("--beta", type=float, help="the multiple of the prior (default: fitted to the data)")
-    add("--lam", type=float, help="the weight of the penalty (default for the soft ones: 1)")
+    add("--lam", type=_number_or_auto, help="the penalty's weight (soft: 1); --matches takes auto")
 
     add = command.add_argument_group("transfer").add_argument
     add("--rule", choices=("default", "published"), help="how to set --lam and --margins")
@@ -257,6 +271,13 @@ def _one(kind: str, names: Collection[str]) -> Callable[[str], str]:
 
 def _several(kind: str, names: Collection[str]) -> Callable[[str], list[str]]:
     return lambda text: list(dict.fromkeys(map(_one(kind, names), text.split(","))))
+
+
+def _number_or_auto(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is neither a number nor auto") from None
 
 
 def _line_ranges(text: str) -> list[range]:

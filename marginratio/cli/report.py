@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from ..solvers.result import Result
 
 _MOST_LISTED = 8
-_MOST_SHARES = 5
+_PLURALS = {"query": "queries", "match": "matches"}
 
 
 class ExitCode(IntEnum):
@@ -42,21 +42,21 @@ def show_json(fields: dict[str, Any]) -> None:
     show(json.dumps(finite, indent=2))
 
 
-def show_result(result: Result, heading: str, shares: Mapping[str, float]) -> None:
-    """Print the certificate, and the largest of the features' shares, which are in order."""
-    lines = {
-        "solver": result.solver,
+def certificate_lines(result: Any) -> dict[str, str]:
+    """Return what the report says of a `Result` or a `QueryMapResult`, by the lines' names."""
+    rank = {"rank": f"{result.rank} of {len(result.metric)}"} if isinstance(result, Result) else {}
+    return {
         "status": result.status,
         "objective": f"{result.objective:.8g}",
         "lower bound": f"{result.lower_bound:.8g}",
         "gap": f"{result.gap:.1e}",
-        "rank": f"{result.rank} of {len(result.metric)}",
+        **rank,
         "iterations": f"{result.iterations:,}",
         "seconds": f"{result.timings['total']:.3f}",
     }
-    if len(shares) > 1 and result.rank:
-        largest = list(shares.items())[:_MOST_SHARES]
-        lines["top features"] = ", ".join(f"{name!r} {share:.0%}" for name, share in largest)
+
+
+def show_lines(heading: str, lines: Mapping[str, str]) -> None:
     show("\n".join([heading, *(f"{name:<13}{value}" for name, value in lines.items())]))
 
 
@@ -78,4 +78,4 @@ def listing(items: Iterable[object]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {_PLURALS.get(noun, f'{noun}s')}"

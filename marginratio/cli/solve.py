@@ -10,15 +10,21 @@ from ..learned import feature_shares
 from ..solvers.result import Interrupted, Result, Status
 from ..solvers.solve import solve
 from ..solvers.storage import scalar_fields
-from .report import ExitCode, show_json, show_result, tell
+from .report import ExitCode, certificate_lines, show_json, show_lines, tell
 from .task import Task, component_count, prepare, warn_if_few_points
 from .writing.destinations import check_destinations, picture
+
+_MOST_SHARES = 5
 
 
 def run(args: Namespace) -> ExitCode:
     if args.trace and args.output is None:
         raise ValueError("--trace is kept in the saved result, so it needs --output.")
     check_destinations(args)
+    if args.matches is not None:
+        from . import solve_matches  # It imports scikit-learn's estimators, which takes a second.
+
+        return solve_matches.run(args)
     task = prepare(args)
     kept = None if args.n_components is None else component_count(args, task.problem.X.shape[1])
     warn_if_few_points(args, args.problem, task.problem.X)
@@ -43,9 +49,12 @@ def run(args: Namespace) -> ExitCode:
 def _show(result: Result, task: Task, as_json: bool) -> None:
     if as_json:
         show_json(scalar_fields(result))
-    else:
-        shares = feature_shares(result, task.data.X).to_dict() if result.feature_names else {}
-        show_result(result, task.heading, shares)
+        return
+    lines = {"solver": result.solver} | certificate_lines(result)
+    if result.rank and len(result.feature_names or ()) > 1:
+        largest = feature_shares(result, task.data.X).head(_MOST_SHARES).items()
+        lines["top features"] = ", ".join(f"{name!r} {share:.0%}" for name, share in largest)
+    show_lines(task.heading, lines)
 
 
 def _draw(result: Result, task: Task, path: str) -> None:

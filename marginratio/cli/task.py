@@ -25,6 +25,14 @@ from .reading.table import canonical
 from .report import counted, listing
 
 _UNPENALISED = ("margin-ratio", "lmnn")
+_LINKS = ("pairs", "triplets", "matches")
+# Each of these options needs one of those beside it.
+_NEEDS = {
+    **dict.fromkeys(["documents", "side", "document_id"], ("matches",)),
+    **dict.fromkeys(["id", "numbered_from"], _LINKS),
+    **{f"test_{kind}": (kind,) for kind in _LINKS},
+    "matches": ("documents",),
+}
 
 
 class Scaling(NamedTuple):
@@ -93,14 +101,23 @@ def load(args: Namespace, source: Source) -> Dataset:
 
 def supervision(args: Namespace) -> str:
     """Return what the command learns from, and refuse the flags that belong to something else."""
-    kind = next((k for k in ("pairs", "triplets") if getattr(args, k) is not None), "labels")
-    needs = {"id": ("pairs", "triplets"), "numbered_from": ("pairs", "triplets")}
-    for option, kinds in (
-        needs | {"test_pairs": ("pairs",), "test_triplets": ("triplets",)}
-    ).items():
-        if getattr(args, option, None) is not None and kind not in kinds:
-            raise ValueError(f"{flag(option)} needs {' or '.join(map(flag, kinds))}.")
+    given = {option for option, value in vars(args).items() if value is not None}
+    for option, needed in _NEEDS.items():
+        if option in given and not given & set(needed):
+            choices = [flag(each) for each in needed if each in args]
+            raise ValueError(f"{flag(option)} needs {' or '.join(choices)}.")
+    kind = next((kind for kind in _LINKS if kind in given), "labels")
+    if kind != "matches" and args.lam == "auto":
+        raise ValueError("--lam auto needs --matches.")
+    # With matches, one side may have ids and the other numbers.
+    if kind != "matches" and {"id", "numbered_from"} <= given:
+        raise ValueError("--numbered-from does not apply with --id.")
     return kind
+
+
+def builder_options() -> set[str]:
+    """Return the arguments of every problem that is not learned from matches."""
+    return {option for problem in PROBLEMS for option in _keywords(problem)}
 
 
 def solve_options(args: Namespace) -> dict[str, Any]:

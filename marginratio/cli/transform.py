@@ -2,14 +2,17 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
 from ..problems.support.arrays import Floats
+from ..problems.support.errors import DataWarning, warn
+from ..ranking import for_dot_index, have_one_length
 from ..solvers.result import Result
 from ..solvers.storage import replacing
+from .maps_file import holds_maps, load_maps
 from .reading.dataset import read_for
 from .reading.features import Known
 from .reading.source import Source
@@ -21,14 +24,33 @@ from .writing.formats import Mapped, write_csv, writer_for
 _CELLS_PER_BATCH = 2**21
 
 
+class _Map(NamedTuple):
+    """(X - mean) / scale @ matrix.T, and whether inner products need another feature after it."""
+
+    matrix: Floats
+    names: tuple[str, ...] | None
+    mean: Floats | None = None
+    scale: Floats | None = None
+    needs_length: bool = True
+
+
 def run(args: Namespace) -> ExitCode:
     check_destinations(args)
+    if args.index == "dot" and args.role is None:
+        raise ValueError("--index dot needs --as queries or --as documents.")
     write = write_csv if args.output is None else writer_for(args.output)
-    result = Result.load(args.result)
-    count = component_count(args, result.components.shape[1], result.n_components)
-    X, others = read_for(Source.of(args), Known(result.feature_names, result.components.shape[1]))
-    names = [f"component_{number}" for number in range(1, count + 1)]
-    mapped = Mapped(_batches(X, result, count), names, others, X.dtype)
+    saved = _adapter_map(args) if holds_maps(args.result) else _metric_map(args)
+    X, others = read_for(Source.of(args), Known(saved.names, saved.matrix.shape[1]))
+    role = args.role if args.index == "dot" and saved.needs_length else None
+    is_as_stored = args.index == "dot" and args.role == "documents" and role is None
+    if is_as_stored and not issparse(X) and not have_one_length(X):
+        warn(
+            "These documents' lengths differ, though those of the solve did not, so inner products "
+            "will not give the learned order. Scale them alike, or use an L2 index.",
+            DataWarning,
+        )
+    names = [f"component_{k + 1}" for k in range(len(saved.matrix) + (role is not None))]
+    mapped = Mapped(_batches(X, saved, role), names, others, X.dtype)
     if args.output is None:
         write(mapped, standard_output().buffer)
     else:
@@ -37,15 +59,38 @@ def run(args: Namespace) -> ExitCode:
     return ExitCode.DONE
 
 
-def _batches(X: Any, result: Result, count: int) -> Iterator[tuple[slice, Floats]]:
+def _metric_map(args: Namespace) -> _Map:
+    result = Result.load(args.result)
+    count = component_count(args, result.components.shape[1], result.n_components)
+    return _Map(result.components[:count], result.feature_names, result.mean, result.scale)
+
+
+def _adapter_map(args: Namespace) -> _Map:
+    query_map, document_map, header = load_maps(args.result)
+    if args.role is None:
+        raise ValueError(f"{args.result} is for retrieval. Pass --as queries or --as documents.")
+    if args.n_components is not None and header["side"] == "queries":
+        raise ValueError("--n-components needs maps that were learned with --side both.")
+    if (args.n_components or 0) > len(query_map):
+        raise ValueError(
+            f"--n-components is more than the {len(query_map)} that {args.result} has."
+        )
+    matrix = query_map if args.role == "queries" else document_map
+    names = header["query_features" if args.role == "queries" else "document_features"]
+    count = component_count(args, len(matrix))
+    return _Map(matrix[:count], names and tuple(names), needs_length=header["needs_length"])
+
+
+def _batches(X: Any, saved: _Map, role: str | None) -> Iterator[tuple[slice, np.ndarray]]:
     """Map a few rows at a time, so that neither sparse points nor the output are ever whole."""
     n, p = X.shape
     step = max(_CELLS_PER_BATCH // p, 1)
     for start in range(0, n, step):
         rows = slice(start, start + step)
         points = np.asarray(X[rows].toarray() if issparse(X) else X[rows], np.float64)
-        if result.mean is not None:
-            points = points - result.mean
-        if result.scale is not None:
-            points = points / result.scale
-        yield rows, points @ result.components[:count].T
+        if saved.mean is not None:
+            points = points - saved.mean
+        if saved.scale is not None:
+            points = points / saved.scale
+        points = points @ saved.matrix.T
+        yield rows, points if role is None else for_dot_index(points, role)

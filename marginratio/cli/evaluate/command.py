@@ -10,12 +10,13 @@ from ...solvers.result import Status
 from ..report import ExitCode, show, show_json, tell
 from ..writing.destinations import check_destinations, picture
 from .metric_trials import MetricTrials
-from .summary import BASELINE, Fields, Outcome, Trials, draw, heading, summarise, table_line
+from .retrieval_trials import RetrievalTrials
+from .summary import Fields, Outcome, Trials, draw, heading, summarise, table_line
 
 
 def run(args: Namespace) -> ExitCode:
     check_destinations(args)
-    trials: Trials = MetricTrials(args)
+    trials: Trials = (MetricTrials if args.matches is None else RetrievalTrials)(args)
     rows: dict[str, Fields] = {}
     failures: list[OSError] = []
 
@@ -31,7 +32,7 @@ def run(args: Namespace) -> ExitCode:
     report(heading(trials))
     try:
         for method in trials.methods:
-            rows[method] = _row(trials, method, rows.get(BASELINE), args)
+            rows[method] = _row(trials, method, rows.get(trials.methods[0]), args)
             report(table_line(trials, method, rows[method]))
     except KeyboardInterrupt:
         if not rows:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +27,10 @@ from ..task import (
     warn_if_few_points,
 )
 from .splits import choose_splits
-from .summary import BASELINE, Outcome
+from .summary import Outcome
 from .tuple_splits import choose_tuple_splits
+
+_EUCLIDEAN = "euclidean"
 
 
 class MetricTrials:
@@ -48,14 +51,14 @@ class MetricTrials:
         for name in problems:
             warn_if_few_points(args, name, training)
 
-        baselines = [BASELINE, *["z-scored"] * (not args.standardize)]
+        baselines = [_EUCLIDEAN, *["z-scored"] * (not args.standardize)]
         self.methods = [*baselines, *["pca"] * (args.n_components is not None), *problems]
         self.folds, self.titles, self.gains = len(splits.folds), splits.titles, list(splits.titles)
         self.subject = f"{args.data}: {data.summary}" + ", standardized" * args.standardize
         self.held_out = splits.summary
         if args.n_components is not None:
             self.held_out += f", with {counted(self._count, 'component')} for pca and the problems"
-        self.note = ""
+        self.spread, self.note = "standard deviation between folds" * (self.folds > 1), ""
         if data.comparisons:
             self.note = (
                 f"The AUC is on such {data.comparisons.noun}s alone, and does not measure "
@@ -65,7 +68,8 @@ class MetricTrials:
                 warn(self.note, DataWarning)
 
     def outcome(self, method: str, fold: int, line: ProgressLine) -> Outcome:
-        args, splits = self._args, self._splits
+        args = self._args
+        splits: Any = self._splits  # Each kind scores the labels or tuples that it gives.
         (X, y), (held, truth) = map(splits.part, splits.folds[fold])
         scaling = Scaling.of(X) if args.standardize else Scaling()
         X, held = scaling.apply(X), scaling.apply(held)
@@ -89,7 +93,7 @@ class MetricTrials:
         if method == "pca":
             axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][: self._count]
             return lambda points: points @ axes.T
-        return (Scaling() if method == BASELINE else Scaling.of(X)).apply
+        return (Scaling() if method == _EUCLIDEAN else Scaling.of(X)).apply
 
 
 def _most_suitable_first(problems: Sequence[str], X: Floats, standardized: bool) -> list[str]:

@@ -10,17 +10,20 @@ from ...solvers.result import Status
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BASELINE = "euclidean"
 Fields = dict[str, Any]
 
 
 class Outcome(NamedTuple):
-    """One method on one split. A baseline has no solve, and so no gap or status."""
+    """One method on one split. A baseline has no solve, and so no gap or status.
+
+    `errors` may hold the standard errors of each score and of its gain.
+    """
 
     scores: dict[str, float]
     seconds: float | None = None
     gap: float | None = None
     status: Status | None = None
+    errors: dict[str, tuple[float, float]] | None = None
 
 
 class Trials(Protocol):
@@ -29,14 +32,15 @@ class Trials(Protocol):
     Attributes
     ----------
     methods : list of str
-        In the order in which they run, from `BASELINE` on.
+        In the order in which they run, from the one that gains are measured against.
     folds : int
     titles : dict
         Each score's title, by its key in JSON.
     gains : list of str
         The scores whose gains the table shows too.
-    subject, held_out, note : str
-        For the heading: the data, what is held out, and a caveat or "".
+    subject, held_out, spread, note : str
+        For the heading: the data, what is held out, what stands in brackets, and a caveat. The
+        last two may be empty.
     """
 
     methods: list[str]
@@ -45,6 +49,7 @@ class Trials(Protocol):
     gains: list[str]
     subject: str
     held_out: str
+    spread: str
     note: str
 
     def outcome(self, method: str, fold: int, line: ProgressLine) -> Outcome: ...
@@ -63,6 +68,8 @@ def summarise(outcomes: list[Outcome], baseline: Fields | None) -> Fields:
             "gain_std": _spread(gains),
             "folds": ours.tolist(),
         }
+        if errors := outcomes[0].errors:
+            fields[name] |= zip(("sem", "gain_sem"), errors[name], strict=True)
     if outcomes[0].status is not None:
         worst = max(outcomes, key=lambda outcome: outcome.gap or 0.0)
         seconds = np.mean([outcome.seconds or 0.0 for outcome in outcomes])
@@ -72,7 +79,7 @@ def summarise(outcomes: list[Outcome], baseline: Fields | None) -> Fields:
 
 def heading(trials: Trials) -> str:
     """Return the lines above the table, and its titles."""
-    spread = " (standard deviation between folds)" * (trials.folds > 1)
+    spread = f" ({trials.spread})" * bool(trials.spread)
     lines = [trials.subject, trials.note, f"Percent on {trials.held_out}{spread}"]
     cells = ["method", *_score_titles(trials), "seconds", "gap", "status"]
     return "\n".join([*filter(None, lines), _aligned(trials, cells)])
@@ -85,24 +92,26 @@ def table_line(trials: Trials, method: str, row: Fields) -> str:
     cells = [method]
     for name in trials.titles:
         score = row[name]
-        cells.append(_percent(score["mean"], score["std"], ""))
+        cells.append(_percent(score["mean"], score.get("sem", score["std"]), ""))
         if name in trials.gains:
-            cells.append(_percent(score["gain"], score["gain_std"], "+") * (method != BASELINE))
+            gain = _percent(score["gain"], score.get("gain_sem", score["gain_std"]), "+")
+            cells.append("" if method == trials.methods[0] else gain)
     cells += [f"{row['seconds']:.2f}", f"{row['gap']:.1e}"] if "gap" in row else ["", ""]
     return _aligned(trials, [*cells, row.get("status", "")])
 
 
 def draw(rows: dict[str, Fields], titles: dict[str, str], figure: "Figure") -> None:
-    """Draw each score's mean and folds, against a line at Euclidean distance's."""
+    """Draw each score's mean and folds, against a line at the first method's."""
     scored = {method: row for method, row in rows.items() if "message" not in row}
     figure.set_size_inches(min(4.5 * len(titles), 14), 1.3 + 0.45 * len(scored))
     axes = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
-        ax.axvline(100 * scored[BASELINE][name]["mean"], color="0.6", linewidth=1)
+        ax.axvline(100 * next(iter(rows.values()))[name]["mean"], color="0.6", linewidth=1)
         for place, row in enumerate(scored.values()):
             folds, colour = 100 * np.array(row[name]["folds"]), "C0" if "gap" in row else "0.3"
             ax.plot(folds, np.full(len(folds), place), "|", color=colour, markersize=9, alpha=0.6)
-            ax.plot(folds.mean(), place, "o", color=colour)
+            error = 100 * row[name].get("sem", 0.0)
+            ax.errorbar(folds.mean(), place, xerr=error, fmt="o", color=colour)
         ax.set_xlabel(f"held-out {title} (%)")
         ax.grid(alpha=0.3)
     axes[0].set_yticks(range(len(scored)), scored)
@@ -131,7 +140,7 @@ def _method_width(trials: Trials) -> int:
 def _aligned(trials: Trials, cells: list[str]) -> str:
     """Pad the cells to widths that are fixed before any score is known."""
     method, *numbers, status = cells
-    score = len(_percent(0.999, 0.1 if trials.folds > 1 else None, "+"))
+    score = len(_percent(0.999, 0.01 if trials.spread else None, "+"))
     widths = [*(max(len(title), score) for title in _score_titles(trials)), 7, 7]
     padded = (cell.rjust(width) for cell, width in zip(numbers, widths, strict=True))
     return "  ".join([method.ljust(_method_width(trials)), *padded, status]).rstrip()

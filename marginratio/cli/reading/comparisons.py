@@ -59,7 +59,7 @@ def read_comparisons(
         weight = table.named("weight")
         columns = _columns(table, noun, rows, weight)
         similar = _verdicts(table, columns.pop()) if noun == "pair" else None
-        indices, whole, how = read_places(table, dict.fromkeys(columns, rows), first)
+        indices, whole, _, how = read_places(table, dict.fromkeys(columns, rows), first)
         weights = None if weight is None else read_amounts(table, weight, "weight")
         if not whole.any():
             raise ValueError(f"every {noun} names an incomplete row.")

@@ -116,7 +116,7 @@ def read_points(source: Source, known: Known | None = None) -> tuple[Features, R
             features = match_features(table, known, label)
     kept = table.cells.index.isin(features.rows)
     y = np.zeros(kept.sum(), int) if label is None else table.texts(label)[kept].to_numpy(str)
-    return features, Rows(source, ids, kept), y
+    return features, Rows(table.source, ids, kept), y
 
 
 def read_for(source: Source, known: Known) -> tuple[Any, Table]:

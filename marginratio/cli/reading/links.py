@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,26 @@ class Rows:
     @property
     def id_advice(self) -> str:
         return f"name the column of ids in {self.source.path} with {self.source.flags['id']}"
+
+
+class Places(NamedTuple):
+    """The rows that a file's m lines name.
+
+    Attributes
+    ----------
+    indices : ndarray, shape (m, k)
+        Their places among the complete rows.
+    whole : ndarray, shape (m,)
+        Whether each line names only complete rows.
+    first : int or None
+        The first row's number, if the file numbers them.
+    description : str
+    """
+
+    indices: Ints
+    whole: Bools
+    first: int | None
+    description: str
 
 
 def read_links(source: Source, is_value: Callable[[str], bool]) -> Table:
@@ -89,14 +110,8 @@ def read_amounts(table: Table, column: int, noun: str) -> Floats:
     return values[column].to_numpy(float)
 
 
-def read_places(
-    table: Table, targets: Mapping[int, Rows], first: int | None
-) -> tuple[Ints, Bools, str]:
-    """Find the rows that these columns name, where `first` is the first row's number, if known.
-
-    Return their places among the complete rows, whether each line names only such rows, and how
-    the file names them.
-    """
+def read_places(table: Table, targets: Mapping[int, Rows], first: int | None) -> Places:
+    """Find the rows that these columns name, where `first` is the first row's number, if known."""
     found = pd.DataFrame({c: read_each(table, c, rows.find) for c, rows in targets.items()})
     _refuse_unknown(table, found.isna(), targets)
     counts = pd.Series({c: len(rows.kept) for c, rows in targets.items() if rows.ids is None})
@@ -114,9 +129,10 @@ def read_places(
         found[counts.index] -= first
         how.append(f"numbered from {first}")
     places = [(rows.kept, found[column].to_numpy(np.int64)) for column, rows in targets.items()]
-    return (
+    return Places(
         np.column_stack([(kept.cumsum() - 1)[each] for kept, each in places]),
         np.logical_and.reduce([kept[each] for kept, each in places]),
+        first,
         " and ".join(how),
     )
 

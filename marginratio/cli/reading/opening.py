@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..arguments import BUNDLED
@@ -30,6 +31,9 @@ def opened(source: Source, *, dense: bool = False) -> Iterator[Table]:
                 raise ValueError(f"{source.flags[option]} does not apply to {kind}.")
         if source.labels is not None:
             table = with_labels(table, source.labels)
+        if "drop" in source.shared:
+            found = [part for part in table.references(source.drop) if table.columns_of(part)]
+            table = replace(table, source=replace(table.source, drop=found))
         table = table.without(table.dropped)
         yield made_dense(table, table.sparse_columns) if dense and table.is_sparse else table
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -96,14 +96,20 @@ class Table:
 
     @property
     def dropped(self) -> set[int]:
-        """The columns of --drop. A value that is itself no column is a list of them."""
-        vectors = {loose(name): span for span, (name, _) in self.stored.items() if len(span) > 1}
-        return {
-            column
-            for value in self.source.drop
-            for part in ([value] if self._referred(value) else value.split(","))
-            for column in vectors.get(loose(part)) or [self.find(part, "--drop")]
-        }
+        """The columns of --drop."""
+        parts = self.references(self.source.drop)
+        return {c for part in parts for c in self.columns_of(part) or [self.find(part, "--drop")]}
+
+    def references(self, values: Iterable[str]) -> list[str]:
+        """Return a flag's values one by one. One that is itself no column is a list of them."""
+        return [part for v in values for part in ([v] if self._referred(v) else v.split(","))]
+
+    def columns_of(self, reference: str) -> Collection[int]:
+        """Return the column of this name or number, or all of a vector's, or none."""
+        for span, (name, _) in self.stored.items():
+            if len(span) > 1 and loose(name) == loose(reference):
+                return span
+        return [column] if (column := self._referred(reference)) else []
 
     def texts(self, column: int) -> pd.Series:
         codes, distinct = pd.factorize(as_text(self.cells[column]))

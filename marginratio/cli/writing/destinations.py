@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _INPUTS = (
     *("data", "labels", "pairs", "triplets", "result", "prior", "warm_start"),
+    *("documents", "matches", "test_matches"),
     *("test", "test_labels", "test_pairs", "test_triplets"),
 )
 _OUTPUTS = ("output", "plot")

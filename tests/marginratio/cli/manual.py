@@ -8,8 +8,8 @@ PAGE = Path(__file__).parents[3] / "docs/files.md"
 
 def recipe(name):
     blocks = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
-    (block,) = (block for block in blocks if f"def {name}(" in block)
-    assert "marginratio" not in block
     names = {}
-    exec(block, names)
+    for block in blocks:
+        if "marginratio" not in block:
+            exec(block, names)
     return names[name]

@@ -1,0 +1,280 @@
+"""Learning from query-document matches: their files, and solve, evaluate and transform."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.metrics import ndcg_score
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import normalize
+
+from marginratio.cli.arguments import parser
+from marginratio.cli.reading.corpus import read_corpus
+from marginratio.estimators import RetrievalAdapter
+from marginratio.solvers.monitor.progress import Progress
+from tests.marginratio.cli.manual import recipe
+
+RNG = np.random.default_rng(0)
+D = normalize(RNG.normal(size=(120, 5)))
+BEST = RNG.permutation(120)[:40]
+Q = D[BEST] @ (np.eye(5) + 0.4 * RNG.normal(size=(5, 5))) + 0.1 * RNG.normal(size=(40, 5))
+SECOND = cdist(D[BEST[:10]], D).argsort(axis=1)[:, 1]
+MATCHES = np.c_[np.r_[0:40, 0:10], np.r_[BEST, SECOND]]
+GRADES = np.repeat([2, 1], [40, 10])
+NUMBERED = pd.DataFrame({"q": MATCHES[:, 0], "d": MATCHES[:, 1], "g": GRADES})
+NAMED = NUMBERED.assign(q=[f"q{k}" for k in NUMBERED.q], d=[f"d,{k}" for k in NUMBERED.d])
+ARRAYS = "q.npy --documents d.npy --matches"
+TABLES = "q.csv --documents d.csv --id _id --drop title --matches"
+
+
+@pytest.fixture(autouse=True)
+def files(run):
+    np.save("q.npy", Q)
+    np.save("d.npy", D)
+    queries, documents = (pd.DataFrame(each, columns=list("abcde")) for each in (Q, D))
+    queries.assign(_id=[f"q{k}" for k in range(40)]).to_csv("q.csv", index=False)
+    documents = documents.assign(_id=[f"d,{k}" for k in range(120)], title="A text")
+    documents.iloc[:, ::-1].to_csv("d.csv", index=False)
+    Path("m.txt").write_text(text(NUMBERED))
+
+
+def text(table, header=False, sep=" ", index=False):
+    return table.to_csv(sep=sep, header=header, index=index)
+
+
+def trec(table, iteration="0"):
+    return "".join(f"{q} {iteration} {d}\t{g}\n" for q, d, g in table.to_numpy())
+
+
+def read(line):
+    return read_corpus(parser().parse_args(["solve", *line.split()]))
+
+
+def answer(run, line):
+    code, out, err = run(f"{line} --json")
+    assert (code, err) == (0, "")
+    return json.loads(out)
+
+
+SAME = {
+    "BEIR": (text(NAMED, ["query-id", "corpus-id", "score"], "\t"), TABLES),
+    "BEIR by number": (text(NUMBERED, ["query-id", "corpus-id", "score"], "\t"), ARRAYS),
+    "TREC": (trec(NAMED), TABLES),
+    "TREC with Q0, from 1": (trec(NUMBERED + np.array([1, 1, 0]), "Q0"), ARRAYS),
+    "TREC with rounds": (trec(NUMBERED, "4.5").replace("\t", " "), ARRAYS),
+    "TREC with names": ("topic iter docno rel\n" + trec(NAMED), TABLES),
+    "other order": (text(NAMED.iloc[:, ::-1], ["Relevance", "docId", "qid"], ";"), TABLES),
+    "unknown names": (text(NAMED, ["from", "to", "how"], ",", index=True), TABLES),
+    "grades of 0": (text(NUMBERED) + "3 7 0\n", ARRAYS),
+    "ids and numbers": (
+        text(NUMBERED.assign(q=NAMED.q)),
+        "q.csv --id _id --documents d.npy --numbered-from 0 --matches",
+    ),
+}
+
+
+@pytest.mark.parametrize(("content", "flags"), SAME.values(), ids=SAME)
+def test_every_form_of_the_matches_is_the_same(content, flags):
+    Path("given").write_text(content)
+    corpus = read(f"{flags} given")
+    for found, expected in zip(
+        (corpus.queries.X, corpus.documents.X, corpus.matches, corpus.grades),
+        (Q, D, MATCHES, GRADES),
+        strict=True,
+    ):
+        assert_array_equal(found, expected)
+
+
+def test_two_columns_and_parquet_with_other_names():
+    pytest.importorskip("pyarrow")
+    pd.DataFrame({"qid": range(500, 540), "embedding": list(Q)}).to_parquet("q.parquet")
+    documents = pd.DataFrame({"vector": list(D), "text": "?"}).rename_axis("doc")
+    documents[::-1].to_parquet("d.parquet")
+    Path("m.csv").write_text(text(NUMBERED[["q", "d"]] + np.array([500, 0]), sep=","))
+    corpus = read(
+        "q.parquet --documents d.parquet --matches m.csv --id qid --document-id doc --drop text"
+    )
+    assert_array_equal(corpus.queries.X[corpus.matches[:, 0]], Q[MATCHES[:, 0]])
+    assert_array_equal(corpus.documents.X[corpus.matches[:, 1]], D[MATCHES[:, 1]])
+    assert (corpus.grades == 1).all()
+
+
+def test_an_incomplete_document_takes_its_matches_along_and_shifts_no_number():
+    np.save("d.npy", np.where(np.arange(120)[:, None] == BEST[20], np.nan, D))
+    with pytest.warns(UserWarning, match="1 (match with an )?incomplete row"):
+        corpus = read(f"{ARRAYS} m.txt --drop-incomplete")
+    kept = MATCHES[MATCHES[:, 1] != BEST[20]]
+    assert_array_equal(corpus.documents.X[corpus.matches[:, 1]], D[kept[:, 1]])
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("", {}),
+        ("--lam auto", {"lam": "auto"}),
+        ("--side both --n-components 3 --lam 2", {"side": "both", "n_components": 3, "lam": 2}),
+    ],
+)
+def test_solve_and_transform_give_the_adapters_vectors(run, flags, settings):
+    Path("m.tsv").write_text(SAME["BEIR"][0])
+    fields = answer(run, f"solve {TABLES} m.tsv --output maps.npz {flags}")
+    adapter = RetrievalAdapter(**settings).fit(Q, D, MATCHES, GRADES)
+    assert (fields["status"], fields["lam"]) == ("optimal", adapter.lam_)
+    assert fields["objective"] == pytest.approx(adapter.result_.objective)
+    for index in ("l2", "dot"):
+        adapter.set_params(index=index)
+        expected = adapter.transform_queries(Q), adapter.transform_documents(D)
+        by_recipe = recipe("transform_for_search")("maps.npz", Q, D, index)
+        for role, wanted, made in zip(("queries", "documents"), expected, by_recipe, strict=True):
+            line = f"transform maps.npz {role[0]}.csv --as {role} --index {index} --output o.npy"
+            assert run(line) == (0, "", "")
+            assert_allclose([np.load("o.npy"), made], [wanted] * 2, atol=1e-6)
+
+
+def test_inner_products_keep_the_order_of_any_saved_metric(run, mapped):
+    for role in ("queries", "documents"):
+        run(f"transform saved.npz data.csv --as {role} --index dot --output {role}.npy")
+    products = np.load("queries.npy") @ np.load("documents.npy").T
+    assert_array_equal((-products).argsort(), cdist(mapped, mapped).argsort())
+
+
+def test_the_report_the_warnings_and_the_pictures(run):
+    pytest.importorskip("matplotlib")
+    Path("m.txt").write_text(text(NUMBERED[NUMBERED.q < 37]) * 2)
+    code, out, err = run(f"solve {ARRAYS} m.txt --plot a.svg")
+    assert code == 0 and "3 of the 40 queries have no match" in err
+    assert "40 queries, 120 documents, 5 features, 47 matches of grades 1 to 2, numbered" in out
+    assert "<!-- recall@10 -->" in Path("a.svg").read_text()
+    np.save("d.npy", D * np.linspace(1, 2, 120)[:, None])
+    code, out, err = run(f"evaluate {ARRAYS} m.txt --folds 2 --plot b.svg")
+    assert code == 0 and err.count("no match") == 1 and "lengths differ" in err
+    rows = [line.split()[0] for line in out.splitlines()[2:]]
+    assert rows == ["method", "untouched", "cosine", "queries", "both"]
+    assert "<!-- held-out MRR (%) -->" in Path("b.svg").read_text()
+
+
+def test_ctrl_c_still_saves_the_maps(run, monkeypatch):
+    def interrupting(progress):
+        if progress.iterations:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "check_limits", interrupting)
+    assert run(f"solve {ARRAYS} m.txt --lam auto --output maps.npz").code == 1
+    assert not Path("maps.npz").exists()
+    code, _, err = run(f"solve {ARRAYS} m.txt --tol 1e-9 --output maps.npz")
+    assert code == 1 and "interrupted" in err
+    assert np.abs(np.load("maps.npz")["query_map"] - np.eye(5)).max() > 0.01
+
+
+def reference_scores(queries, documents, held):
+    """Return each held-out query's scores, by scikit-learn's nDCG and by sorting."""
+    gains = np.zeros((40, 120))
+    gains[tuple(MATCHES.T)] = GRADES
+    gains, distances = gains[held], cdist(queries[held], documents)
+    hits = np.take_along_axis(gains > 0, distances.argsort(), axis=1)
+    ndcg = [ndcg_score([g], [-d], k=10) for g, d in zip(gains, distances, strict=True)]
+    recalls = {f"recall_at_{k}": hits[:, :k].sum(1) / hits.sum(1) for k in (1, 10, 100)}
+    return {"ndcg_at_10": np.array(ndcg), **recalls, "mrr": 1 / (1 + hits.argmax(axis=1))}
+
+
+def learned_scores(side, train, held):
+    kept = np.isin(MATCHES[:, 0], train)
+    matches = np.c_[train.searchsorted(MATCHES[kept, 0]), MATCHES[kept, 1]]
+    adapter = RetrievalAdapter(side).fit(Q[train], D, matches, GRADES[kept])
+    return reference_scores(adapter.transform_queries(Q), adapter.transform_documents(D), held)
+
+
+def test_evaluate_holds_out_folds_of_the_queries(run):
+    rows = answer(run, f"evaluate {ARRAYS} m.txt --folds 3 --seed 2")
+    assert list(rows) == ["untouched", "queries", "both"]
+    for fold, (train, held) in enumerate(KFold(3, shuffle=True, random_state=2).split(Q)):
+        expected = {side: learned_scores(side, train, held) for side in ("queries", "both")}
+        for method, scores in (expected | {"untouched": reference_scores(Q, D, held)}).items():
+            for name, values in scores.items():
+                assert rows[method][name]["folds"][fold] == pytest.approx(values.mean())
+    assert rows["queries"]["ndcg_at_10"]["gain"] > 0.05
+
+
+@pytest.mark.parametrize("own_file", [False, True])
+def test_evaluate_scores_given_matches_with_standard_errors(run, own_file):
+    train, held = np.arange(25), np.arange(25, 40)
+    Path("train").write_text(text(NUMBERED[NUMBERED.q < 25]))
+    Path("test").write_text(text(NUMBERED[NUMBERED.q >= 25] - np.array([25 * own_file, 0, 0])))
+    if own_file:
+        np.save("q.npy", Q[train])
+        np.save("new.npy", Q[held])
+    line = f"evaluate {ARRAYS} train --test-matches test --side queries"
+    found = answer(run, line + " --test new.npy" * own_file)["queries"]["mrr"]
+    after, before = (
+        learned_scores("queries", train, held)["mrr"],
+        reference_scores(Q, D, held)["mrr"],
+    )
+    assert [found[key] for key in ("mean", "sem", "gain_sem")] == pytest.approx(
+        [after.mean(), *(each.std(ddof=1) / 15**0.5 for each in (after, after - before))]
+    )
+
+
+def test_held_out_matches_of_training_queries_are_pointed_out(run):
+    assert "shares 40 queries" in run(f"evaluate {ARRAYS} m.txt --test-matches m.txt").err
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cause"),
+    [
+        (
+            "q1\td,2\nq2\td,999",
+            TABLES,
+            "line 2, column 2 has 'd,999', which is not among the ids of d",
+        ),
+        ("d,2\tq1", TABLES, "column 1 has 'd,2', which is not among the ids of q.csv"),
+        ("q1 d2\nq2 d3", ARRAYS, "not a query's number. If it is an id, name the column of ids"),
+        ("0 1\n1 120", ARRAYS, "out of range for 120 documents numbered from 0"),
+        ("1 2\n3 4", ARRAYS, "Pass --numbered-from 0 or --numbered-from 1"),
+        ("0 0 1 1\n1 0 2 -1", ARRAYS, "line 2, column 4 has '-1', but a grade is a number from 0"),
+        ("0 1 0\n1 2 0", ARRAYS, "no matches, as each line has the grade 0"),
+        ("query-id\tcorpus-id\tscore", ARRAYS, "there are no matches"),
+        ("", ARRAYS, "given: there are no data rows"),
+        ("0 Q0 1 1 9.5 bm25\n0 Q0 2 2 9.1 bm25", ARRAYS, "There are 6 columns"),
+        ("0 1", "q.npy --documents wide.npy --matches", "q.npy has 5 features, and wide.npy has 6"),
+        ("0 1", "q.npy --documents nan.npy --matches", "nan.npy: row 2, column 1 has no value"),
+        ("0 1", "q.npy --matches", "--matches needs --documents"),
+        ("0 1", f"--n-components 2 {ARRAYS}", "--n-components needs --side both"),
+        ("0 1", f"--side both --n-components 6 {ARRAYS}", "more than the 5 features"),
+        ("0 1", f"--standardize {ARRAYS}", "--standardize does not apply with --matches"),
+        ("0 1", f"--problem lmnn {ARRAYS}", "--problem does not apply"),
+        ("0 1", f"--tail 0 {ARRAYS}", "--tail does not apply"),
+        ("0 1", f"--drop titel {TABLES}", "--drop 'titel' matches no column of either file"),
+        ("0 1", f"--output d.npy {ARRAYS}", "would overwrite d.npy"),
+        ("0 1", "data.csv --side both --labels", "--side needs --matches"),
+        ("0 1", "data.csv --lam auto --labels", "--lam auto needs --matches"),
+    ],
+)
+def test_bad_input(run, content, flags, cause):
+    Path("given").write_text(content)
+    np.save("wide.npy", np.c_[D, D[:, 0]])
+    np.save("nan.npy", np.where(D[1, 0] == D, np.nan, D))
+    code, out, err = run(f"solve {flags} given")
+    assert (code, out) == (2, "") and cause in err
+
+
+def test_bad_input_to_evaluate_and_transform(run):
+    run(f"solve {ARRAYS} m.txt --output maps.npz")
+    with np.load("maps.npz") as saved:
+        np.savez("newer.npz", **{**saved, "retrieval_version": 2})
+        np.savez("cut.npz", **{**saved, "query_map": saved["query_map"][1:]})
+    for line, cause in {
+        f"evaluate {ARRAYS} m.txt --folds 41": "41 folds need as many queries with a match",
+        f"evaluate {ARRAYS} m.txt --test q.npy": "--test needs --test-matches",
+        "transform maps.npz q.npy": "Pass --as queries or --as documents",
+        "transform maps.npz q.npy --as queries --n-components 2": "learned with --side both",
+        "transform maps.npz data.csv --as queries": "has 5 features, and the data has 4",
+        "transform newer.npz q.npy --as queries": "upgrade",
+        "transform cut.npz q.npy --as queries": "cut.npz is damaged",
+    }.items():
+        code, out, err = run(line)
+        assert (code, out) == (2, "") and cause in err
+    assert "lengths differ" in run("transform maps.npz q.npy --as documents --index dot").err
