@@ -71,7 +71,7 @@ def smooth_brute_force(
 def _log_det(components: np.ndarray, prior: np.ndarray | None) -> float:
     root = components if prior is None else np.linalg.solve(np.linalg.cholesky(prior), components.T)
     squares = np.linalg.svd(root, compute_uv=False) ** 2
-    return float((squares - np.log(squares) - 1).sum()) if squares.all() else np.inf
+    return float((squares - 1 - np.log(squares)).sum()) if squares.all() else np.inf
 
 
 def _softmax(rho: np.ndarray, found: dict, X: np.ndarray) -> float:

@@ -26,10 +26,11 @@ PLAIN_FAULTS = (
     *("none", "none", "whole numbers", "repeated rows", "constant column", "repeated column"),
     *("wide", "class-constant column", "far classes", "outlier", "lone row", "units"),
 )
-FAULTS = (
+ROUNDING_FAULTS = (
     *PLAIN_FAULTS,
     *("grid", "float32 columns", "rounded columns", "fill value", "near-duplicates", "unscaled"),
 )
+FAULTS = (*ROUNDING_FAULTS, "separable", "timestamps", "wild cell")
 _MANY_FEATURES = 0.04  # The share of cases with 14 to 200 features, which take far longer
 
 
@@ -51,6 +52,8 @@ def random_case(
     kind, fault = str(rng.choice(kinds)), str(rng.choice(faults))
     X, y = _data(rng, fault)
     options = _options(rng, kind, X, y)
+    if fault == "separable" and "loss_weight" in options and rng.random() < 0.5:
+        options["loss_weight"] *= 10 ** rng.uniform(3, 10)
     # Only these problems keep their optimum when X changes units; the others get milder ones.
     invariant = kind in ("margin_ratio", "lmnn", "mmc") or options.get("regularizer") == "pull"
     if fault in ("far classes", "outlier"):
@@ -62,6 +65,10 @@ def random_case(
         problem = equivalent = build(X, **options)
         if kind == "lmnn":
             options["targets"] = problem.parameters["targets"]
+        if fault == "timestamps" and invariant and not options["diagonal"]:
+            # The same problem on the durations, which presolve cannot mistake for rounding
+            durations = np.column_stack([X[:, 0] - X[0, 0], X[:, 1] - X[:, 0], X[:, 2:]])
+            equivalent = build(durations, **options)
         if fault == "units" and invariant:
             scales = 10 ** rng.uniform(-6, 6, X.shape[1]) * 10 ** rng.uniform(-10, 10)
             problem = build(X * scales, **options)
@@ -114,6 +121,15 @@ def _data(rng: np.random.Generator, fault: str) -> tuple[np.ndarray, np.ndarray]
         X[-1] = X[-2] * (1 + 10 ** rng.uniform(-15, -3) * rng.normal(size=p))
     elif fault == "unscaled":
         X = (X + rng.uniform(0, 5, p)) * 10 ** rng.uniform(-2, 3, p)
+    elif fault == "separable":  # A penalty is then so weak that the margins are all but hard.
+        X = (X + 4 * rng.normal(size=(4, p))[y]) * 10 ** rng.uniform(1, 6)
+    elif fault == "timestamps":  # Start and end times, of which only the difference matters
+        starts = float(rng.choice([1.7e9, 1.7e12, 1.7e15])) + rng.integers(
+            10 ** rng.integers(2, 10), size=n
+        )
+        X = np.column_stack([starts, starts + 10 + 30 * y + rng.integers(10, size=n), X[:, 2:]])
+    elif fault == "wild cell":
+        X[rng.integers(n), rng.integers(p)] = rng.choice([-999, 9999])
     return X, y
 
 

@@ -8,14 +8,14 @@ from collections import Counter
 import numpy as np
 
 import marginratio as mr
-from marginratio.solvers.certificate.certify import gap_scale
 
 from .common import markdown_table
 from .random_problems import Case, random_case
 
 ROUNDING = 1e-7
+_LAST_DIGITS = 1e-12
 SHORTFALLS = ("beyond float64", "not certified")
-FAULTS = ("wrong objective", "invalid bound", "not confirmed", "crash")
+FAULTS = ("false optimal", "wrong objective", "invalid bound", "not confirmed", "crash")
 _MOST_FOR_CLARABEL = 13, 2500  # Features and constraints
 _SECONDS = 20
 # These causes are named to the user: no float64 metric has the answer, or there is none.
@@ -30,37 +30,53 @@ _NAMED_CAUSES = (
 )
 
 
-def reference_for(case: Case, tol: float) -> mr.Result:
-    """Return a second opinion: Clarabel's where that is quick, and else a tighter solve's."""
+def attained(case: Case, tol: float) -> float:
+    """Return the least objective, by brute force, of a tighter solve's metric and Clarabel's."""
     problem = case.equivalent
+    results = [mr.solve(problem, tol=tol / 100, time_limit=_SECONDS / 10)]
     count = sum(len(getattr(term, "rows", ())) for term in problem.terms)
-    small = np.less_equal((problem.X.shape[1], count), _MOST_FOR_CLARABEL).all()
-    # Only its metric is used, so its first answer will do.
-    if small:
-        return mr.solve(problem, "clarabel", tol=1e-7, callback=lambda *_: True)
-    return mr.solve(problem, tol=tol / 10, time_limit=_SECONDS / 4)
+    if np.less_equal((problem.X.shape[1], count), _MOST_FOR_CLARABEL).all():
+        # Only its metric is used, so its first answer will do.
+        results.append(mr.solve(problem, "clarabel", tol=1e-7, callback=lambda *_: True))
+    return min(case.objective(problem, result.components) for result in results)
 
 
-def outcome(case: Case, solver: str, attained: float, tol: float) -> str:
-    """Classify one solve, given an objective that some metric attains."""
+def outcome(case: Case, solver: str, least: float, tol: float) -> str:
+    """Classify one solve, given an objective that some metric attains. No check has a floor."""
     problem = case.problem
     result = mr.solve(problem, solver, tol=tol, time_limit=_SECONDS)
     objective = case.objective(problem, result.components)
-    floor = gap_scale(problem, 0.0)
-    slack = ROUNDING * max(objective, floor) + 1e-5 * floor
-    if result.lower_bound > min(objective, attained) + slack:
+    slack = ROUNDING * objective
+    if result.lower_bound > min(objective, least) * (1 + ROUNDING):
         return "invalid bound"
     if result.status != "optimal":
-        if abs(result.objective - objective) > max(slack, result.objective - result.lower_bound):
+        if objective - result.objective > max(slack, result.objective - result.lower_bound):
             return "wrong objective"
         return "beyond float64" if "float64" in result.message else "not certified"
-    if abs(result.objective - objective) > slack + tol * floor:
+    again = mr.certify(problem, result.metric, result.dual)
+    if again.gap > tol * (1 + 1e-6):
+        return "not confirmed"
+    if "rounding" in result.message:
+        return "optimal" if _is_only_rounding(case, result.components) else "false optimal"
+    if abs(result.objective - objective) > slack:
         return "wrong objective"
     of_matrix = case.objective(problem, result.components, result.metric)
-    allowed = tol * max(objective, floor) + slack
-    agreed = -slack <= of_matrix - result.lower_bound <= allowed
-    again = mr.certify(problem, result.metric, result.dual)
-    return "optimal" if agreed and again.gap <= tol * (1 + 1e-6) else "not confirmed"
+    if max(objective, of_matrix) * (1 - tol) > min(least, of_matrix) + slack:
+        return "false optimal"
+    agreed = -slack <= of_matrix - result.lower_bound <= tol * objective + slack
+    return "optimal" if agreed else "not confirmed"
+
+
+def _is_only_rounding(case: Case, components: np.ndarray) -> bool:
+    """Whether errors in M's last digits can double the objective, or else it is 0."""
+    problem, p = case.problem, len(components)
+    lengths, spread = np.linalg.norm(components, axis=0), np.ptp(problem.X, axis=0)
+    leak = _LAST_DIGITS * (lengths @ spread) / np.where(spread > 0, spread, np.inf)
+    errors = np.diag(np.sqrt(_LAST_DIGITS) * lengths + leak)
+    nearby = [components * (1 + sign * _LAST_DIGITS) for sign in (1, -1)]
+    nearby.append(np.linalg.qr(np.vstack([components, errors]), mode="r")[:p])
+    objective, *others = (case.objective(problem, each) for each in (components, *nearby))
+    return max(others) >= 2 * objective
 
 
 def outcomes(seed: int, solvers: list[str], tol: float) -> tuple[str, dict[str, str]]:
@@ -68,10 +84,9 @@ def outcomes(seed: int, solvers: list[str], tol: float) -> tuple[str, dict[str, 
     name, found = str(seed), {}
     try:
         case = random_case(seed)
-        name, reference = case.name, reference_for(case, tol)
-        attained = case.objective(case.equivalent, reference.components)
+        name, least = case.name, attained(case, tol)
         for solver in solvers:
-            found[solver] = outcome(case, solver, attained, tol)
+            found[solver] = outcome(case, solver, least, tol)
     except Exception as error:
         if "cannot take" not in str(error):
             named = isinstance(error, ValueError) and any(k in str(error) for k in _NAMED_CAUSES)

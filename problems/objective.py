@@ -144,13 +144,17 @@ class Objective:
 
     def value(self, factor: Floats, workers: Workers) -> float:
         """Return the objective at M = factor factor'."""
+        return sum(self.parts(factor, workers))
+
+    def parts(self, factor: Floats, workers: Workers) -> list[float]:
+        """Return the value of the regularisation, and of each loss."""
         for column in self.wild:
             column.check(float(np.square(factor[column.number]).sum()))
         losses = [term.value(self.X, factor, workers) for term in self.smooth_losses.values()]
         if self.losses:
             at = self.embedding(factor)
             losses += [term.scan(at, Sampling(), workers).loss for term in self.losses.values()]
-        return self.regularisation.value(factor) + sum(losses)
+        return [self.regularisation.value(factor), *losses]
 
 
 def centre(X: Floats) -> Floats:

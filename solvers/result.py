@@ -29,7 +29,7 @@ class Result:
     lower_bound : float
         A valid bound on the optimum, whatever the status.
     gap : float
-        (objective - lower_bound) / max(objective, 1e-9 * the objective at M = 0).
+        (objective - lower_bound) / objective, or 0 if the objective is 0 to within its rounding.
     status : Status
     message : str
     dual : Dual

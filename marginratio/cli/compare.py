@@ -70,7 +70,7 @@ def _comparisons(tasks: dict[str, Task], args: Namespace) -> dict[str, Compariso
                 rows |= {**row, **row.refusals}
     except KeyboardInterrupt:
         tell("interrupted: these are the results so far")
-    return {name: Comparison(rows, tasks[name].problem) for name, rows in outcomes.items()}
+    return {name: Comparison(rows) for name, rows in outcomes.items()}
 
 
 def _fields(comparison: Comparison) -> dict[str, Any]:

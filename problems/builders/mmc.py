@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problem import Problem
+from ..resolution.rounding import arithmetic_floor, arithmetic_units
 from ..resolution.wild import wild_columns
 from ..support import checks
-from ..support.arrays import EPSILON, Floats
+from ..support.arrays import Floats
 from ..terms import Linear
 from ..terms.smooth_loss import scatter_root
 from ..terms.tuples.crowding import Crowding
@@ -65,10 +66,9 @@ def _free_separation(X: Floats, near_root: Floats, far_root: Floats, diagonal: b
         return f"feature {free.argmax()}"
     if diagonal:
         return None
-    # In these units a difference's rounding is at most EPSILON, whatever its column's offset.
-    scale = np.minimum(np.abs(X).max(axis=0), 1e10 * np.ptp(X, axis=0))[varying]
+    scale = arithmetic_units(X, np.ptp(X, axis=0))[varying]
     _, values, directions = np.linalg.svd(near_root[:, varying] / scale, full_matrices=False)
-    noise = 32 * EPSILON * np.sqrt(len(scale))
+    noise = arithmetic_floor(len(scale))
     priced, far = directions[values > noise], far_root[:, varying] / scale
     # Rounding also turns those directions a little, which must not count as parting a pair.
     parted = np.linalg.norm(far - far @ priced.T @ priced) > 1e3 * noise

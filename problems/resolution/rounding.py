@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from ..support.arrays import EPSILON, Floats
+from ..support.arrays import EPSILON, Bools, Floats
 
 # Rounding that is coarser than this share of a column's spread is taken as the data itself.
 _COARSEST = 1e-3
@@ -16,6 +16,30 @@ _SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)  # A float32 sum is a few ul
 _SINGLE_DIGITS = range(7, 10)  # How float32 values look in a text file
 _PROBES = 48  # Values of each column whose digits are read
 _GAPS_PER_WINDOW, _WINDOWS = 4, 7
+_EXACT = 2.0**53  # float64 holds every whole number up to this.
+# Of a column's spread. A larger offset's rounding is the data's own, and the caller is told of it.
+_LARGEST_OFFSET = 1e3
+_OFFSET_SHARE = 1 / 16  # An offset is rounded once or twice, where the floor allows for 32 times.
+
+
+def whole_columns(raw: Floats) -> Bools:
+    """Return which columns hold only whole numbers, which are exact whatever their offset."""
+    return ((raw == np.round(raw)) & (np.abs(raw) <= _EXACT)).all(axis=0)
+
+
+def arithmetic_floor(columns: int) -> float:
+    """Return the length, in `arithmetic_units`, under which a difference may be only rounding."""
+    return 32 * EPSILON * float(np.sqrt(columns))
+
+
+def arithmetic_units(raw: Floats, spread: Floats) -> Floats:
+    """Return (p,) units in which arithmetic errs by about EPSILON, given the columns' spreads.
+
+    A column that was computed from others has the rounding of its uncentred values.
+    """
+    size = np.abs(raw).max(axis=0)
+    offset = np.minimum(_OFFSET_SHARE * size, _LARGEST_OFFSET * spread) * ~whole_columns(raw)
+    return np.maximum(np.minimum(size, spread), offset)
 
 
 def resolved_directions(raw: Floats, X: Floats) -> tuple[Floats, int] | None:
@@ -44,8 +68,8 @@ def resolved_directions(raw: Floats, X: Floats) -> tuple[Floats, int] | None:
     noise = np.maximum(noise, max(1e-3 * noise[noise > 0].min(), 64 * EPSILON))
     patterns, sizes, _ = np.linalg.svd(standard / noise, full_matrices=False)
     kept = int((sizes > edge).sum())
-    scale = np.minimum(np.abs(raw[:, varying]).max(axis=0), 1e10 * spread)
-    rank = int(np.linalg.matrix_rank(X / scale, tol=32 * EPSILON * np.sqrt(n * p)))
+    scale = arithmetic_units(raw[:, varying], np.abs(X).max(axis=0))
+    rank = int(np.linalg.matrix_rank(X / scale, tol=arithmetic_floor(p) * np.sqrt(n)))
     if kept >= rank:
         return None
     basis = np.zeros((raw.shape[1], kept))
@@ -58,8 +82,10 @@ def _noise(column: Floats) -> tuple[float, float]:
     distinct = np.unique(column)
     values = distinct[:: -(-len(distinct) // _PROBES)]
     usual = float(np.quantile(np.abs(distinct), 0.9))
+    # Half an ulp from each of the few operations that made the values
+    last_bit = float(np.spacing(usual)) if usual > _LARGEST_OFFSET * np.ptp(distinct) / 2 else 0.0
     if (values == np.round(values)).all():
-        return 0.0, usual
+        return last_bit * (usual > _EXACT), usual
     written = [Decimal(repr(value)).normalize().as_tuple() for value in values.tolist()]
     digits = max(len(each.digits) for each in written)
     last_place = min(int(each.exponent) for each in written)
@@ -68,7 +94,7 @@ def _noise(column: Floats) -> tuple[float, float]:
         single = digits in _SINGLE_DIGITS or (values == values.astype(np.float32)).all()
     if not single and digits >= np.finfo(float).precision and len(distinct) > _GAPS_PER_WINDOW + 2:
         step = _hidden_step(distinct)
-    return max(step / np.sqrt(12), single * _SINGLE_NOISE * usual), usual
+    return max(step / np.sqrt(12), single * _SINGLE_NOISE * usual, last_bit), usual
 
 
 def _hidden_step(distinct: Floats) -> float:

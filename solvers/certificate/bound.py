@@ -22,6 +22,9 @@ def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
     if not (np.isfinite(stored(total.pull)).all() and np.isfinite(stored(total.push)).all()):
         return constant
     best = _penalised(regularisation, total) - constant if regularisation.strict else 0.0
+    if 0 < best < EPSILON * presolved.objective.magnitude:
+        # So near the prior, the rounding of the minimiser itself is what has been measured.
+        best -= _ROUNDING**2 * regularisation.value(2 * presolved.unconstrained)
     if not regularisation.strict or cost.any():
         best = max(best, _repaired(cost, total, presolved.diagonal))
     if not regularisation.strict and presolved.even_pulls:

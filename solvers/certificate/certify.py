@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...problems.problem import Problem, objective_of
-from ...problems.rows.listed import ConstraintSum
+from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.sampling import Sampling
 from ...problems.support import checks
@@ -19,6 +19,9 @@ from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..resources import require_room
 from .bound import lower_bound
+from .zero import is_rounding
+
+_SAME_MASS = 1e-13  # Two sums of the same multipliers, in different orders, agree to this.
 
 
 class Certificate(NamedTuple):
@@ -53,24 +56,21 @@ def certify(problem: Problem, metric: ArrayLike, dual: AnyMultipliers) -> Certif
         objective = terms.value(factor, Workers())
         if dual is not None or terms.smooth_losses:
             bound = dual_bound(presolve(problem), as_dual(problem, dual, factor), Workers())
-    return certificate(problem, objective, bound)
+        return certificate(
+            objective, bound, not (bound and objective) and is_rounding(terms, factor, objective)
+        )
 
 
-def certificate(problem: Problem, objective: float, bound: float) -> Certificate:
-    """Return the two values with their gap."""
+def certificate(objective: float, bound: float, zero: bool = False) -> Certificate:
+    """Return the two values with their gap; `zero` says that the objective is only rounding."""
     if not 0 <= objective < np.inf:
         return Certificate(objective, bound if objective == np.inf else 0.0, np.inf)
+    if zero or not objective:
+        return Certificate(objective, 0.0, float(not zero))
     if bound > objective:
         # Rounding can put a tight bound a hair too high. Any more, and neither can be trusted.
-        slack = 1e-9 * objective + 1e-15 * objective_of(problem).magnitude
-        bound = objective if bound - objective <= slack else 0.0
-    scale = gap_scale(problem, objective)
-    return Certificate(objective, bound, (objective - bound) / scale if scale else 0.0)
-
-
-def gap_scale(problem: Problem, objective: float) -> float:
-    """Return what a gap is relative to."""
-    return max(objective, 1e-9 * objective_of(problem).magnitude)
+        bound = objective if bound - objective <= 1e-9 * objective else 0.0
+    return Certificate(objective, bound, (objective - bound) / objective)
 
 
 def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
@@ -95,9 +95,9 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
             bounds = term.bounds(indices)
             at_bound = bounds * (constraints.residuals(reference.Z, level) > 0)
         values = np.clip(values * presolved.inside(constraints), 0, bounds)
-        change = term.feasible(constraints, values) - at_bound
+        values = term.feasible(constraints, values)
         sums[place] = within_budget(
-            term, folded + constraints.weighted_sum(presolved.points, change, presolved.diagonal)
+            term, refolded(presolved, folded, constraints, at_bound, values)
         )
     return lower_bound(presolved, sums)
 
@@ -110,6 +110,19 @@ def _tangents(presolved: Presolved, at: Embedding, workers: Workers) -> dict[int
             place: term.tangent(X, factor, workers, presolved.diagonal)[0].minorant(factor)
             for place, term in presolved.objective.smooth_losses.items()
         }
+
+
+def refolded(
+    presolved: Presolved, folded: ConstraintSum, listed: Listed, before: Floats, after: Floats
+) -> ConstraintSum:
+    """Return a sum of constraints, with the multipliers of the listed ones changed.
+
+    If those are all that it holds, it is summed afresh. Where a margin is all but hard, the new
+    multipliers are so far under the old that they would be lost in the subtraction.
+    """
+    if abs(folded.mass - before.sum()) <= _SAME_MASS * folded.mass:
+        return listed.weighted_sum(presolved.points, after, presolved.diagonal)
+    return folded + listed.weighted_sum(presolved.points, after - before, presolved.diagonal)
 
 
 def within_budget(term: PiecewiseLinear, total: ConstraintSum) -> ConstraintSum:

@@ -36,7 +36,7 @@ def metric_rounding(
     if share * sensitivity < negligible:
         return share * sensitivity
     longer = np.hstack([factor, np.diag(np.sqrt(errors))])
-    shorter = np.sqrt(max(1 - share, 0.0)) * factor
+    shorter = np.sqrt(max(1 - share, 0.25)) * factor  # At M = 0 a loss may be infinite.
     refactored = objective.factor(factor @ factor.T)  # What `certify` will see
     changes = [objective.value(each, workers) - value for each in (longer, shorter, refactored)]
     # The linear cost sees every entry's error at once, so these add up as random ones do.

@@ -12,9 +12,11 @@ from ...problems.support.axes import diagonal_matrix
 from ...problems.support.clock import clock
 from ...problems.support.workers import OutOfTime
 from ..certificate.certify import dual_bound
+from ..certificate.zero import LARGEST_ZERO
 from ..dual import AnyMultipliers, as_dual
 from ..options import Options
 from ..presolve.presolve import presolve
+from ..presolve.presolved import Presolved
 from .monitor import Monitor
 
 Candidate = tuple[ArrayLike, AnyMultipliers]
@@ -58,6 +60,14 @@ def _standardising(X: Floats) -> Floats:
     return diagonal_matrix(1 / np.where(spread > 0, spread, np.inf))
 
 
+def offer_zero(presolved: Presolved, monitor: Monitor) -> None:
+    """If the optimum may be 0, try the regularisation's minimiser, which iterates only approach."""
+    objective, bound, gap = monitor.certificate
+    if gap and not bound and objective < LARGEST_ZERO * monitor.objective.magnitude:
+        factor = presolved.lift(presolved.embed(presolved.unconstrained))
+        monitor.offer_metric(monitor.objective.value(factor, monitor.workers), factor)
+
+
 def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
     """Certify candidates until one is optimal, they run out, or a limit is reached."""
     problem, remaining = monitor.problem, iter(candidates)
@@ -86,4 +96,5 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
             with monitor.timing("certify"):
                 dual = as_dual(problem, multipliers, factor)
                 monitor.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
+        offer_zero(presolved, monitor)
         monitor.end_round(monitor.objective.constraint_count)

@@ -10,8 +10,9 @@ from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.workers import Workers
-from ..certificate.certify import Certificate, certificate, gap_scale
+from ..certificate.certify import Certificate, certificate
 from ..certificate.metric_rounding import metric_rounding, rounded_up
+from ..certificate.zero import is_rounding
 from ..dual import Dual
 from ..options import Options
 from ..records import TRACE, Status
@@ -41,37 +42,33 @@ class Monitor(Progress):
         self._primal = (self.objective.at_zero, np.zeros((problem.X.shape[1], 0)))
         self._stand_in: tuple[float, Floats] | None = None
         self._rounding: float | None = None  # Of the best metric as a matrix, once it matters
+        self._zero: bool | None = None  # Whether its objective is only rounding, likewise
         self._dual = (0.0, Dual((None,) * len(problem.terms)))
 
     @property
     def certificate(self) -> Certificate:
         """The gap, which once it closes also covers the rounding of M as a matrix."""
-        value, bound, tol = self._primal[0], self._dual[0], self.options.tol
-        found = certificate(self.problem, value, bound)
-        if found.gap <= tol:
+        (value, factor), bound = self._primal, self._dual[0] * (self._primal[0] > 0)
+        if self._zero is None and not bound:  # A positive bound shows that the optimum is not 0.
+            self._zero = is_rounding(self.objective, factor, value)
+        found = certificate(value, bound, bool(self._zero and not bound))
+        if (bound and found.gap <= self.options.tol) or (found.gap and not value):
             self._measure_rounding()
-        if not self._rounding:
+        if not (self._rounding and found.lower_bound):
             return found
-        lowered = found.lower_bound - self._rounding
-        if -lowered > self._negligible:  # A bound near 0 cannot fall enough to open the gap.
-            value = max(value, min(value - lowered, 2 * tol * gap_scale(self.problem, 0.0)))
-        return certificate(self.problem, value, max(lowered, 0.0))
-
-    @property
-    def _negligible(self) -> float:
-        return _NEGLIGIBLE * self.options.tol * gap_scale(self.problem, self._primal[0])
+        return certificate(value, max(found.lower_bound - self._rounding, 0.0))
 
     def _measure_rounding(self) -> None:
         value, factor = self._primal
         if self._rounding is None and value < math.inf:
-            workers, small = Workers(self.options.n_jobs), self._negligible
+            workers, small = Workers(self.options.n_jobs), _NEGLIGIBLE * self.options.tol * value
             self._rounding = metric_rounding(self.objective, factor, value, small, workers)
             workers.close()
 
     @property
     def ill_conditioned(self) -> bool:
         """Whether rounding the best metric to a matrix takes most of the tolerance."""
-        allowed = self.options.tol * gap_scale(self.problem, self._primal[0])
+        allowed = self.options.tol * self._primal[0]
         return (self._rounding or 0.0) > allowed / 2
 
     @property
@@ -81,7 +78,7 @@ class Monitor(Progress):
     def offer_metric(self, objective: float, factor: Floats) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
         if objective < self._primal[0]:
-            self._primal, self._rounding = (objective, factor), None
+            self._primal, self._rounding, self._zero = (objective, factor), None, None
         if factor.any() and (self._stand_in is None or objective <= self._stand_in[0]):
             self._stand_in = (objective, factor)
 
@@ -115,7 +112,7 @@ class Monitor(Progress):
             # Observed iterates are not kept, so none may claim more than the round has kept.
             kept = max(objective, last.objective), min(bound, last.lower_bound)
             if iteration < self.iterations:
-                interval = certificate(self.problem, *kept)
+                interval = certificate(*kept)
                 lines.append((time, number, iteration, constraints, *interval))
         lines.append((self.elapsed, number, self.iterations, constraints, *last))
         self._observed, record = [], self.record(lines)
@@ -137,9 +134,11 @@ class Monitor(Progress):
         if self._rounding and self.ill_conditioned and not self.solved:
             # Then the change of coordinates shows too, and so does the factor's own rounding.
             objective = rounded_up(self.objective, self._primal[1], objective, self._rounding)
-            objective, bound, gap = certificate(self.problem, objective, bound)
+            objective, bound, gap = certificate(objective, bound)
         status, message = self.verdict(gap, self.solved, status, reason)
-        if not self.solved:
+        if self.solved and not bound:
+            message = f"Optimal: the objective, {objective:.1e}, is 0 to within its own rounding."
+        elif not self.solved:
             if status == Status.INACCURATE and self.objective.wild and "column" not in reason:
                 message += f" Note that {self.objective.wild[0]}."
             if self.ill_conditioned and reason != _ILL_CONDITIONED:

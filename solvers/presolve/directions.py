@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ...problems.support.arrays import EPSILON, Floats
+from ...problems.resolution.rounding import arithmetic_floor
+from ...problems.support.arrays import Floats
 from ...problems.support.psd import triangular_root
 
 
 def split_directions(X: Floats, axes: Floats, root: Floats, weight: float) -> tuple[Floats, Floats]:
     """Return whitened directions that cost something, and the free ones that the data spans."""
-    noise = 32 * EPSILON * np.sqrt(axes.shape[1])
+    noise = arithmetic_floor(axes.shape[1])
     inner, scaled = _row_space(X @ axes, noise * np.sqrt(len(X)))[0], root @ axes
     spanned, length = axes @ inner, float(np.linalg.norm(scaled))
     floor = noise * max(np.sqrt(weight), length)

@@ -2,10 +2,26 @@
 
 import numpy as np
 
+from ...problems.resolution.rounding import arithmetic_floor, whole_columns
 from ...problems.support.arrays import EPSILON, Floats, Ints
 
 _NEAR = 1e-9  # In units of each column's size. Presolve keeps what is much larger.
 _LOST_SHARE = 0.05  # Of a difference. Rounding in dependent columns accounts for less.
+_FAINTEST_WHOLE = 1e-3  # A least singular value that independent whole numbers rarely go under
+_PRIME = 2**31 - 1  # Products of two residues fit in int64.
+
+
+def loses_whole_units(raw: Floats, scale: Floats) -> bool:
+    """Whether the columns of whole numbers have an exact rank above their numerical one."""
+    whole, floor = whole_columns(raw), arithmetic_floor(raw.shape[1]) * np.sqrt(len(raw))
+    if not (floor * scale[whole] > _FAINTEST_WHOLE).any():
+        return False
+    steps = raw[:, whole].astype(np.int64) - raw[0, whole].astype(np.int64)
+    residues, rank = steps % _PRIME, 0
+    for k in range(steps.shape[1]):  # Elimination modulo a prime, which has no rounding
+        if (pivot := residues[residues[:, k].argmax()])[k]:
+            residues, rank = (residues * pivot[k] - residues[:, k, None] * pivot) % _PRIME, rank + 1
+    return rank > np.linalg.matrix_rank(steps / scale[whole], tol=floor)
 
 
 def merged_points(X: Floats, kept: Floats) -> tuple[int, int] | None:

@@ -4,10 +4,11 @@ import numpy as np
 
 from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
+from ...problems.resolution.rounding import arithmetic_units
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.axes import column_products, identity
 from .directions import split_directions
-from .merging import islands_of, merged_points
+from .merging import islands_of, loses_whole_units, merged_points
 from .presolved import Presolved
 from .strict import heaviest, with_every_direction
 
@@ -27,8 +28,7 @@ def presolve(problem: Problem) -> Presolved:
 
     spread = np.abs(X).max(axis=0)
     varying = np.flatnonzero(spread)
-    # In these units a value's rounding is at most EPSILON, whatever its column's offset.
-    scale = np.minimum(np.abs(problem.X).max(axis=0), 1e10 * spread)[varying]
+    scale = arithmetic_units(problem.X, spread)[varying]
     axes = identity(X.shape[1], True)[:, varying] / scale
     if objective.resolved is not None:
         axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
@@ -53,6 +53,8 @@ def presolve(problem: Problem) -> Presolved:
         islands = islands if free.size else None
         points, costed = np.ascontiguousarray(np.hstack([points, apart])), np.hstack([costed, free])
     obstacle = merged and "points {} and {} differ by too little for float64".format(*merged)
+    if reduced and loses_whole_units(problem.X[:, varying], scale):
+        obstacle = "some columns of whole numbers are independent, but by too little for float64"
     if reduced and objective.wild:
         obstacle = str(objective.wild[0])
     rounding_bound = 1.0 if obstacle else rounding_bound

@@ -18,6 +18,8 @@ from ...problems.terms.loss import PiecewiseLinear
 from ...problems.terms.regulariser import Regularisation
 from .directions import spanning_axes
 
+_FINEST = 1e-12  # No gap is reliably closed further.
+
 
 @dataclass(frozen=True)
 class Presolved:
@@ -71,6 +73,13 @@ class Presolved:
             for k, t in self.losses.items()
         }
         return {place: total for place, total in sums.items() if total is not None}
+
+    @cached_property
+    def unconstrained(self) -> Floats:
+        """The factor of the regularisation's own minimiser."""
+        regularisation, zero = self.regularisation, self.restrict(None).pull
+        factor = regularisation.least(zero)[1] if regularisation.strict else None
+        return zero[:, :0] if factor is None else factor
 
     def embed(self, factor: Floats) -> Embedding:
         """Place the points at a (size, r) factor, with enough of the free directions."""
@@ -126,6 +135,12 @@ class Presolved:
             Z = Z @ spanning_axes(Z, len(Z))
         fit = np.linalg.lstsq(self.X / scale, Z, rcond=0)[0]
         return (fit / scale[:, None])[: self.size]
+
+    def why_stuck(self, tol: float) -> str:
+        """Return the likely reason for which a gap has stopped short of the tolerance."""
+        if self.rounding_bound >= max(tol / 10, _FINEST) and not self.obstacle:
+            return "nearly dependent columns or extreme outliers put more beyond float64's reach"
+        return self.obstacle or ("it has stopped falling" if tol > _FINEST else "rounding stops it")
 
     @cached_property
     def _closest_islands(self) -> float:

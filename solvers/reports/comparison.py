@@ -10,7 +10,6 @@ from ...problems.problem import Problem, objective_of
 from ...problems.support import checks
 from ...problems.support.errors import TooLargeError
 from ..backends import AnySolver, Backend, resolve
-from ..certificate.certify import gap_scale
 from ..monitor.candidates import Solver
 from ..options import SolveOptions, checked_options
 from ..result import Interrupted, Result, Status
@@ -56,15 +55,14 @@ class Comparison(Mapping[str, Result]):
         The traceback of each of the caller's solvers that raised an exception, likewise.
     """
 
-    def __init__(self, outcomes: Mapping[str, Outcome], problem: Problem | None = None):
+    def __init__(self, outcomes: Mapping[str, Outcome]):
         self._labels = list(outcomes)
         self._results = {k: value for k, value in outcomes.items() if isinstance(value, Result)}
         self.refusals = {k: value for k, value in outcomes.items() if type(value) is str}
         self.errors = {k: str(value) for k, value in outcomes.items() if type(value) is Failure}
-        self._least_scale = 0.0 if problem is None else gap_scale(problem, 0.0)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"errors": {}, "_least_scale": 0.0} | state)
+        vars(self).update({"errors": {}} | state)
 
     def __getitem__(self, label: str) -> Result:
         if label in self.refusals:
@@ -129,11 +127,11 @@ def table_rows(comparison: Comparison) -> dict[str, dict[str, Any]]:
         rows |= {label: {"status": status, "message": text} for label, text in texts.items()}
     for label, result in comparison.items():
         row = rows[label] = {k: getattr(result, k) for k in _COLUMNS if hasattr(result, k)}
-        timings, scale = result.timings, max(result.objective, comparison._least_scale)
+        timings = result.timings
         row |= {"status": str(result.status), "seconds": timings["total"]}
         row |= {name: timings[phase] for name, phase in _PHASES.items() if phase in timings}
-        excess = max(result.objective - bound, 0.0)
-        row["best_gap"] = excess / scale if 0 < excess < math.inf else excess
+        excess = max(result.objective - bound, 0.0) if result.gap else 0.0
+        row["best_gap"] = excess / result.objective if 0 < excess < math.inf else excess
         # A solver that gave up early must not look fast.
         if result.status == Status.OPTIMAL:
             row["slowdown"] = row["seconds"] / min(times)
@@ -189,7 +187,7 @@ def compare(
         label: _outcome(problem, solver, repeats, options)
         for label, solver in labelled_solvers(solvers).items()
     }
-    comparison = Comparison(outcomes, problem)
+    comparison = Comparison(outcomes)
     if comparison:
         warn_of_data(problem, min(comparison.values(), key=lambda result: result.gap))
     return comparison

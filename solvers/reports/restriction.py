@@ -8,7 +8,7 @@ from ...problems.restriction import restricted
 from ...problems.support import checks
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.errors import ConvergenceWarning, warn
-from ..certificate.certify import certify, gap_scale
+from ..certificate.certify import certify
 from ..result import Result
 from ..solve import solve_quietly
 
@@ -66,7 +66,7 @@ def restrict(problem: Problem, result: Result, *, extra: float = 1.0) -> Problem
         )
     # The objective is flat at the optimum, so distances are known to about the gap's square root.
     tol = min(max(gap, _FINEST_GAP), 1.0)
-    band, least = math.sqrt(tol), bound - tol * gap_scale(problem, bound)
+    band, least = math.sqrt(tol), bound * (1 - tol)
     while True:
         with one_blas_thread():
             small = restricted(problem, result.components[: result.rank].T, band, extra)

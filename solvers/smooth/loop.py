@@ -12,8 +12,8 @@ from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
 from ...problems.support.workers import OutOfTime
-from ..certificate.certify import gap_scale
 from ..linalg.lbfgs import descend
+from ..monitor.candidates import offer_zero
 from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
@@ -118,6 +118,7 @@ class _Loop:
             watched = monitor.options.callback is not None or monitor.options.verbose
             if watched:
                 self.visitor.value(here.factor)
+            offer_zero(self.presolved, monitor)
             if watched or here.detail == Detail.EXACT:
                 monitor.end_round(pairs)
             if here.detail == Detail.EXACT:
@@ -166,7 +167,7 @@ class _Loop:
 
     def _descend(self, here: Visit) -> _Step:
         """Minimise the models around a visit, as far as they can be trusted."""
-        monitor, scale = self.monitor, gap_scale(self.monitor.problem, here.value)
+        monitor, scale = self.monitor, here.value
         aim = _SETTINGS.aim * monitor.options.tol * scale
         Z = self.presolved.points @ here.factor
         Z = Z.astype(np.float32) if self._may_use_singles(Z) else Z
@@ -214,7 +215,7 @@ class _Loop:
     def _move(self, here: Visit, step: _Step) -> Visit:
         """Visit the step's end, or a point short of it if the models misled."""
         monitor, factor = self.monitor, step.factor
-        scale = gap_scale(monitor.problem, here.value)
+        scale = here.value
         allowed = _SETTINGS.aim * monitor.options.tol * scale
         detail = here.detail
         if detail == Detail.SAMPLE:
@@ -251,10 +252,10 @@ class _Loop:
         if step.reached:
             self.strictness *= 0.1
         # Without a regulariser to absorb it, the least error makes the gradient indefinite.
-        scale = gap_scale(self.monitor.problem, now.objective)
+        scale = now.objective
         self.tilted |= not self.regularisation.strict and step.decrease <= tol * scale
         fell = objective - now.objective > max(0.01 * tol, 1e-13) * scale
         narrowed = now.objective - now.lower_bound < 0.9 * (objective - bound)
         self.idle_rounds = 0 if fell or narrowed else self.idle_rounds + 1
         if self.idle_rounds >= _SETTINGS.patience and not self.monitor.solved:
-            raise Stop(Status.INACCURATE, "rounding stops further progress")
+            raise Stop(Status.INACCURATE, self.presolved.why_stuck(tol))

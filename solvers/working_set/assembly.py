@@ -12,7 +12,6 @@ from ...problems.support.axes import identity, outer_square
 from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ...problems.support.workers import Workers
 from ..certificate.bound import lower_bound
-from ..certificate.certify import gap_scale
 from ..dual import Dual, Multipliers
 from ..presolve.presolved import Presolved
 from .block import Block, Kept, Visit
@@ -37,7 +36,7 @@ class WorkingSet:
         tilt: float,
     ):
         self.presolved, self.point = presolved, point
-        self.scale = gap_scale(presolved.problem, point.objective)
+        self.scale = point.objective or presolved.objective.magnitude
         losses, regularisation = presolved.losses, presolved.regularisation
         point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}
@@ -58,8 +57,6 @@ class WorkingSet:
         unlisted = reduce(add, (block.unlisted for block in blocks))
         sizes = self._gather([block.sizes for block in blocks])
         sizes += SCALING.least_size * sizes.sum() / max(len(sizes), 1)
-        typical = self._gather([block.typical() for block in blocks]) / self.scale
-        typical = np.minimum(typical, SCALING.hard_multiplier / (sizes * (1 + presolved.size)))
         divergence = regularisation.divergence
         hessian_factor, centre = self._quadratic(inverse, proximal_weight)
         budgets = np.array([block.budget for block in blocks]).repeat(list(map(len, lengths)))
@@ -67,8 +64,9 @@ class WorkingSet:
         self.small = Subproblem(
             X=X @ self._transform,
             constraints=constraints,
-            bounds=self._gather([block.bounds * block.counts for block in blocks]) / self.scale,
-            typical=typical,
+            bounds=self._gather([np.minimum(b.bounds, b.cap) * b.counts for b in blocks])
+            / self.scale,
+            typical=self._gather([block.typical for block in blocks]) / self.scale,
             sizes=sizes,
             reach=np.maximum(sizes, self._gather([block.reach for block in blocks])),
             starts=np.concatenate([[0], *lengths]).cumsum(),

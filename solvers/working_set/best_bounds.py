@@ -57,7 +57,7 @@ class BestBounds:
     def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
         """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
         small, offset = self._small, self._small.constraints.offset
-        hard = (small.typical < _HARD * small.bounds) & ~small.maximal
+        hard = small.typical * (1 + small.size * small.maximal) < _HARD * small.bounds
         hard &= (at.multipliers < small.bounds) & (residuals > 0) & (residuals < _HARD * offset)
         if hard.any():
             stretch = (offset[hard] / (offset[hard] - residuals[hard])).max()

@@ -6,6 +6,7 @@ the true subgradient at the scanned metric. Its solution gives valid multipliers
 those that stand for themselves change state, which is all that do once the steps are short.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import Sampling, inverse_chances
 from ...problems.support.arrays import Floats, Ints, sorted_set
-from ..certificate.certify import within_budget
+from ..certificate.certify import refolded, within_budget
 from ..dual import Multipliers
 from ..presolve.presolved import Presolved
 from .settings import SCALING
@@ -55,7 +56,13 @@ class Block:
         self.bounds = presolved.objective.bounds(place, indices)
         measures = measure(constraints, point.at, found.level, found.sampling)
         residuals, self.sizes, self.reach, nearness, standing = measures
-        self._at, self._cutoff = point.at, max(found.cutoff, 0.0)
+        self._at, self._objective = point.at, point.objective
+        # With hard margins alone, the multipliers times the margins add up to at most twice the
+        # objective. A bound far above that only ruins the small problem's scaling.
+        margin = constraints.offset.min(initial=np.inf)
+        most = SCALING.most_multiplier * point.objective
+        self.cap = most / margin if most and 0 < margin < np.inf else np.inf
+        self._cutoff = max(found.cutoff, 0.0)
         self._afar = nearness > self._cutoff
 
         self.folds, self.folded = self.term.folds, presolved.restrict(found.violated)
@@ -78,52 +85,54 @@ class Block:
         self.unlisted = self.folded
         if self.folds:
             self.counts *= point.stride if self.term.rows.implicit else 1
-            self.unlisted += self._sum(-self.at_bound * self.counts)
+            self.unlisted = self._with(self.at_bound * (1 - self.counts))
 
-    def _sum(self, weights: Floats) -> ConstraintSum:
-        return self.constraints.weighted_sum(
-            self.presolved.points, weights, self.presolved.diagonal
-        )
+    def _with(self, multipliers: Floats) -> ConstraintSum:
+        """Return the term's sum, with these multipliers on the listed constraints."""
+        return refolded(self.presolved, self.folded, self.constraints, self.at_bound, multipliers)
 
     @property
     def budget(self) -> float:
         """What the multipliers of each group of listed constraints may add up to."""
-        return self.term.budget - self.unlisted.mass
+        budget = self.term.budget - self.unlisted.mass
+        return min(budget, self.cap) if budget < np.inf else budget
 
     def groups(self) -> tuple[Ints, Ints]:
         """Return the constraints to solve for, in order, and the lengths of their groups."""
         m = len(self.indices)
-        if m == 0 or self.budget <= 1e-9 * self.bounds[0]:
+        if m == 0 or self.term.budget - self.unlisted.mass <= 1e-9 * self.bounds[0]:
             return np.empty(0, np.int64), np.empty(0, np.int64)
         if self.term.per_anchor:
             anchors = self.constraints.anchor
             return np.argsort(anchors, kind="stable"), np.unique(anchors, return_counts=True)[1]
         return np.arange(m), np.array([m])
 
+    @cached_property
     def typical(self) -> Floats:
-        """Return the size of each multiplier when it is neither 0 nor at its bound."""
+        """The size of each multiplier when it is neither 0 nor at its bound."""
+        typical = self.bounds * self.counts
         if (budgets := self.term.point_budgets) is not None:
-            return np.minimum(budgets[self.constraints.anchor], budgets[self.constraints.far]) / 2
-        if self._pooled:
-            return np.minimum(self.bounds * self.counts, self.budget / (1 + self.presolved.size))
-        return self.bounds * self.counts
+            typical = np.minimum(*(budgets[end] for end in self.constraints[::2])) / 2
+        elif self._pooled:
+            typical = np.minimum(typical, self.budget / (1 + self.presolved.size))
+        # Where a margin is all but hard, the objective limits a multiplier long before its bound.
+        share = SCALING.hard_multiplier * self._objective / (1 + self.presolved.size)
+        return np.minimum(typical, share / (self.sizes + self._at.floor))
 
     def expected_sum(self) -> ConstraintSum:
         """Return a guess at the term's sum under its optimal multipliers."""
         guess = self.multipliers
         if not self.folds and not guess.any() and len(guess):
-            guess = self.typical() * min(1.0, (1 + self.presolved.size) / len(guess))
-        change = guess - self.at_bound
-        return self.folded + self._sum(change) if np.count_nonzero(change) else self.folded
+            guess = self.typical * min(1.0, (1 + self.presolved.size) / len(guess))
+        return self.folded if np.array_equal(guess, self.at_bound) else self._with(guess)
 
     def accept(self, values: Floats) -> tuple[ConstraintSum, Multipliers]:
         """Make the small problem's multipliers valid; return the term's sum, and its dual."""
         own = values - (self.counts - 1) * self.at_bound
         self.multipliers = self.term.feasible(self.constraints, np.clip(own, 0, self.bounds))
-        change = self._sum(self.multipliers - self.at_bound)
         all_listed = not self.folds or self.place in self.presolved.objective.repeats
         dual = Multipliers(self.indices, self.multipliers, None if all_listed else self.level)
-        return within_budget(self.term, self.folded + change), dual
+        return within_budget(self.term, self._with(self.multipliers)), dual
 
     def missed(self, new: Visit) -> float:
         """Return how much of a maximum's loss at a new metric is due to unlisted constraints."""

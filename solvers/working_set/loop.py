@@ -17,6 +17,7 @@ from ..certificate.bound import lower_bound
 from ..certificate.certify import dual_bound
 from ..dual import Dual, Multipliers
 from ..linalg.normal_matrix import variable_count
+from ..monitor.candidates import offer_zero
 from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
@@ -24,6 +25,7 @@ from ..result import Result, Status
 from .assembly import WorkingSet
 from .block import Block, Visit
 from .budget import Budget
+from .hard_margins import clearance, stretch_past_margins
 from .settings import BUDGET, TRUST
 from .start import starting_point
 from .subproblem import InnerSolver, Iterate
@@ -99,7 +101,7 @@ class Loop:
             monitor.end_round(0)
         while not monitor.solved:
             if self.trivial or self.region.stalled >= TRUST.patience:
-                raise Stop(Status.INACCURATE, self._why_stuck())
+                raise Stop(Status.INACCURATE, self.presolved.why_stuck(monitor.options.tol))
             monitor.end_round(self._round())
 
     def _round(self) -> int:
@@ -146,6 +148,8 @@ class Loop:
         for place, block in blocks.items():
             violated = int(np.count_nonzero(block.at_bound))
             region.budget.rebalance(place, len(block.at_bound) - violated, violated)
+        if any(block.cap < block.bounds.min(initial=np.inf) for block in blocks.values()):
+            factor = factor * np.sqrt(clearance(monitor.options.tol))
         new = self._visit(factor)
         if monitor.solved:
             return
@@ -157,6 +161,7 @@ class Loop:
             if not region.review(predicted, actual, missed, self.inner):
                 new = self._retreat(new, blocks)
         self.point = new
+        offer_zero(self.presolved, monitor)
         if new.stride > 1:
             monitor.propose(self.presolved.lift(new.at))
         region.note(monitor.certificate)
@@ -179,6 +184,9 @@ class Loop:
     def _visit(self, factor: Floats) -> Visit:
         """Scan at a factor, or just beside it if a dual there would depend on how ties round."""
         visit = self._scan(factor)
+        if (stretch := stretch_past_margins(self.presolved, visit, self.monitor.options.tol)) > 1:
+            visit = min(visit, self._scan(np.sqrt(stretch) * factor), key=lambda v: v.objective)
+            factor = visit.factor
         for place, term in self.presolved.losses.items():
             found = visit.scans[place]
             if term.folds and not found.level and found.cutoff < _TIE and not self.monitor.solved:
@@ -232,13 +240,6 @@ class Loop:
             return
         with monitor.timing("certify"):
             monitor.offer_bound(dual_bound(self.presolved, dual, monitor.workers), dual)
-
-    def _why_stuck(self) -> str:
-        if self.presolved.obstacle:
-            return self.presolved.obstacle
-        if self.presolved.rounding_bound >= max(self.monitor.options.tol / 10, 1e-12):
-            return "nearly dependent columns or extreme outliers put more beyond float64's reach"
-        return "it has stopped falling"
 
     def _require_memory(self, constraints: int, slacks: int = 0) -> None:
         size = self.presolved.size

@@ -23,7 +23,9 @@ class PointSlacks(NamedTuple):
                 pairs = np.column_stack([block.constraints.anchor, block.constraints.far])
                 points, local = np.unique(pairs, return_inverse=True)
                 ends = np.vstack([ends, local.reshape(-1, 2) + len(budgets)])
-                budgets = np.concatenate([budgets, block.term.point_budgets[points]])
+                budgets = np.concatenate(
+                    [budgets, np.minimum(block.term.point_budgets[points], block.cap)]
+                )
         return cls(ends, budgets / scale)
 
     def subtract(self, slacks: Floats, residuals: Floats) -> Floats:

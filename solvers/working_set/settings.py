@@ -71,6 +71,7 @@ class ScalingSettings:
     least_force: float = 0.01  # Of the objective, as a weak penalty's forces all but vanish
     least_size: float = 1e-3  # Of the mean, as a constraint between equal points has no size
     hard_multiplier: float = 4.0  # Of its even share of the objective, if a margin is all but hard
+    most_multiplier: float = 100.0  # Of objective / margin; margins that conflict need more than 2
     axis_floor: float = 0.3  # Of M's mean weight, so that an axis without any can still move
     least_weight: float = 0.1  # Of that mean, which is about 1 unless M has collapsed
     least_multiplier: float = 1e-3  # Of a term's largest; lesser ones are the solver's noise

@@ -53,7 +53,7 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
     if presolved.size == 0:
         return Start(np.zeros((0, 0)), {}, 1.0)
     if not presolved.losses:
-        return Start(_unconstrained(presolved), {}, 1.0)
+        return Start(presolved.unconstrained, {}, 1.0)
     if warm is None:
         return Start(_cold_start(presolved), {}, 1.0)
 
@@ -90,13 +90,6 @@ def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
     return kept
 
 
-def _unconstrained(presolved: Presolved) -> Floats:
-    """Return the optimum of a problem that has no constraints."""
-    regularisation, zero = presolved.regularisation, presolved.restrict(None).pull
-    factor = regularisation.least(zero)[1] if regularisation.strict else None
-    return zero[:, :0] if factor is None else factor
-
-
 def _cold_start(presolved: Presolved) -> Floats:
     """Compare the shapes, each at its best multiple, on a seeded sample of the constraints."""
     rng = np.random.default_rng(0)
@@ -130,7 +123,7 @@ def _shapes(presolved: Presolved) -> list[Floats]:
         presolved.regularisation,
         [identity(presolved.size, presolved.diagonal)],
     )
-    if np.ndim(regularisation.prior) and (prior := _unconstrained(presolved)).size:
+    if np.ndim(regularisation.prior) and (prior := presolved.unconstrained).size:
         shapes.append(prior)
     elif not regularisation.strict and regularisation.root.size and not presolved.diagonal:
         # Targets are usually near in the caller's own metric, which whitening may spoil.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import marginratio as mr
 from benchmarks.brute_force import brute_force
-from benchmarks.random_problems import HINGE_KINDS, PLAIN_FAULTS, random_case
+from benchmarks.random_problems import HINGE_KINDS, PLAIN_FAULTS, ROUNDING_FAULTS, random_case
 from benchmarks.stress import FAULTS, outcomes
 from marginratio import problems
 from tests.samples import assert_agree, blobs
@@ -57,7 +57,7 @@ def test_the_first_stress_cases_are_sound():
 
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
 def test_points_that_nearly_agree_in_one_free_direction_keep_their_difference_there():
-    case = random_case(13515)  # Four points, of which two all but coincide
+    case = random_case(13515, faults=ROUNDING_FAULTS)  # Two of four points all but coincide.
     result = mr.solve(case.problem)
     assert case.objective(case.problem, result.components) <= result.objective < 1e-9
 
@@ -65,7 +65,8 @@ def test_points_that_nearly_agree_in_one_free_direction_keep_their_difference_th
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
 @pytest.mark.parametrize("columns", list(permutations(range(4))))
 def test_an_inaccurate_result_allows_for_its_own_rounding_and_says_so(columns):
-    source = random_case(200686).problem  # Parting two of its four points takes weights of 3e10.
+    # Parting two of its four points takes weights of 3e10.
+    source = random_case(200686, faults=ROUNDING_FAULTS).problem
     X, weight = source.X[:, columns], source.parameters["loss_weight"]
     result = mr.solve(problems.lmnn(X, [0, 1, 0, 1], **source.parameters))
     rational = np.vectorize(Fraction, otypes=[object])

@@ -99,7 +99,7 @@ def test_an_infinite_value_at_zero_closes_no_gap():
     assert mr.certify(problem, np.eye(3), None).gap == 1
     assert mr.certify(problem, np.zeros((3, 3)), mr.solve(problem).dual).gap == np.inf
     for objective in (-1.0, np.nan, np.inf):
-        assert certificate(problem, objective, 0.0).gap == np.inf
+        assert certificate(objective, 0.0).gap == np.inf
 
 
 def test_refusals():

@@ -1,0 +1,35 @@
+"""Whether an objective is 0 to within its own rounding, so that no relative gap can close."""
+
+import numpy as np
+
+from ...problems.objective import Objective
+from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.workers import Workers
+
+# What a change of basis, a product and a new factorisation can do to M's scale, and to one entry
+_SCALE_ERROR, _ENTRY_ERROR = 256 * EPSILON, 16 * EPSILON
+# Of the objective at M = 0. If rounding moves it by more, the metric is at fault and is no answer.
+LARGEST_ZERO = 1e-9
+_PROBES = 8  # Columns of random errors, which stand for a diagonal matrix of them
+
+
+def is_rounding(objective: Objective, factor: Floats, value: float) -> bool:
+    """Whether rounding M = factor factor' can change each term by as much as the term's value.
+
+    The regularisation is judged alone: the rounding of a hinge at its kink must not excuse a tiny
+    penalty.
+    """
+    most = LARGEST_ZERO * objective.magnitude
+    if not (0 <= value <= most and factor.any()):
+        return value == 0
+    rounded = [np.sqrt(1 + sign * _SCALE_ERROR) * factor for sign in (1, -1)]
+    if not objective.diagonal:
+        # A change of basis leaks a little of the heaviest feature into each of the others.
+        weights, spread = np.square(factor).sum(axis=1), np.square(objective.X).max(axis=0)
+        leak = _SCALE_ERROR**2 * (weights @ spread) / np.where(spread > 0, spread, np.inf)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(weights), _PROBES))
+        errors = signs * np.sqrt((_ENTRY_ERROR * weights + leak) / _PROBES)[:, None]
+        rounded.append(np.hstack([factor, errors]))
+    parts, *others = (np.array(objective.parts(each, Workers())) for each in (factor, *rounded))
+    changes = np.abs(np.array(others) - parts).max(axis=0)
+    return bool((parts <= np.maximum(changes, changes[0])).all() and changes.sum() <= most)

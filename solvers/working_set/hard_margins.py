@@ -1,0 +1,29 @@
+"""Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
+
+from ..presolve.presolved import Presolved
+from .block import Visit
+
+_CLEARANCE = 0.01  # Of the tolerance, so that the constraints still hold once M is rounded
+
+
+def clearance(tol: float) -> float:
+    """Return the multiple of M that takes it off the kinks, at a small part of the tolerance."""
+    return 1 + _CLEARANCE * min(tol, 1e-2)
+
+
+def stretch_past_margins(presolved: Presolved, visit: Visit, tol: float) -> float:
+    """Return the multiple of M that meets every such margin, or 1 if that would not pay."""
+    objective, stretch, saved = presolved.objective, 1.0, 0.0
+    for place, term in presolved.losses.items():
+        found = visit.scans[place]
+        # A margin is all but hard if one constraint that misses it outweighs all the other terms.
+        if found.loss and term.bound.max() * objective.margin > visit.objective - found.loss:
+            constraints = term.rows.take(found.indices)
+            offsets, residuals = constraints.offset, constraints.residuals(visit.at.Z)
+            offsets, residuals = offsets[residuals > 0], residuals[residuals > 0]
+            if len(offsets) and (residuals < offsets).all():
+                stretch = max(stretch, float((offsets / (offsets - residuals)).max()))
+                saved += found.loss
+    stretch *= clearance(tol)
+    # A penalty grows with the square of the multiple, at most.
+    return stretch if (stretch**2 - 1) * (visit.objective - saved) < saved else 1.0
