@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -130,6 +131,45 @@ def baselines(folder: Path) -> Iterator[Line]:
             yield f"{name}, {label}", f"{score:.1f} in {seconds:.1f} s", "", True
 
 
+def gaussian_vote(Z: np.ndarray, y: np.ndarray) -> KNeighborsClassifier:
+    return KNeighborsClassifier(50, weights=lambda d: np.exp((d[:, :1] ** 2 - d**2) / 2)).fit(Z, y)
+
+
+def _calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
+    """Return the mean difference, in points, between chance and accuracy in ten equal ranges."""
+    ranges = np.minimum(10 * chances, 9).astype(int)
+    return 100 * np.abs(np.bincount(ranges, chances - right)).sum() / len(right)
+
+
+def classifier(folder: Path) -> Iterator[Line]:
+    """Measure the manual's classifier. Every eighth test point calibrates it, and is not scored."""
+    for name, least in (("few-shot", 84.9), ("banking77", 93.7)):
+        X, X_test, y, y_test = wide_split(folder, name)
+        held = np.arange(len(X_test)) % 8 == 0
+        metric = SoftLMNN().fit(X, y)
+        index, Z = gaussian_vote(metric.transform(X), y), metric.transform(X_test)
+        right, shares = index.predict(Z) == y_test, index.predict_proba(Z).max(axis=1)
+        score = 100 * right.mean()
+        yield f"{name}, weighted vote", f"{score:.1f}", f"{least}", round(score, 1) >= least
+        odds = logit(shares.clip(1e-6, 1 - 1e-6))[:, None]
+        chances = LogisticRegression().fit(odds[held], right[held]).predict_proba(odds)[:, 1]
+        raw, fitted = (_calibration_error(each[~held], right[~held]) for each in (shares, chances))
+        yield f"{name}, calibration error", f"{fitted:.1f} (the raw share {raw:.1f})", "", True
+
+        seen, known = y % 4 > 0, y_test % 4 > 0
+        metric = SoftLMNN().fit(X[seen], y[seen])
+        for label, mapped in (("learned", metric.transform), ("Euclidean", np.asarray)):
+            nearest = gaussian_vote(mapped(X[seen]), y[seen]).kneighbors(mapped(X_test), 1)[0][:, 0]
+            far = nearest > np.quantile(nearest[held & known], 0.95)
+            figure = f"{far[~known].mean():.0%} of new, {far[known & ~held].mean():.0%} of known"
+            yield f"{name}, {label}: none of these", figure, "", True
+            # The weights assume the learned scale, which the identity takes from beta.
+            unit = 1.0 if label == "learned" else np.sqrt(metric.beta_)
+            index = gaussian_vote(unit * mapped(X), y)
+            score = 100 * index.score(unit * mapped(X_test[~known]), y_test[~known])
+            yield f"{name}, {label}: new classes with no refit", f"{score:.1f}", "", True
+
+
 def letter(folder: Path) -> Iterator[Line]:
     X, y = load(folder, "letter")
     split, unit = (X[:16_000], X[16_000:], y[:16_000], y[16_000:]), unit_seconds(folder)
@@ -207,7 +247,18 @@ def threads(folder: Path) -> Iterator[Line]:
 
 PARTS = {
     part.__name__: part
-    for part in (wide, baselines, letter, small, others, digits, growth, features, threads)
+    for part in (
+        wide,
+        baselines,
+        classifier,
+        letter,
+        small,
+        others,
+        digits,
+        growth,
+        features,
+        threads,
+    )
 }
 
 
