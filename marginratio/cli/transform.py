@@ -62,7 +62,10 @@ def run(args: Namespace) -> ExitCode:
 def _metric_map(args: Namespace) -> _Map:
     result = Result.load(args.result)
     count = component_count(args, result.components.shape[1], result.n_components)
-    return _Map(result.components[:count], result.feature_names, result.mean, result.scale)
+    rows = result.components if result.refitted is None else result.refitted
+    if args.n_components is not None and count > len(rows):
+        raise ValueError(f"--n-components {count} is more than the refitted map's {len(rows)}.")
+    return _Map(rows[:count], result.feature_names, result.mean, result.scale)
 
 
 def _adapter_map(args: Namespace) -> _Map:

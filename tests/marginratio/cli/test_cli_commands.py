@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
-from marginratio.estimators import LMNN
+from marginratio.estimators import LMNN, SoftLMNN
 from marginratio.solvers.monitor.monitor import Monitor
 from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
 
@@ -359,6 +359,15 @@ def test_solve_remembers_how_many_components_to_keep(run):
     for flag, count in (("", 2), ("--n-components 3", 3)):
         assert run(f"transform cut.npz data.csv --output o.npy {flag}")[0] == 0
         assert_allclose(np.load("o.npy"), X @ mr.Result.load("cut.npz").components[:count].T)
+
+
+def test_transform_applies_an_estimators_refitted_map(run):
+    model = SoftLMNN(n_components=2, refit=True).fit(X, Y)
+    model.result_.save("refit.npz")
+    np.save("points.npy", X)
+    assert run("transform refit.npz points.npy --output o.npy")[0] == 0
+    assert_allclose(np.load("o.npy"), model.transform(X))
+    assert "refitted map's 2" in run("transform refit.npz points.npy --n-components 3")[2]
 
 
 def test_json_has_null_for_an_objective_that_no_scan_has_valued(run, monkeypatch):
