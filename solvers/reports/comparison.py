@@ -3,11 +3,13 @@
 import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ...problems.builders.margin_ratio import margin_ratio
 from ...problems.problem import Problem, objective_of
 from ...problems.support import checks
+from ...problems.support.clock import cpu_seconds, timed_by
 from ...problems.support.errors import TooLargeError
 from ..backends import AnySolver, Backend, resolve
 from ..monitor.candidates import Solver
@@ -154,6 +156,7 @@ def compare(
     solvers: Iterable[AnySolver] | Mapping[str, AnySolver],
     *,
     repeats: int = 1,
+    cpu_time: bool = False,
     **options: Unpack[SolveOptions],
 ) -> Comparison:
     """Time several solvers to the same certified tolerance, after warming each one up.
@@ -165,6 +168,9 @@ def compare(
         Names or objects, as for `solve`.
     repeats : int, default 1
         Each solver runs this often, and its fastest run is kept, an `optimal` one if it has any.
+    cpu_time : bool, default False
+        Count every time and limit in CPU seconds, which other programs disturb far less. They
+        include all of this process's threads, and any program that a solver runs and waits for.
     **options
         As for `solve`. A solver that falls short gives no warning: its status is in the table.
 
@@ -183,10 +189,13 @@ def compare(
     repeats = checks.as_count(repeats, "repeats")
     # A wrong option is the caller's error, and must not pass for a refusal.
     checked_options(problem.X.shape[1], **options)
-    outcomes = {
-        label: _outcome(problem, solver, repeats, options)
-        for label, solver in labelled_solvers(solvers).items()
-    }
+    if checks.as_flag(cpu_time, "cpu_time") and options.get("executor") is not None:
+        raise ValueError("cpu_time cannot count the work of an executor's workers.")
+    with timed_by(cpu_seconds) if cpu_time else nullcontext():
+        outcomes = {
+            label: _outcome(problem, solver, repeats, options)
+            for label, solver in labelled_solvers(solvers).items()
+        }
     comparison = Comparison(outcomes)
     if comparison:
         warn_of_data(problem, min(comparison.values(), key=lambda result: result.gap))

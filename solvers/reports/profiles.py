@@ -102,6 +102,7 @@ def profile(
     solvers: Iterable[AnySolver] | Mapping[str, AnySolver],
     *,
     repeats: int = 1,
+    cpu_time: bool = False,
     **options: Unpack[SolveOptions],
 ) -> Profile:
     """Run `compare` on each of several problems.
@@ -111,6 +112,7 @@ def profile(
     problems : dict of name to Problem
     solvers : list, or dict of label to solver
     repeats : int, default 1
+    cpu_time : bool, default False
     **options
         As for `compare`. Limits apply to each solve.
 
@@ -127,7 +129,7 @@ def profile(
         checked_options(objective_of(problem).X.shape[1], **options)
     labelled = labelled_solvers(solvers)
     comparisons = {
-        name: compare(problem, labelled, repeats=repeats, **options)
+        name: compare(problem, labelled, repeats=repeats, cpu_time=cpu_time, **options)
         for name, problem in problems.items()
     }
     return Profile(comparisons, options.get("tol", DEFAULT_TOLERANCE))

@@ -1,6 +1,7 @@
 """`compare` and its table."""
 
 import dataclasses
+import time
 
 import numpy as np
 import pytest
@@ -126,3 +127,20 @@ def test_an_exception_in_a_callers_solver_is_an_error_with_its_traceback(problem
     assert "in misshapen" in table.errors["a"] and table.errors["a"] in str(table)
     with pytest.raises(KeyError, match="b failed: ZeroDivisionError"):
         table["b"]
+
+
+def test_cpu_time_counts_work_and_not_waiting(problem, result):
+    class Dawdling:
+        name = "dawdling"
+
+        def run(self, problem, options):
+            time.sleep(0.3)
+            end = time.process_time() + 0.05
+            while time.process_time() < end:
+                pass
+            yield result.metric, result.dual
+
+    began = time.process_time()
+    cpu = mr.profile({"a": problem}, [Dawdling()], cpu_time=True)["a"]["dawdling"]
+    assert 0.05 <= cpu.timings["solve"] <= cpu.timings["total"] <= time.process_time() - began
+    assert mr.compare(problem, [Dawdling()])["dawdling"].timings["solve"] >= 0.35
