@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...problems.support.arrays import Bools, Floats, Ints
+from ...problems.support.errors import DataWarning, warn
 from ..report import counted, listing
 from .arrays import read_npy
 from .delimited import read_delimited
@@ -75,7 +76,14 @@ def read_links(source: Source, is_value: Callable[[str], bool]) -> Table:
     )
     if 2 * spaced > len(filled):
         lines = ["\t".join(line.split()) for line in lines]
-    return split_off_header(read_delimited(source, lines), is_value=is_value)
+    table = split_off_header(read_delimited(source, lines), is_value=is_value)
+    if _starts_by_counting(table):
+        warn(
+            f"{source.path}: line {table.cells.index[0]} is read as data. If it is the column "
+            "numbers that pandas writes, remove it.",
+            DataWarning,
+        )
+    return table
 
 
 def named_roles(
@@ -118,7 +126,9 @@ def read_places(table: Table, targets: Mapping[int, Rows], first: int | None) ->
     how = ["by id"] * (len(counts) < len(targets))
     if len(counts):
         given = found[counts.index]
-        first = _first_number(given, counts, targets[counts.index[0]]) if first is None else first
+        if first is None:
+            sure = given.iloc[int(_starts_by_counting(table)) :]
+            first = _first_number(sure, counts, targets[counts.index[0]])
         if (outside := (given < first) | (given - first >= counts)).any(axis=None):
             rows = targets[first_true(outside)[1]]
             raise ValueError(
@@ -135,6 +145,12 @@ def read_places(table: Table, targets: Mapping[int, Rows], first: int | None) ->
         first,
         " and ".join(how),
     )
+
+
+def _starts_by_counting(table: Table) -> bool:
+    """Say whether the first line is 0, 1 and so on, which may be data or pandas' default header."""
+    counting = [str(number) for number in range(len(table.columns))]
+    return not table.names and len(table.cells) > 1 and table.cells.iloc[0].tolist() == counting
 
 
 def _refuse_unknown(table: Table, unknown: pd.DataFrame, targets: Mapping[int, Rows]) -> None:
@@ -155,8 +171,6 @@ def _refuse_unknown(table: Table, unknown: pd.DataFrame, targets: Mapping[int, R
 
 def _first_number(given: pd.DataFrame, counts: pd.Series, rows: Rows) -> int:
     """Return whether rows are numbered from 0 or 1. A wrong guess would shift every one."""
-    if given.iloc[0].tolist() == list(range(len(counts))) and len(given.columns) == 3:
-        given = given.iloc[1:]  # It may be pandas' default header.
     if (given <= 0).any(axis=None):
         return 0
     if (given >= counts).any(axis=None):

@@ -1,6 +1,7 @@
 """Parquet files and folders. Equally long lists of numbers are one feature for each place."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,17 +50,18 @@ def _table(source: Source, files: list[str]) -> Table:
     folder = {"partitioning": "hive", "partition_base_dir": str(Path(source.path).absolute())}
     data = ds.dataset(files, format="parquet", **folder if Path(source.path).is_dir() else {})
     n, described = data.count_rows(), (data.schema.pandas_metadata or {}).get("index_columns", [])
+    # pandas stores a frame's index last, where it would be taken for the label.
+    fields = sorted(data.schema, key=lambda field: field.name not in described)
+    fields = [field for field in fields if not _NO_NAME.fullmatch(field.name)]
+    wanted = data.to_table({name: ds.field(name) for name in _needed(source, fields)})
     names: dict[int, str] = {}
     cells, stored, index = {}, {}, set()
-    # pandas stores a frame's index last, where it would be taken for the label.
-    for field in sorted(data.schema, key=lambda field: field.name not in described):
-        if _NO_NAME.fullmatch(field.name):
-            continue
+    for field in fields:
         first, name = len(names) + 1, canonical(field.name)
-        if _can_skip(source, name, first, field.type):
-            names[first], cells[first] = name, np.arange(n)
+        if wanted.schema.get_field_index(field.name) < 0:
+            names[first], cells[first] = name, np.arange(n)  # It holds the place until --drop.
             continue
-        column = data.to_table({name: ds.field(field.name)}, use_threads=False).column(0)
+        column = wanted.column(field.name)
         for number, (ending, values) in enumerate(_parts(column).items(), first):
             names[number], cells[number] = name + ending, values
         stored[range(first, len(names) + 1)] = name, column
@@ -73,16 +75,23 @@ def _table(source: Source, files: list[str]) -> Table:
     return Table(source, frame, names, stored=stored, index=frozenset(index))
 
 
-def _can_skip(source: Source, name: str, number: int, kind: Any) -> bool:
-    """Say whether --drop leaves out this column, and nothing else depends on its contents."""
+def _needed(source: Source, fields: list[Any]) -> Iterator[str]:
+    """Yield the columns that --drop leaves, and those on whose contents something else depends."""
     from pyarrow import types
 
-    dropped = [loose(part) for value in source.drop for part in (value, *value.split(","))]
-    if _is_vector(kind):  # Its length sets the numbers of the later columns.
-        references = [*dropped, source.label or "", source.id or ""]
-        return loose(name) in dropped and not any(map(str.isdecimal, references))
-    could_be_id = source.labels is not None and not (types.is_nested(kind) or "binary" in str(kind))
-    return not could_be_id and (loose(name) in dropped or str(number) in dropped)
+    dropped = {loose(part) for value in source.drop for part in (value, *value.split(","))}
+    has_numbers = any(map(str.isdecimal, [*dropped, source.label or "", source.id or ""]))
+    is_numbered = True
+    for number, field in enumerate(fields, 1):
+        if _is_vector(field.type):  # Its length sets the numbers of the later columns.
+            matters, is_numbered = has_numbers, False
+        else:  # It may hold the ids that a labels file is joined by.
+            is_bulky = types.is_nested(field.type) or "binary" in str(field.type)
+            matters = source.labels is not None and not is_bulky
+        if matters or not (
+            loose(field.name) in dropped or (is_numbered and str(number) in dropped)
+        ):
+            yield field.name
 
 
 def _range_index(data: Any) -> pd.Series | None:

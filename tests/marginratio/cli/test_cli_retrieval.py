@@ -103,6 +103,15 @@ def test_two_columns_and_parquet_with_other_names():
     assert (corpus.grades == 1).all()
 
 
+def test_pandas_default_header_is_pointed_out_and_shifts_no_number():
+    pd.DataFrame(MATCHES + 1).to_csv("m.csv", index=False)
+    with (
+        pytest.warns(UserWarning, match="line 1 is read as data"),
+        pytest.raises(ValueError, match=r"line 1, column 1 has '0'.*numbered from 1"),
+    ):
+        read(f"{ARRAYS} m.csv")
+
+
 def test_an_incomplete_document_takes_its_matches_along_and_shifts_no_number():
     np.save("d.npy", np.where(np.arange(120)[:, None] == BEST[20], np.nan, D))
     with pytest.warns(UserWarning, match="1 (match with an )?incomplete row"):
@@ -232,7 +241,7 @@ def test_held_out_matches_of_training_queries_are_pointed_out(run):
         ),
         ("d,2\tq1", TABLES, "column 1 has 'd,2', which is not among the ids of q.csv"),
         ("q1 d2\nq2 d3", ARRAYS, "not a query's number. If it is an id, name the column of ids"),
-        ("0 1\n1 120", ARRAYS, "out of range for 120 documents numbered from 0"),
+        ("0 2\n1 120", ARRAYS, "out of range for 120 documents numbered from 0"),
         ("1 2\n3 4", ARRAYS, "Pass --numbered-from 0 or --numbered-from 1"),
         ("0 0 1 1\n1 0 2 -1", ARRAYS, "line 2, column 4 has '-1', but a grade is a number from 0"),
         ("0 1 0\n1 2 0", ARRAYS, "no matches, as each line has the grade 0"),
