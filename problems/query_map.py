@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .builders.retrieval import Collection
-from .scan.softmax.kernels import sampled_anchor_loss
 from .scan.softmax.layout import Layout
-from .scan.softmax.sweep import Request, Sample, sweep_mapped
+from .scan.softmax.sample import Sample, anchor_loss
+from .scan.softmax.sweep import Request, sweep_mapped
 from .scan.softmax.tiles import Points
-from .support.arrays import EPSILON, Floats
+from .support.arrays import EPSILON, Floats, Ints
 from .support.memory import require_memory
 from .support.workers import Workers
 
@@ -22,6 +22,7 @@ from .support.workers import Workers
 QueryLoss = Callable[[Floats], tuple[float, Floats]]
 
 _LONGEST_SINGLE = 1e4  # Squared
+_PIVOTS = 128
 _QUERIES_PER_TASK = 512
 _COPIES_OF_DOCUMENTS, _COPIES_OF_QUERIES, _COPIES_OF_THE_MAP = 2, 10, 40
 
@@ -52,7 +53,8 @@ class QueryMapProblem:
             f"A map for {q:,} queries and {d:,} documents of {p:,} features",
             "Use fewer documents or features.",
         )
-        self.layout, self.features = Layout.of(matches), p
+        layout, self.features = Layout.of(matches), p
+        self.layout = layout.of_anchors(_similar_together(queries[layout.anchors]))
         queries, centre = queries[self.layout.anchors], collection.centre()
         self.inputs, self.unmapped = np.sqrt(beta) * queries, np.sqrt(beta) * (queries - centre)
         self.documents = Points.mapped(documents, centre, np.sqrt(beta))
@@ -118,11 +120,10 @@ class QueryMapProblem:
         def loss(mapped: Floats) -> tuple[float, Floats]:
             slopes = np.empty_like(mapped)
             documents = self.documents.of_type(mapped.dtype.type), self.documents.lengths
-            pairs = sample.draws, self.layout.targets, sample.impostors
 
             def work(first: int) -> float:
                 part = slice(first, first + _QUERIES_PER_TASK)
-                return sampled_anchor_loss(*pairs, first, mapped[part], *documents, slopes[part])
+                return anchor_loss(sample.draws, first, mapped[part], *documents, slopes[part])
 
             return sum(workers.map(work, range(0, len(mapped), _QUERIES_PER_TASK))), slopes
 
@@ -158,6 +159,13 @@ class QueryMapProblem:
             weights @ (np.sqrt(lengths) * (weights > 0)) ** 6
         )
         return unit * float(of_value), 4 * unit * float(of_gradient)
+
+
+def _similar_together(queries: Floats) -> Ints:
+    """Return an order in which neighbours share documents, which are then still in the cache."""
+    pivots = queries[:: max(len(queries) // _PIVOTS, 1)] - queries[0]
+    nearness = (queries - queries[0]) @ pivots.T - np.square(pivots).sum(axis=1) / 2
+    return np.argsort(nearness.argmax(axis=1), kind="stable")
 
 
 def _span(points: Floats) -> Floats | None:

@@ -36,6 +36,9 @@ class Tangent(NamedTuple):
     value: float
     gradient: Floats  # (p, p), or its diagonal part for a diagonal problem
     rounding: Floats  # (p,): rounding moves the gradient by less than this diagonal matrix
+    excess: float = (
+        0.0  # The part of `value` that only bounds skipped pairs, and is not in the tangent
+    )
 
     @classmethod
     def of(
@@ -47,7 +50,7 @@ class Tangent(NamedTuple):
     def minorant(self, factor: Floats) -> ConstraintSum:
         """Return the affine function under the loss, given R's factor. Any share of it is too."""
         doubt = 16 * EPSILON * self.value + self.rounding @ np.square(factor).sum(axis=1)
-        offset = float(self.value - np.vdot(self.gradient @ factor, factor) - doubt)
+        offset = float(self.value - self.excess - np.vdot(self.gradient @ factor, factor) - doubt)
         if not (np.isfinite(offset) and np.isfinite(stored(self.gradient)).all()):
             return ConstraintSum.zero(len(factor), True)
         push = diagonal_matrix(self.rounding) - self.gradient

@@ -76,7 +76,8 @@ class Softmax(SmoothLoss):
         return float(layout.weights @ losses[layout.owners])
 
     def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
-        return sweep(self._layout, X, factor, Request(), workers).loss
+        found = sweep(self._layout, X, factor, Request(), workers)
+        return found.loss + found.excess
 
     def tangent(
         self,
@@ -88,8 +89,8 @@ class Softmax(SmoothLoss):
         *,
         rough: bool = False,
     ) -> tuple[Tangent, PairModel | None]:
-        layout, n = self._layout, len(X)
-        found = sweep(layout, X, factor, Request(True, draws, rough), workers)
+        found = sweep(self._layout, X, factor, Request(True, draws, rough), workers)
+        layout, n = found.layout, len(X)
         anchor, target = layout.anchors[layout.owners], layout.candidates[layout.targets]
         # An anchor pushes its impostors, in all, as hard as it pulls its targets.
         pulls = np.zeros(n)
@@ -100,6 +101,8 @@ class Softmax(SmoothLoss):
         add_pairs(laplacian, X, anchor, target, found.target_slopes)
         degrees = pushes + pulls + np.bincount(target, found.target_slopes, n)
         tangent = Tangent.of(found.loss, X, laplacian, point_squares(X, degrees), diagonal)
+        if not rough:
+            tangent = tangent._replace(value=found.loss + found.excess, excess=found.excess)
         return tangent, found.sample and _as_model(found.sample)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:

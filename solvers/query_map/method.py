@@ -23,14 +23,15 @@ from .subproblem import Subproblem
 _DRAWS = 64
 _MOST_PAIRS = 2**24  # Draws stop doubling here, at about 300 MB.
 # A listed pair costs about as much as this many cells of a matrix product.
-_PAIR_COST = 6
+_PAIR_COST = 2
 _CHEAP_SCAN = (
     1e8  # Cells times features. Under this, a scan costs no more than a step's other work.
 )
 _FIRST_STEPS, _MOST_STEPS = 6, 100  # The first sample and preconditioner soon go stale.
 _AIM = 0.4  # The share of the tolerance that a round aims for
-_NEAR = 0.1  # After a smaller relative decrease, the sample's error is what is left.
+_NEAR = 0.25  # After a smaller relative decrease, the sample's error is what is left.
 _CONTRACTION = 2e-3  # About what a corrected sample leaves of the gap
+_FLOOR = 1e-3
 _SINGLE_TOLERANCE = 1e-7  # The least gap that float32 steps reach
 _RETREATS = 5  # Each keeps a quarter of a step that made the objective worse.
 _PATIENCE = 4  # Exact rounds without progress
@@ -77,8 +78,6 @@ class _Method:
         self.tol = progress.options.tol
         self.W = np.zeros(problem.shape) if start is None else problem.variable(start.query_map)
         self.best, self.objective, self.bound = self.W, math.inf, 0.0
-        layout = problem.layout
-        self.at_zero = float(np.log1p(layout.impostor_counts).sum())
         self.draws, self.steps, self.idle_rounds = _DRAWS, _FIRST_STEPS, 0
         self.strictness = 1.0  # Falls when a round meets its aim and the gap stays open
         self.scan_seconds = 0.0  # About what valuing a map takes
@@ -94,11 +93,7 @@ class _Method:
     def gap(self) -> float:
         if self.objective == math.inf:
             return math.inf
-        return max(self.objective - self.bound, 0.0) / self._scale(self.objective)
-
-    def _scale(self, objective: float) -> float:
-        """Return what a gap is relative to, as for a metric."""
-        return max(objective, 1e-9 * self.at_zero)
+        return 1 - self.bound / self.objective if self.objective else 0.0
 
     def run(self) -> None:
         layout = self.problem.layout
@@ -125,7 +120,7 @@ class _Method:
                 step = self._descend(here, exact)
             if progress.iterations != progress.options.max_iter:
                 progress.check_limits()
-            scale = self._scale(here.objective)
+            scale = here.objective
             left = _CONTRACTION * step.first_gap * self.sampled
             trusted = (corrected or not self.sampled) and step.reached
             exact |= (trusted and left <= self.tol * scale) or self.steps == _MOST_STEPS
@@ -155,7 +150,7 @@ class _Method:
             self.best, self.objective = self.W, found.objective
         self.bound = min(max(self.bound, found.lower_bound), self.objective)
         progress, layout = self.progress, self.problem.layout
-        listed = len(found.sample.impostors) if found.sample else layout.impostor_counts.sum()
+        listed = len(found.sample.draws.impostors) if found.sample else layout.impostor_counts.sum()
         place = progress.elapsed, progress.rounds + 1, progress.iterations
         progress.record(
             [(*place, listed + len(layout.targets), self.objective, self.bound, self.gap)]
@@ -175,13 +170,15 @@ class _Method:
         spread = float(np.sqrt(np.median(problem.documents.lengths)))
         inputs: Floats = problem.inputs.astype(real, copy=False)
         subproblem = Subproblem(loss, inputs, self.lam, self.W, here, spread)
-        point, scale = subproblem.start, self._scale(here.objective)
+        point, scale = subproblem.start, here.objective
         first_gap = gap = subproblem.gap(point)
         share = _AIM * self.strictness * self.tol
         points = descend(subproblem.evaluate, point, 32 * float(np.finfo(real).eps) * scale)
 
         def aim() -> float:
-            wanted = share * self._scale(here.objective + point.value - subproblem.start.value)
+            wanted = share * (here.objective + point.value - subproblem.start.value)
+            if here.sample is not None:  # Any less would be lost in the sample's error.
+                wanted = max(wanted, _FLOOR * first_gap)
             return min(wanted, first_gap / 10) if exact else wanted
 
         try:
@@ -205,7 +202,7 @@ class _Method:
         there = self._scan(corrected, exact)
         if here.sample is None:
             return there
-        noise = self._scale(here.objective) * (1e-13 if here.lower_bound else 1e-5)
+        noise = here.objective * (1e-13 if here.lower_bound else 1e-5)
         if here.objective - there.objective < step.decrease / 2 - noise:
             self._draw_more()
         for _ in range(_RETREATS):

@@ -1,50 +1,19 @@
-"""The compiled loops of the softmax. They call each other, so they share a file."""
+"""The compiled loops over a tile of distances."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
 from ...support.arrays import Bools, Floats, Ints
-from ...support.jit import emitted, inlined, summing_kernel
+from ...support.jit import inlined, summing_kernel
+from .elementary import decay
 
 _LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
 _USUAL_DISTANCE = 30.0  # To the nearest impostor. Past it, half the draws use a flatter softmax.
 _FILL = 0.75  # The share of a point's draws that is near enough to all of them
-_NEGLIGIBLE_SLOPE = 1e-20  # Smaller ones would make slow subnormal products.
 _EXCLUDED = 1e30  # In place of an infinite distance, which a weight of 0 would turn into NaN
-
-
-@emitted
-def _decay(_: Any, x: Any) -> Any:
-    """Return exp(-x) to x's precision, or 0 where it is negligible, for x not far under 0.
-
-    The C library's exp is a call, which keeps a loop from using vector instructions.
-    """
-    # The cuts leave room to multiply the result by a small number, and stay clear of subnormals.
-    degree, mantissa, cut = (6, 23, 40.0) if x.bitwidth == 32 else (12, 52, 200.0)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        real, whole = args[0].type, ir.IntType(x.bitwidth)
-
-        def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
-
-        # Adding this rounds to a whole number, and leaves it in the lowest bits.
-        rounder = real(1.5 * 2**mantissa)
-        shifted = multiply_add(args[0], real(-1 / math.log(2)), rounder)
-        halvings = builder.fsub(shifted, rounder)
-        rest = multiply_add(halvings, real(math.log(2)), args[0])
-        series = real((-1) ** degree / math.factorial(degree))
-        for power in reversed(range(degree)):
-            series = multiply_add(series, rest, real((-1) ** power / math.factorial(power)))
-        exponent = builder.shl(builder.bitcast(shifted, whole), whole(mantissa))
-        value = builder.bitcast(builder.add(builder.bitcast(series, whole), exponent), real)
-        return builder.select(builder.fcmp_ordered("<", args[0], real(cut)), value, real(0.0))
-
-    return x(x), generate
 
 
 class Tile(NamedTuple):
@@ -59,7 +28,7 @@ class Tile(NamedTuple):
     class_start: Ints
     class_stop: Ints
     starts: Ints
-    targets: Ints
+    targets: Ints  # May be empty, if all lie in their anchors' classes
     weights: Floats
     near: Floats  # The margin plus the distance of each target
 
@@ -69,7 +38,7 @@ def _finish_row(tile: Tile, a: int, scratch: Floats, scratch_bits: Ints) -> floa
     """Make a row hold its anchor's distances to impostors alone, and return the least."""
     row, bits, lengths = tile.cells[a], tile.bits[a], tile.lengths
     row[tile.class_start[a] : tile.class_stop[a]] = np.inf
-    for slot in range(tile.starts[a], tile.starts[a + 1]):
+    for slot in range(tile.starts[a], min(tile.starts[a + 1], len(tile.targets))):
         row[tile.targets[slot]] = np.inf
     if not tile.finished[a]:
         own = row.dtype.type(tile.own_lengths[a])
@@ -189,12 +158,12 @@ def weigh_tile(tile: Tile, draws: int, fewest: float, offset: float, out: TileWe
         if remote:
             rate = cells.dtype.type(_USUAL_DISTANCE / least)
             for k in range(len(row)):
-                tempered[k] = _decay((row[k] - least) * rate)
+                tempered[k] = decay((row[k] - least) * rate)
         groups[:] = 0
         for start in range(0, len(row), len(groups)):
             part = row[start : start + len(groups)]
             for k in range(len(part)):
-                part[k] = _decay(part[k] - least)
+                part[k] = decay(part[k] - least)
                 groups[k] += part[k]
         total = mass = _sum(groups)
         out.losses[a], total_slope = _target_loss(
@@ -228,117 +197,6 @@ def weigh_tile(tile: Tile, draws: int, fewest: float, offset: float, out: TileWe
         out.counts[a] = count
 
 
-class Draws(NamedTuple):
-    """A sample of a softmax's pairs. Anchor i owns those from starts[i] to starts[i + 1]."""
-
-    target_starts: Ints
-    weights: Floats  # Of the targets
-    impostor_starts: Ints
-    log_counts: Floats  # Of the impostors that each drawn one stands for
-    margin: float
-
-
-@inlined
-def _anchor_loss(
-    draws: Draws, i: int, near: Floats, far: Floats, pulls: Floats, pushes: Floats
-) -> float:
-    """Return one anchor's loss over its drawn impostors, and fill in the distances' slopes."""
-    if not len(far):
-        pulls[:] = 0
-        return 0.0
-    log_counts, least, mass = draws.log_counts[draws.impostor_starts[i] :], np.inf, 0.0
-    for k in range(len(far)):
-        pushes[k] = far[k] - log_counts[k]
-        least = min(least, pushes[k])
-    for k in range(len(far)):
-        pushes[k] = _decay(pushes[k] - least)
-        mass += pushes[k]
-    weights = draws.weights[draws.target_starts[i] :]
-    loss, total_slope = _target_loss(near, weights, math.log(mass) - least + draws.margin, pulls)
-    for k in range(len(far)):
-        pushes[k] *= -total_slope / mass
-    return loss
-
-
-@summing_kernel
-def sampled_loss(draws: Draws, distances: Floats, slopes: Floats) -> float:
-    """Return the loss at the distances of all targets and then all impostors; fill in `slopes`."""
-    total, near, far = 0.0, draws.target_starts, draws.impostor_starts + draws.target_starts[-1]
-    for i in range(len(near) - 1):
-        own, others = slice(near[i], near[i + 1]), slice(far[i], far[i + 1])
-        total += _anchor_loss(
-            draws, i, distances[own], distances[others], slopes[own], slopes[others]
-        )
-    return total
-
-
-@summing_kernel
-def sampled_anchor_loss(
-    draws: Draws,
-    targets: Ints,
-    impostors: Ints,
-    first: int,
-    anchors: Floats,
-    candidates: Floats,
-    lengths: Floats,
-    gradient: Floats,
-) -> float:
-    """Return the loss of the anchors from `first` on, and fill in its gradient in them.
-
-    One pass does both, so that an anchor's candidates are still in the cache for its gradient.
-    """
-    total, near, far = 0.0, draws.target_starts[first:], draws.impostor_starts[first:]
-    room = 0
-    for a in range(len(anchors)):
-        room = max(room, near[a + 1] - near[a] + far[a + 1] - far[a])
-    columns, distances, slopes = (
-        np.zeros(room + 3, np.int64),
-        np.empty(room + 3),
-        np.empty(room + 3),
-    )
-    real, width = anchors.dtype.type, anchors.shape[1]
-    for a in range(len(anchors)):
-        split = near[a + 1] - near[a]
-        count = split + far[a + 1] - far[a]
-        for k in range(count):
-            columns[k] = targets[near[a] + k] if k < split else impostors[far[a] + k - split]
-        # Four candidates at a time share the anchor's loads, and wait for memory together.
-        for k in range(0, count, 4):
-            c0, c1, c2, c3 = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
-            p0 = p1 = p2 = p3 = real(0)
-            for f in range(width):
-                z = anchors[a, f]
-                p0, p1 = p0 + z * candidates[c0, f], p1 + z * candidates[c1, f]
-                p2, p3 = p2 + z * candidates[c2, f], p3 + z * candidates[c3, f]
-            # The anchor's own length is in every distance, and cancels.
-            distances[k], distances[k + 1] = lengths[c0] - 2 * p0, lengths[c1] - 2 * p1
-            distances[k + 2], distances[k + 3] = lengths[c2] - 2 * p2, lengths[c3] - 2 * p3
-        own, others = slice(0, split), slice(split, count)
-        total += _anchor_loss(
-            draws, first + a, distances[own], distances[others], slopes[own], slopes[others]
-        )
-        for k in range(count + 3):
-            slopes[k] = -2 * slopes[k] if k < count and abs(slopes[k]) > _NEGLIGIBLE_SLOPE else 0.0
-        for f in range(width):
-            gradient[a, f] = 0
-        for k in range(0, count, 4):
-            c0, c1, c2, c3 = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
-            p0, p1, p2, p3 = (
-                real(slopes[k]),
-                real(slopes[k + 1]),
-                real(slopes[k + 2]),
-                real(slopes[k + 3]),
-            )
-            for f in range(width):
-                gradient[a, f] += (
-                    p0 * candidates[c0, f]
-                    + p1 * candidates[c1, f]
-                    + p2 * candidates[c2, f]
-                    + p3 * candidates[c3, f]
-                )
-    return total
-
-
 @summing_kernel
 def log_sums_by_scale(tile: Tile, log_sums: Floats, means: Floats) -> None:
     """Fill in log sum exp(-s rho) and the softmax's mean rho, for s = 1, 2, 4, ... by squaring."""
@@ -350,7 +208,7 @@ def log_sums_by_scale(tile: Tile, log_sums: Floats, means: Floats) -> None:
         row, least = cells[a], _finish_row(tile, a, scratch, scratch_bits)
         for k in range(len(row)):
             row[k] = min(row[k] - least, finite)
-            weights[k] = _decay(row[k])
+            weights[k] = decay(row[k])
         for power in range(log_sums.shape[1]):
             total = moment = zero
             for k in range(len(row)):

@@ -1,10 +1,10 @@
 """Who is compared with whom in a softmax loss: anchors, their targets, and the candidates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...rows import Impostors
+from ...rows import ClassOrder, Impostors
 from ...rows.matches import Matches
 from ...support.arrays import Floats, Ints
 
@@ -26,6 +26,7 @@ class Layout:
     weights: Floats  # (m,): of each target's loss
     impostor_counts: Ints  # (a,)
     margin: float
+    classes: ClassOrder | None = None  # If the candidates are all of the points, by class
 
     @classmethod
     def of(cls, rows: Impostors | Matches, weights: Floats | None = None) -> "Layout":
@@ -54,17 +55,29 @@ class Layout:
 
     def reweighted(self, factors: Floats) -> "Layout":
         """Multiply each anchor's loss by its factor, and leave out those with 0."""
-        kept, owners = factors > 0, self.owners
-        return Layout(
-            self.anchors[kept],
-            self.candidates,
-            self.class_start[kept],
-            self.class_stop[kept],
-            _starts(self.target_counts[kept]),
-            self.targets[kept[owners]],
-            (self.weights * factors[owners])[kept[owners]],
-            self.impostor_counts[kept],
-            self.margin,
+        weighted = replace(self, weights=self.weights * factors[self.owners])
+        return weighted.of_anchors(np.flatnonzero(factors > 0))
+
+    def reordered(self, candidates: Ints) -> "Layout":
+        """Put the points in another order, in which each class keeps its run of columns."""
+        column = np.argsort(candidates)
+        moved = replace(self, candidates=candidates, targets=column[self.candidates[self.targets]])
+        return moved.of_anchors(np.argsort(column[self.anchors]))
+
+    def of_anchors(self, places: Ints) -> "Layout":
+        """Keep the anchors at these places, in this order."""
+        counts = self.target_counts[places]
+        starts = _starts(counts)
+        slots = (self.starts[places] - starts[:-1]).repeat(counts) + np.arange(starts[-1])
+        return replace(
+            self,
+            anchors=self.anchors[places],
+            class_start=self.class_start[places],
+            class_stop=self.class_stop[places],
+            starts=starts,
+            targets=self.targets[slots],
+            weights=self.weights[slots],
+            impostor_counts=self.impostor_counts[places],
         )
 
 
@@ -82,6 +95,7 @@ def _of_classes(rows: Impostors) -> Layout:
         1 / counts.repeat(counts),
         len(targets) - (classes.class_stop - classes.class_start),
         rows.margin,
+        classes,
     )
 
 

@@ -2,18 +2,24 @@
 
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...support.arrays import Floats, Ints
 from ...support.workers import Workers
-from .kernels import Draws, TileWeights, sampled_loss, weigh_tile
+from .kernels import TileWeights, weigh_tile
 from .layout import Layout
-from .tiles import DistanceTiles, Points, Span, rows_of, spans
+from .sample import Draws, Sample
+from .skipping import Indexed, SkippingTiles, may_skip
+from .tiles import DistanceTiles, Points, Span, rows_of
 
 _LEAST_SHARE = 0.05  # Of the draws, for any anchor
 _FEWEST_DRAWS = 4.0
+# For an exact scan and a rough one: how much farther than its targets an anchor looks at first,
+# and the share of the loss that the impostors beyond may be worth.
+_SKIPPING = {False: (36.0, 1e-11), True: (18.0, 1e-3)}
+_DEEPEST = 600.0  # exp(-depth) underflows soon after.
 
 
 class Request(NamedTuple):
@@ -24,28 +30,12 @@ class Request(NamedTuple):
     rough: bool = False  # Whether float32 will do
 
 
-class Sample(NamedTuple):
-    """Each anchor's targets, and drawn impostors that stand for all."""
-
-    layout: Layout
-    impostors: Ints  # Columns
-    draws: Draws
-
-    def pairs(self) -> tuple[Ints, Ints]:
-        """Return the rows of X in each pair, in the order that `loss` takes."""
-        layout, counts = self.layout, np.diff(self.draws.impostor_starts)
-        first = np.concatenate([layout.anchors[layout.owners], layout.anchors.repeat(counts)])
-        return first, layout.candidates[np.concatenate([layout.targets, self.impostors])]
-
-    def loss(self, distances: Floats) -> tuple[float, Floats]:
-        slopes = np.empty(len(distances))
-        return sampled_loss(self.draws, distances, slopes), slopes
-
-
 class Sweep(NamedTuple):
     """The loss, and what its gradient is made of. An impostor's weight is minus its slope."""
 
-    loss: float
+    layout: Layout  # In the order that the scan chose
+    loss: float  # Over the impostors that it did not skip
+    excess: float  # A bound on what those would add
     target_slopes: Floats  # (m,)
     impostor_sums: Floats  # (a, p): each anchor's weighted sum of its impostors, if requested
     impostor_weights: Floats  # (c,): each candidate's total weight, likewise
@@ -54,6 +44,8 @@ class Sweep(NamedTuple):
 
 class _TileSums(NamedTuple):
     loss: float
+    excess: float
+    columns: Ints | None
     target_slopes: Floats
     counts: Ints
     drawn: Ints
@@ -65,7 +57,7 @@ class _TileSums(NamedTuple):
 class _Sweeper:
     """Sums up one tile at a time. `summed` are the candidates as the gradient needs them."""
 
-    def __init__(self, tiles: DistanceTiles, summed: Floats | None, request: Request):
+    def __init__(self, tiles: DistanceTiles, summed: Points | None, request: Request):
         self.tiles, self.summed, self.request = tiles, summed, request
         # An anchor with almost no loss still keeps impostors, as a step may bring them near. With
         # as many dimensions as points, a step can move any one distance alone.
@@ -77,14 +69,15 @@ class _Sweeper:
         self.offset = zlib.crc32(tiles.anchors.lengths) / 2**32
 
     @classmethod
-    def of_metric(cls, X: Floats, layout: Layout, factor: Floats, request: Request) -> "_Sweeper":
-        tiles = DistanceTiles(layout, *Points.both_sides(layout, X @ factor), rough=request.rough)
-        if not request.gradient:
-            return cls(tiles, None, request)
-        return cls(tiles, rows_of(X, layout.candidates).astype(tiles.dtype, copy=False), request)
+    def of_points(cls, tiles: DistanceTiles, X: Floats, request: Request) -> "_Sweeper":
+        return cls(
+            tiles,
+            Points(rows_of(X, tiles.layout.candidates)) if request.gradient else None,
+            request,
+        )
 
     def __call__(self, span: Span) -> _TileSums:
-        tile = self.tiles.tile(span)
+        tile, columns, excess = self.tiles.block(span)
         cells = tile.cells
         height, room = len(cells), min(2 * self.request.draws, cells.shape[1]) + 1
         out = TileWeights(
@@ -98,60 +91,93 @@ class _Sweeper:
         weigh_tile(tile, self.request.draws, self.fewest, self.offset, out)
         sums = weights = None
         if self.summed is not None:
-            sums = out.scales[:, None] * (cells @ self.summed)
+            summed = self.summed.of_type(cells.dtype.type)
+            summed = summed if columns is None else summed.take(columns, axis=0)
+            sums = out.scales[:, None] * (cells @ summed)
             # Subnormal products are slow, and in float32 they are also of no account.
             largest = out.scales.max() or 1.0
             scales = out.scales / largest
             scales[scales < np.finfo(cells.dtype).tiny ** 0.5] = 0.0
             weights = largest * (scales.astype(cells.dtype) @ cells)
         kept = np.arange(room) < out.counts[:, None]
-        sample = out.counts, out.drawn[kept], out.log_counts[kept]
-        return _TileSums(float(out.losses.sum()), out.target_slopes, *sample, sums, weights)
+        drawn = out.drawn[kept] if columns is None else columns[out.drawn[kept]]
+        lists = out.target_slopes, out.counts, drawn, out.log_counts[kept]
+        return _TileSums(float(out.losses.sum()), excess, columns, *lists, sums, weights)
 
 
 def sweep(layout: Layout, X: Floats, factor: Floats, request: Request, workers: Workers) -> Sweep:
     """Scan the (n, p) points at a (p, r) factor, in memory that is linear in n."""
-    tiles = spans(layout, factor.shape[1])
+    if may_skip(layout, Z := X @ factor):
+        indexed, (depth, allowed) = Indexed(layout, X, factor, workers), _SKIPPING[request.rough]
+        while depth < _DEEPEST:
+            tiles = SkippingTiles(indexed, depth, rough=request.rough)
+            if tiles.cost() > len(layout.anchors) * len(layout.candidates):
+                break
+            found = _sweep(tiles, layout, X, (factor, request, tiles.axes, depth), workers)
+            if found.excess <= allowed * found.loss:
+                return found
+            # The loss is so small that even what was skipped may count beside it.
+            depth += 2 + np.log(found.excess / allowed) - np.log(max(found.loss, 1e-300))
+    return _sweep(_dense(layout, Z, request), layout, X, (factor, request), workers)
+
+
+def _dense(layout: Layout, Z: Floats, request: Request) -> DistanceTiles:
+    return DistanceTiles(layout, *Points.both_sides(layout, Z), rough=request.rough)
+
+
+def _sweep(
+    tiles: DistanceTiles, layout: Layout, X: Floats, recipe: tuple[Any, ...], workers: Workers
+) -> Sweep:
+    """Scan the tiles here, or on a cluster whose workers build them again from the recipe."""
+    request = recipe[1]
     if workers.cluster is None:
-        outcomes = workers.map(_Sweeper.of_metric(X, layout, factor, request), tiles)
+        outcomes = workers.map(_Sweeper.of_points(tiles, X, request), tiles.spans)
     else:
-        arguments = layout, (factor, request), tiles, workers.check_time
-        outcomes = workers.cluster.map(_sweep_batch, *arguments)
-    return _collect(layout, X.shape[1], request, tiles, outcomes)
+        outcomes = workers.cluster.map(
+            _sweep_batch, layout, (recipe,), tiles.spans, workers.check_time
+        )
+    return _collect(tiles, X.shape[1], request, outcomes)
 
 
 def _sweep_batch(
-    X: Floats, layout: Layout, factor: Floats, request: Request, tiles: list[Span]
+    X: Floats, layout: Layout, recipe: tuple[Any, ...], spans: list[Span]
 ) -> list[_TileSums]:
-    return list(map(_Sweeper.of_metric(X, layout, factor, request), tiles))
+    factor, request, *skipping = recipe
+    if skipping:
+        indexed = Indexed(layout, X, factor, Workers(), skipping[0])
+        tiles: DistanceTiles = SkippingTiles(indexed, skipping[1], rough=request.rough)
+    else:
+        tiles = _dense(layout, X @ factor, request)
+    return list(map(_Sweeper.of_points(tiles, X, request), spans))
 
 
 def sweep_mapped(
     layout: Layout, anchors: Points, candidates: Points, request: Request, workers: Workers
 ) -> Sweep:
     """Scan anchors and candidates that are mapped already, each in their own way."""
-    distances = DistanceTiles(layout, anchors, candidates, rough=request.rough)
-    summed = candidates.of_type(distances.dtype) if request.gradient else None
-    width = candidates.doubles.shape[1]
-    tiles = spans(layout, width)
-    outcomes = workers.map(_Sweeper(distances, summed, request), tiles)
-    return _collect(layout, width, request, tiles, outcomes)
+    tiles = DistanceTiles(layout, anchors, candidates, rough=request.rough)
+    sweeper = _Sweeper(tiles, candidates if request.gradient else None, request)
+    return _collect(tiles, candidates.doubles.shape[1], request, workers.map(sweeper, tiles.spans))
 
 
 def _collect(
-    layout: Layout, width: int, request: Request, tiles: list[Span], outcomes: Iterable[_TileSums]
+    tiles: DistanceTiles, width: int, request: Request, outcomes: Iterable[_TileSums]
 ) -> Sweep:
+    layout, loss, excess, lists = tiles.layout, 0.0, 0.0, []
     sums = np.empty((len(layout.anchors) * request.gradient, width))
-    loss, weights, lists = 0.0, np.zeros(len(layout.candidates) * request.gradient), []
-    for span, found in zip(tiles, outcomes, strict=True):
-        loss += found.loss
+    weights = np.zeros(len(layout.candidates) * request.gradient)
+    for span, found in zip(tiles.spans, outcomes, strict=True):
+        loss, excess = loss + found.loss, excess + found.excess
         lists.append((found.target_slopes, found.counts, found.drawn, found.log_counts))
         if found.impostor_sums is not None and found.impostor_weights is not None:
             sums[slice(*span)] = found.impostor_sums
-            weights += found.impostor_weights
+            weights[slice(None) if found.columns is None else found.columns] += (
+                found.impostor_weights
+            )
     slopes, counts, drawn, log_counts = map(np.concatenate, zip(*lists, strict=True))
-    if not request.draws:
-        return Sweep(loss, slopes, sums, weights, None)
     starts = np.concatenate([[0], np.cumsum(counts)])
-    draws = Draws(layout.starts, layout.weights, starts, log_counts, layout.margin)
-    return Sweep(loss, slopes, sums, weights, Sample(layout, drawn, draws))
+    draws = Draws(
+        layout.starts, layout.targets, layout.weights, starts, drawn, log_counts, layout.margin
+    )
+    sample = Sample(layout, draws) if request.draws else None
+    return Sweep(layout, loss, excess, slopes, sums, weights, sample)

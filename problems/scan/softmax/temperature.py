@@ -1,4 +1,9 @@
-"""The multiple of a metric at which the softmax loss is least, from one pass over the points."""
+"""The multiple of a metric at which the softmax loss is least.
+
+A pass over the points gives each anchor's log sum exp(-s rho) and its slope at s = 1, 2, 4, ...
+times its own scale, and cubics fill in the rest. The points must be centred, with a mean squared
+distance of 1.
+"""
 
 import numpy as np
 
@@ -7,48 +12,108 @@ from ...support.arrays import Floats
 from ...support.workers import Workers
 from .kernels import log_sums_by_scale
 from .layout import Layout
-from .tiles import DistanceTiles, Points, Span, spans
+from .skipping import Indexed, SkippingTiles, may_skip
+from .tiles import DistanceTiles, Points, Span
 
 LARGEST_MULTIPLE = 1000.0
-_SCALES = 2.0 ** np.arange(11)
+_DOUBLINGS = 10  # From 1 to past the largest multiple
+_DOUBLINGS_PER_PASS = 2
+_DEPTH = 16.0  # Impostors this much farther than the targets do not move the best multiple.
+# The work that may be spent: this many cells, or this many for each point if that is more.
+_CELLS, _CELLS_PER_POINT = 4e8, 4000
 
 
 def best_multiple(Z: Floats, rows: Impostors, weights: Floats, workers: Workers) -> float:
-    """Do as `least_loss_multiple` does, for (n, r) points with classes."""
+    """Return the s from 1 to 1000 with the least loss at s times the distances of (n, r) points.
+
+    The work is linear in n. The larger s is, the more a pass can skip, so passes go down from
+    the top. If they reach the limit on their work first, a sample of the anchors decides.
+    """
     layout = Layout.of(rows, weights)
-    return least_loss_multiple(layout, *Points.both_sides(layout, Z), workers)
+    allowed = max(_CELLS, _CELLS_PER_POINT * len(Z))
+    dense, importance, highest = (
+        len(layout.anchors) * len(Z),
+        np.ones(len(layout.anchors)),
+        LARGEST_MULTIPLE,
+    )
+    if dense > allowed and may_skip(layout, Z):
+        spent = 0.0
+        for power in range(_DOUBLINGS - _DOUBLINGS_PER_PASS, -1, -_DOUBLINGS_PER_PASS):
+            scale = 2.0**power
+            indexed = Indexed(layout, Z, np.sqrt(scale) * np.eye(Z.shape[1]), workers)
+            tiles = SkippingTiles(indexed, _DEPTH, rough=True)
+            if (spent := spent + tiles.cost()) > 2 * allowed:
+                break
+            curves = _Curves(tiles, _DOUBLINGS_PER_PASS, workers)
+            if (found := scale * curves.least(highest / scale)) > scale or scale == 1:
+                return found
+            layout, importance, highest = tiles.layout, curves.importance(), scale
+    layout = _sampled(layout, importance, allowed / len(Z))
+    return min(least_loss_multiple(layout, *Points.both_sides(layout, Z), workers), highest)
 
 
 def least_loss_multiple(
     layout: Layout, anchors: Points, candidates: Points, workers: Workers
 ) -> float:
-    """Return the s from 1 to 1000 with the least loss at s times the points' distances.
-
-    The points must be centred, with a mean squared distance of 1. The pass gives each anchor's
-    log sum exp(-s rho) and its slope at s = 1, 2, 4, ..., and cubics fill in the rest.
-    """
-    from scipy.interpolate import CubicHermiteSpline
-    from scipy.optimize import brentq
-    from scipy.special import log_expit, softmax
-
+    """Return the s from 1 to 1000 with the least loss, from one pass over every pair."""
     tiles = DistanceTiles(layout, anchors, candidates, rough=True)
-    log_sums, means = np.empty((2, len(layout.anchors), len(_SCALES)))
+    return _Curves(tiles, _DOUBLINGS, workers).least(LARGEST_MULTIPLE)
 
-    def scan(span: Span) -> None:
-        log_sums_by_scale(tiles.tile(span), log_sums[slice(*span)], means[slice(*span)])
 
-    workers.run(scan, spans(layout, anchors.doubles.shape[1]))
-    log_sum = CubicHermiteSpline(_SCALES, log_sums, -means, axis=1)
-    near, owners = tiles.near((0, len(log_sums))), layout.owners
-    log_weights = np.log(layout.weights)
+def _sampled(layout: Layout, importance: Floats, count: float) -> Layout:
+    """Keep about `count` anchors, by their importance, with weights that stand for all."""
+    if len(importance) <= count:
+        return layout
+    shares = importance * layout.totals(layout.weights)
+    chances = np.minimum(count * shares / shares.sum(), 1.0)
+    drawn = np.random.default_rng(0).random(len(chances)) < chances
+    return layout.reweighted(np.divide(1, chances, out=np.zeros(len(chances)), where=drawn))
 
-    def slope(s: float) -> float:
-        """Return the loss's slope over its total weight, which cannot underflow."""
-        weights = softmax(log_weights + log_expit(s * near + log_sum(s)[owners]))
-        return float(weights @ (near + log_sum(s, 1)[owners]))
 
-    if slope(1.0) >= 0:
-        return 1.0
-    if slope(LARGEST_MULTIPLE) <= 0:
-        return LARGEST_MULTIPLE
-    return brentq(slope, 1.0, LARGEST_MULTIPLE, rtol=1e-6)
+class _Curves:
+    """Each anchor's loss, as a function of the multiple s of the tiles' distances."""
+
+    def __init__(self, tiles: DistanceTiles, doublings: int, workers: Workers):
+        from scipy.interpolate import CubicHermiteSpline
+
+        self._layout, count = tiles.layout, len(tiles.layout.anchors)
+        log_sums, means = np.empty((2, count, doublings + 1))
+
+        def scan(span: Span) -> None:
+            log_sums_by_scale(tiles.block(span).tile, log_sums[slice(*span)], means[slice(*span)])
+
+        workers.run(scan, tiles.spans)
+        self._log_sum = CubicHermiteSpline(
+            2.0 ** np.arange(doublings + 1), log_sums, -means, axis=1
+        )
+        self._near, self._owners = tiles.near((0, count)), self._layout.owners
+
+    def least(self, highest: float) -> float:
+        """Return the s from 1 to `highest` with the least total loss."""
+        from scipy.optimize import brentq
+        from scipy.special import softmax
+
+        def slope(s: float) -> float:
+            """Return the loss's slope over its total weight, which cannot underflow."""
+            log_sizes, rates = self._slopes(s)
+            return float(softmax(log_sizes + np.log(self._layout.weights)) @ rates)
+
+        if slope(1.0) >= 0:
+            return 1.0
+        return highest if slope(highest) <= 0 else brentq(slope, 1.0, highest, rtol=1e-6)
+
+    def importance(self) -> Floats:
+        """Return how much each anchor is likely to count at s under 1, for a unit of its weight.
+
+        A few anchors, whose impostors are much nearer than their targets, can decide the sum.
+        """
+        log_sizes, rates = self._slopes(1.0)
+        sizes = np.maximum.reduceat(np.exp(log_sizes) * np.abs(rates), self._layout.starts[:-1])
+        return sizes + (sizes.mean() or 1.0)
+
+    def _slopes(self, s: float) -> tuple[Floats, Floats]:
+        """Return two factors of each target's slope in s: the log of one, and the other."""
+        from scipy.special import log_expit
+
+        log_sums, rates = (self._log_sum(s, order)[self._owners] for order in (0, 1))
+        return log_expit(s * self._near + log_sums), self._near + rates

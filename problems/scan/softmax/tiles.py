@@ -2,6 +2,7 @@
 
 import threading
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,8 @@ Span = tuple[int, int]
 
 # A product of coordinates errs by the precision times their squared length, and the softmax
 # turns that into a relative error. Past these lengths, distances are taken from differences.
-_LONGEST = {np.float32: 1e4, np.float64: 1e5}
+_LONGEST: dict[type, float] = {np.float32: 1e4, np.float64: 1e5}
+_LARGEST_SINGLE = 1e24  # A squared length that no float32 sum or product overflows on
 _CACHED_CELLS, _MOST_CELLS = 2**18, 2**25
 _TALLEST = 512
 
@@ -65,18 +67,21 @@ def rows_of(X: Floats, rows: Ints) -> Floats:
     return X.take(rows, axis=0)
 
 
+class Block(NamedTuple):
+    """A tile, and where it lies in the table."""
+
+    tile: Tile
+    columns: Ints | None = None  # If it does not have all
+    excess: float = 0.0  # A bound on the loss that the other columns would add
+
+
 class DistanceTiles:
     """The table of distances, a tile at a time. With `rough`, it is float32 where that is safe."""
 
     def __init__(self, layout: Layout, anchors: Points, candidates: Points, *, rough: bool):
         self.layout, self.anchors, self.candidates = layout, anchors, candidates
-        longer = max((each.lengths / len(each.lengths)).sum() for each in (anchors, candidates))
-        self.dtype: type = (
-            np.float32 if rough and longer <= _LONGEST[np.float32] / 10 else np.float64
-        )
-        self._remote = anchors.lengths > _LONGEST[self.dtype]
-        self._operand = candidates.of_type(self.dtype)
-        self._lengths: Floats = candidates.lengths.astype(self.dtype)
+        self.spans = spans(layout, anchors.doubles.shape[1])
+        self._dtype = precision(anchors, candidates, rough)
         self._local = threading.local()
 
     def near(self, span: Span) -> Floats:
@@ -85,27 +90,28 @@ class DistanceTiles:
         found = target_distances(own, self.candidates.doubles, starts, self.layout.targets)
         return self.layout.margin + found
 
-    def tile(self, span: Span) -> Tile:
+    def block(self, span: Span) -> Block:
         """Return the tile of these anchors, which lasts until this thread's next one."""
-        layout, part, height = self.layout, slice(*span), span[1] - span[0]
-        if len(getattr(self._local, "buffer", ())) < height:
-            self._local.buffer = np.empty((height, len(self._operand)), self.dtype)
-        own, remote = self.anchors.doubles[part], self._remote[part]
+        own = Points(self.anchors.doubles[slice(*span)])
+        return Block(self._tile(span, own, self.candidates, self._dtype))
+
+    def _tile(self, span: Span, own: Points, others: Points, dtype: type) -> Tile:
+        layout, part, operand = self.layout, slice(*span), others.of_type(dtype)
+        cells = self._room((len(own.lengths), len(operand)), dtype)
         with np.errstate(over="ignore", invalid="ignore"):  # Only remote points can overflow.
-            left: Floats = (-2 * own).astype(self.dtype, copy=False)
-            cells = np.matmul(left, self._operand.T, out=self._local.buffer[:height])
-        if remote.any():
+            np.matmul((-2 * own.doubles).astype(dtype, copy=False), operand.T, out=cells)
+        if (remote := own.lengths > _LONGEST[dtype]).any():
             from scipy.spatial.distance import cdist
 
-            cells[remote] = cdist(own[remote], self.candidates.doubles, "sqeuclidean")
+            cells[remote] = cdist(own.doubles[remote], others.doubles, "sqeuclidean")
         starts = layout.starts[span[0] : span[1] + 1]
         targets = slice(starts[0], starts[-1])
         return Tile(
             cells,
             cells.view(f"i{cells.itemsize}"),
             remote,
-            self.anchors.lengths[part],
-            self._lengths,
+            own.lengths,
+            others.lengths.astype(dtype, copy=False),
             span[0],
             layout.class_start[part],
             layout.class_stop[part],
@@ -114,3 +120,17 @@ class DistanceTiles:
             layout.weights[targets],
             self.near(span),
         )
+
+    def _room(self, shape: tuple[int, int], dtype: type) -> Floats:
+        """Reuse this thread's memory, as fresh pages cost as much as the softmax."""
+        size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+        if len(getattr(self._local, "buffer", ())) < size:
+            self._local.buffer = np.empty(size, np.uint8)
+        return self._local.buffer[:size].view(dtype).reshape(shape)
+
+
+def precision(anchors: Points, candidates: Points, rough: bool) -> type:
+    """Return float32 if that will do and few anchors are too long for it, or else float64."""
+    if not rough or max(anchors.lengths.max(), candidates.lengths.max()) > _LARGEST_SINGLE:
+        return np.float64
+    return np.float32 if np.mean(anchors.lengths > _LONGEST[np.float32]) < 0.1 else np.float64
