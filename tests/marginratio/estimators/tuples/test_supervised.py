@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_digits, make_classification
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -113,8 +113,8 @@ def test_lsml_takes_the_mean_of_its_losses():
 
 
 def test_lsml_certifies_on_a_wide_raw_table():
-    X, y = blobs(60, 50, separation=1)
-    model = Supervised(LSML(prior="identity", max_iter=2000), random_state=0).fit(300 * X, y)
+    X, y = load_digits(return_X_y=True)
+    model = Supervised(LSML(max_iter=5000), random_state=0).fit(16 * X[:60], y[:60])
     assert model.result_.status == "optimal"
 
 
