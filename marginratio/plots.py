@@ -28,6 +28,7 @@ _COLOURS = 10
 _MARKERS = "os^Dv"
 _LONGEST_LEGEND = 30
 _LONGEST_LABEL = 24
+_SHARES_NOTE = "The metric's shares, which do not show which features\nmatter: MetricSelector does"
 _MOST_PROBES = 5000  # Enough for a histogram, and each costs a pass over the points.
 _CELLS_PER_BATCH = 2**22
 _RELATIVE_DISTANCE = "a / (a + b), for distances a to its class and b to another"
@@ -82,6 +83,8 @@ def feature_shares(
 ) -> "Axes":
     """Draw `marginratio.feature_shares` as bars, largest first.
 
+    The shares describe the metric, and do not show which features matter: `MetricSelector` does.
+
     Parameters
     ----------
     model : Result or fitted estimator
@@ -102,10 +105,11 @@ def feature_shares(
         names.append(f"the other {np.count_nonzero(~drawn):,}")
         values.append(shares[~drawn].sum())
         colours.append("0.6")
-    ax = ax or new_figure(figsize=(6.4, 1.2 + 0.25 * len(names))).subplots()
+    ax = ax or new_figure(figsize=(6.4, 1.6 + 0.25 * len(names))).subplots()
     ax.barh(range(len(names)), 100 * np.array(values), color=colours)
     ax.set_yticks(range(len(names)), names, parse_math=False, usetex=False)
     ax.set(xlabel="share of the squared distances (%)", ylim=(len(names) - 0.4, -0.6))
+    ax.set_title(_SHARES_NOTE, fontsize="medium")
     ax.grid(axis="x", alpha=0.3)
     return ax
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 
+from ..solvers.monitor.log import ProgressLine
 from .arguments import parser
 from .report import ExitCode, tell
 from .streams import expendable_errors, whole_output
@@ -48,7 +49,10 @@ def _run(argv: Sequence[str] | None) -> int:
     except SystemExit as ending:
         return int(ending.code or 0)
     # Each command is the module of its name. It is imported late, so that --help is quick.
-    return int(import_module(f".{args.command}", __package__).run(args))
+    with ProgressLine(getattr(args, "verbose", False) is not False) as line:
+        line.begin("starting")
+        command = import_module(f".{args.command}", __package__)
+    return int(command.run(args))
 
 
 def _explain(error: Exception) -> str:

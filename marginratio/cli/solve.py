@@ -15,6 +15,10 @@ from .task import Task, component_count, prepare, warn_if_few_points
 from .writing.destinations import check_destinations, picture
 
 _MOST_SHARES = 5
+_SHARES_NOTE = (
+    "These describe the metric, not which features matter. For that, use --problem sparse-lmnn "
+    "(MetricSelector)."
+)
 
 
 def run(args: Namespace) -> ExitCode:
@@ -54,6 +58,7 @@ def _show(result: Result, task: Task, as_json: bool) -> None:
     if result.rank and len(result.feature_names or ()) > 1:
         largest = feature_shares(result, task.data.X).head(_MOST_SHARES).items()
         lines["top features"] = ", ".join(f"{name!r} {share:.0%}" for name, share in largest)
+        lines[""] = _SHARES_NOTE
     show_lines(task.heading, lines)
 
 

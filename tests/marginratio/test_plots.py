@@ -105,6 +105,7 @@ def test_the_shares_are_named_bars_with_one_for_the_rest(result):
     ax = mr.plots.feature_shares(identity, frame, top=2, ax=Figure().subplots())
     assert [label.get_text() for label in ax.get_yticklabels()] == ["$b^$", "_d", "the other 2"]
     assert_allclose([bar.get_width() for bar in ax.patches], np.array([9, 4, 2]) / 0.15)
+    assert "MetricSelector" in ax.get_title()
     ax.figure.savefig(io.BytesIO())
 
 

@@ -320,9 +320,10 @@ def test_version(run):
     assert run("--version") == (0, f"marginratio {mr.__version__}\n", "")
 
 
-def test_solve_names_the_features_that_matter(run, saved):
+def test_solve_names_the_largest_shares_and_says_what_they_are_not(run, saved):
     shares = mr.feature_shares(saved, FRAME)
-    line = run("solve data.csv --standardize").out.splitlines()[-1]
+    *_, line, note = run("solve data.csv --standardize").out.splitlines()
+    assert "not which features matter" in note and "MetricSelector" in note
     assert line.startswith(f"top features {shares.index[0]!r} {shares.iloc[0]:.0%}, ")
 
 
