@@ -40,7 +40,8 @@ def decay(_: Any, x: Any) -> Any:
 @inlined
 def softplus(excess: float) -> tuple[float, float]:
     """Return log(1 + exp(excess)) and its slope."""
-    small = decay(abs(excess))
+    # A whole loss may be tiny, so this goes on past `decay`'s cut, to where float64 ends.
+    small = decay(abs(excess) / 4) ** 4
     ratio = small / (2 + small)  # log(1 + small) is twice its inverse hyperbolic tangent.
     series = 0.0
     for power in range(_LOG_DEGREE, 0, -2):
