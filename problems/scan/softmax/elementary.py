@@ -46,4 +46,6 @@ def softplus(excess: float) -> tuple[float, float]:
     series = 0.0
     for power in range(_LOG_DEGREE, 0, -2):
         series = series * (ratio * ratio) + 1 / power
-    return max(excess, 0.0) + 2 * ratio * series, (1.0 if excess > 0 else small) / (1 + small)
+    return (0.0 if excess < 0 else excess) + 2 * ratio * series, (1.0 if excess > 0 else small) / (
+        1 + small
+    )

@@ -87,7 +87,7 @@ def _batch_loss(
         pull = 0.0
         for k in _run(targets, first, i):
             pull += near[k]
-        scale = -pull / max(sums[i - first], 1.0)
+        scale = -pull / sums[i - first]
         for k in _run(impostors, first, i):
             far[k] *= scale
     return total
