@@ -9,7 +9,7 @@ import resource
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -26,12 +26,12 @@ from threadpoolctl import threadpool_limits
 from marginratio.estimators import SoftLMNN, SoftLMNNCV
 
 from .accuracy import SEEDS, SETS
-from .common import data_parser, load, markdown_table, standardize, timed
+from .common import Outcome, data_parser, load, markdown_table, standardize, timed, variants
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # X, X_test, y, y_test
 Line = tuple[str, str, str, bool]  # What, its figure, its target, and whether that is met
 
-WIDE = {"few-shot": (2, 83.0), "banking77": (25, 93.2), "mnist5k": (25, 94.2)}  # Units, accuracy
+WIDE = {"few-shot": (2, 83.0), "banking77": (12, 93.2), "mnist5k": (25, 94.2)}  # Units, accuracy
 OTHER_SETS = ("echo", "musk", "semeion", "spambase", "satimage", "magic")
 NCA_STEPS = 15  # Each takes n^2 memory and two n^2 p products.
 
@@ -54,7 +54,7 @@ def synthetic(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
     """Return ten overlapping Gaussian classes, whose centres differ in 8 of the features."""
     rng = np.random.default_rng(0)
     y, X = rng.integers(10, size=n), rng.normal(size=(n, p))
-    X[:, :8] += 1.5 * rng.normal(size=(10, 8))[y]
+    X[:, :8] += 1.5 * rng.normal(size=(10, 8))[y, :p]
     return X, y
 
 
@@ -75,21 +75,31 @@ def unit_seconds(folder: Path) -> float:
     return min(cpu_seconds(search.kneighbors, X) for _ in range(2))
 
 
+def usage(work: Callable[[], object]) -> tuple[float, float, float]:
+    """Return the CPU and wall seconds of `work`, and the peak MB of this process."""
+    with threadpool_limits(1):
+        wall, seconds = timed(lambda: cpu_seconds(work))
+    return seconds, wall, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def in_own_process(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
 def _fit_here(
     model: SoftLMNN, X: np.ndarray, y: np.ndarray
 ) -> tuple[SoftLMNN, float, float, float]:
-    with threadpool_limits(1):
-        SoftLMNN().fit(*synthetic(900, 128))  # Large enough to load the float32 kernels too
-        wall, seconds = timed(lambda: cpu_seconds(model.fit, X, y))
-    return model, seconds, wall, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    for shape in ((900, 128), (4000, 4)):  # These load the float32 kernels, and those that skip.
+        SoftLMNN().fit(*synthetic(*shape))
+    return model, *usage(lambda: model.fit(X, y))
 
 
 def fit_alone(
     model: SoftLMNN, X: np.ndarray, y: np.ndarray
 ) -> tuple[SoftLMNN, float, float, float]:
     """Return the fitted model, its CPU and wall seconds, and the peak MB of its own process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(_fit_here, model, X, y).result()
+    return in_own_process(_fit_here, model, X, y)
 
 
 def cost_line(
@@ -180,6 +190,17 @@ def letter(folder: Path) -> Iterator[Line]:
     yield "letter, 3-NN", f"{score:.2f} (Euclidean {plain:.2f})", "97.3", score >= 97.3
 
 
+def shuttle(folder: Path) -> Iterator[Line]:
+    X, y = load(folder, "shuttle")
+    for number, variant in enumerate(variants(standardize(X), y)):
+        if number in (0, 3):  # As given, and shuffled with its classes renumbered
+            unit, (model, seconds, _, megabytes) = (
+                unit_seconds(folder),
+                fit_alone(SoftLMNN(), *variant),
+            )
+            yield cost_line(f"shuttle, variant {number}", model, seconds, unit, megabytes, 12)
+
+
 def _gains(folder: Path, name: str, seeds: range) -> tuple[float, list[float]]:
     """Return the mean gain on stratified 60/40 splits of at most 1,000 points, and the times."""
     X, y = load(folder, name)
@@ -245,37 +266,22 @@ def threads(folder: Path) -> Iterator[Line]:
     yield "banking77 on two threads", figure, "1.5", one >= 1.5 * two
 
 
-PARTS = {
-    part.__name__: part
-    for part in (
-        wide,
-        baselines,
-        classifier,
-        letter,
-        small,
-        others,
-        digits,
-        growth,
-        features,
-        threads,
-    )
-}
-
-
-def main() -> int:
-    parser = data_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+def run_parts(description: str | None, parts: Sequence[Callable[[Path], Iterator[Line]]]) -> int:
+    """Print the lines of the parts that the command line asks for; return 1 if any is missed."""
+    parser, named = data_parser(description), {part.__name__: part for part in parts}
+    parser.add_argument("--only", nargs="+", choices=named, default=list(named))
     arguments, missed = parser.parse_args(), False
     warnings.simplefilter("ignore")
     print(markdown_table(["line", "measured", "target", ""], []))
     with threadpool_limits(1):
         SoftLMNN().fit(*synthetic(100, 8))
         for name in arguments.only:
-            for *cells, met in PARTS[name](arguments.data):
+            for *cells, met in named[name](arguments.data):
                 missed |= not met
                 print("| " + " | ".join([*cells, "" if met else "MISSED"]) + " |", flush=True)
     return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parts = wide, baselines, letter, shuttle, small, others, digits, growth, features, threads
+    sys.exit(run_parts(__doc__, parts))

@@ -27,11 +27,10 @@ _PAIR_COST = 2
 _CHEAP_SCAN = (
     1e8  # Cells times features. Under this, a scan costs no more than a step's other work.
 )
-_FIRST_STEPS, _MOST_STEPS = 6, 100  # The first sample and preconditioner soon go stale.
+_FIRST_STEPS, _MOST_STEPS = 8, 100  # The first sample and preconditioner soon go stale.
 _AIM = 0.4  # The share of the tolerance that a round aims for
 _NEAR = 0.25  # After a smaller relative decrease, the sample's error is what is left.
-_CONTRACTION = 2e-3  # About what a corrected sample leaves of the gap
-_FLOOR = 1e-3
+_CONTRACTION = 5e-3  # About what a corrected sample leaves of the gap
 _SINGLE_TOLERANCE = 1e-7  # The least gap that float32 steps reach
 _RETREATS = 5  # Each keeps a quarter of a step that made the objective worse.
 _PATIENCE = 4  # Exact rounds without progress
@@ -178,7 +177,7 @@ class _Method:
         def aim() -> float:
             wanted = share * (here.objective + point.value - subproblem.start.value)
             if here.sample is not None:  # Any less would be lost in the sample's error.
-                wanted = max(wanted, _FLOOR * first_gap)
+                wanted = max(wanted, _CONTRACTION / 5 * first_gap)
             return min(wanted, first_gap / 10) if exact else wanted
 
         try:
