@@ -169,7 +169,9 @@ class RetrievalAdapter(BaseEstimator):
             self.beta_ = resolved_beta(collection, self.beta)
         spent, gaps = clock() - began, list[float]()
         self.lam_ = self._choose_lam(collection, options, gaps) if lam is None else lam
-        self.result_ = self._solver(collection, options, spent)(self.lam_, self._start())
+        solve = self._solver(collection, options, spent)
+        del collection  # The query map's problem has its own copy of the documents.
+        self.result_ = solve(self.lam_, self._start())
         self.n_iter_ = self.result_.iterations
         warn_if_short(type(self).__name__, self.result_, gaps, max(self.tol, _FOLD_TOLERANCE))
         query_map, self.document_map_ = self._maps(self.result_)

@@ -20,13 +20,15 @@ from ..result import Interrupted
 from .result import QueryMapResult
 from .subproblem import Subproblem
 
-_DRAWS = 64
-_MOST_PAIRS = 2**24  # Draws stop doubling here, at about 300 MB.
+# With about one pair for so many documents, a round's steps take as long as its scan.
+_DOCUMENTS_PER_PAIR, _FEWEST_PAIRS = 400, 32
+_MOST_PAIRS = 2**24  # The sample stops growing here, at about 300 MB.
 # A listed pair costs about as much as this many cells of a matrix product.
-_PAIR_COST = 2
+_PAIR_COST = 4
 _CHEAP_SCAN = (
     1e8  # Cells times features. Under this, a scan costs no more than a step's other work.
 )
+_LEAST_LOSS = 0.01  # Of a query, on average. A smaller one gives no more draws.
 _FIRST_STEPS, _MOST_STEPS = 8, 100  # The first sample and preconditioner soon go stale.
 _AIM = 0.4  # The share of the tolerance that a round aims for
 _NEAR = 0.25  # After a smaller relative decrease, the sample's error is what is left.
@@ -77,7 +79,9 @@ class _Method:
         self.tol = progress.options.tol
         self.W = np.zeros(problem.shape) if start is None else problem.variable(start.query_map)
         self.best, self.objective, self.bound = self.W, math.inf, 0.0
-        self.draws, self.steps, self.idle_rounds = _DRAWS, _FIRST_STEPS, 0
+        self.pairs, self.steps, self.idle_rounds = _FEWEST_PAIRS, _FIRST_STEPS, 0
+        self._draw(len(problem.layout.candidates) // _DOCUMENTS_PER_PAIR)
+        self.expected = math.inf  # The objective at W, as far as it is known
         self.strictness = 1.0  # Falls when a round meets its aim and the gap stays open
         self.scan_seconds = 0.0  # About what valuing a map takes
 
@@ -86,7 +90,7 @@ class _Method:
         """Whether steps on a sample of the documents are the quicker way."""
         layout = self.problem.layout
         work = len(layout.anchors) * self.problem.documents.doubles.size
-        return len(layout.candidates) > _PAIR_COST * self.draws and work > _CHEAP_SCAN
+        return len(layout.candidates) > _PAIR_COST * self.pairs and work > _CHEAP_SCAN
 
     @property
     def gap(self) -> float:
@@ -132,9 +136,12 @@ class _Method:
         """Evaluate the current map, and record a round if that gives a certificate."""
         progress, began = self.progress, clock()
         exact |= progress.iterations == progress.options.max_iter
-        request = Request(
-            exact or (corrected and self.sampled), self.draws * self.sampled, not exact
-        )
+        request = Request(exact, 0, not exact)
+        if self.sampled:
+            # A query's draws fall with the root of its loss, so a small loss leaves room for more.
+            loss = min(max(self.expected / len(self.problem.inputs), _LEAST_LOSS), 1.0)
+            root = math.sqrt(loss)
+            request = Request(exact or corrected, int(2 * self.pairs / root), not exact, root / 4)
         with progress.timing("scan"):
             found = self.problem.evaluate(self.W, self.lam, request, progress.workers)
         # An exact value takes one product in float64, which is as long as two in float32.
@@ -191,6 +198,7 @@ class _Method:
                     break
         finally:
             self.W = subproblem.variable(point.x)
+        self.expected = here.objective + point.value - subproblem.start.value
         self.steps = min(2 * self.steps, _MOST_STEPS)
         return _Step(subproblem.start.value - point.value, first_gap, gap <= aim())
 
@@ -203,7 +211,7 @@ class _Method:
             return there
         noise = here.objective * (1e-13 if here.lower_bound else 1e-5)
         if here.objective - there.objective < step.decrease / 2 - noise:
-            self._draw_more()
+            self._draw(2 * self.pairs)
         for _ in range(_RETREATS):
             if there.objective <= here.objective + noise or self.gap <= self.tol:
                 break
@@ -211,9 +219,9 @@ class _Method:
             there = self._scan(True, exact)
         return there
 
-    def _draw_more(self) -> None:
-        most = max(_MOST_PAIRS // len(self.problem.inputs), self.draws)
-        self.draws = min(2 * self.draws, most)
+    def _draw(self, wanted: int) -> None:
+        """Raise the sample's usual pairs for a query, as far as memory allows."""
+        self.pairs = max(min(wanted, _MOST_PAIRS // len(self.problem.inputs)), self.pairs)
 
     def _review(self, step: _Step, width: float) -> None:
         """Work harder after a round that left the gap open, and stop if rounds do nothing."""
@@ -221,7 +229,7 @@ class _Method:
         if step.reached:
             self.strictness /= 2
         if narrowed > 0.25:
-            self._draw_more()
+            self._draw(2 * self.pairs)
         self.idle_rounds = self.idle_rounds + 1 if narrowed > 0.9 else 0
         if self.idle_rounds >= _PATIENCE and self.gap > self.tol:
             raise Stop(Status.INACCURATE, "rounding stops further progress")

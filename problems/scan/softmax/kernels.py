@@ -175,10 +175,12 @@ def weigh_tile(tile: Tile, draws: int, fewest: float, offset: float, out: TileWe
         chances = row
         wanted = max(draws * math.sqrt(total_slope / _sum(tile.weights[own])), fewest)
         if remote:
-            groups[:], boost = 0, _sum(tempered) / total
-            for k in range(len(row)):
-                tempered[k] += boost * row[k]
-                groups[k % len(groups)] += tempered[k]
+            groups[:], boost = 0, cells.dtype.type(_sum(tempered) / total)
+            for start in range(0, len(row), len(groups)):
+                part, sharp = tempered[start : start + len(groups)], row[start:]
+                for k in range(len(part)):
+                    part[k] += boost * sharp[k]
+                    groups[k] += part[k]
             chances, mass = tempered, _sum(groups)
         threshold = _threshold(groups, mass, wanted)
         phase = (offset + (tile.first + a) * _GOLDEN) % 1.0

@@ -14,7 +14,6 @@ from .sample import Draws, Sample
 from .skipping import Indexed, SkippingTiles, may_skip
 from .tiles import DistanceTiles, Points, Span, rows_of
 
-_LEAST_SHARE = 0.05  # Of the draws, for any anchor
 _FEWEST_DRAWS = 4.0
 # For an exact scan and a rough one: how much farther than its targets an anchor looks at first,
 # and the share of the loss that the impostors beyond may be worth.
@@ -28,6 +27,7 @@ class Request(NamedTuple):
     gradient: bool = False
     draws: int = 0  # About the most impostors to keep for an anchor
     rough: bool = False  # Whether float32 will do
+    least_share: float = 0.05  # Of the draws, for an anchor with no loss
 
 
 class Sweep(NamedTuple):
@@ -62,7 +62,7 @@ class _Sweeper:
         # An anchor with almost no loss still keeps impostors, as a step may bring them near. With
         # as many dimensions as points, a step can move any one distance alone.
         count, width = tiles.anchors.doubles.shape
-        share = min(max(width / count, _LEAST_SHARE), 1.0)
+        share = min(max(width / count, request.least_share), 1.0)
         self.fewest = max(request.draws * share, _FEWEST_DRAWS)
         # Each metric seeds its own draws. Near the optimum, the same draws would misjudge the same
         # direction's curvature in every round, and the rounds would stall.

@@ -16,7 +16,7 @@ Span = tuple[int, int]
 # turns that into a relative error. Past these lengths, distances are taken from differences.
 _LONGEST: dict[type, float] = {np.float32: 1e4, np.float64: 1e5}
 _LARGEST_SINGLE = 1e24  # A squared length that no float32 sum or product overflows on
-_CACHED_CELLS, _MOST_CELLS = 2**18, 2**25
+_CACHED_CELLS, _MOST_CELLS = 2**18, 2**26
 _TALLEST = 512
 
 
