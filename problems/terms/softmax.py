@@ -19,6 +19,8 @@ from .smooth_loss import PairModel, SmoothLoss, Tangent, point_squares
 if TYPE_CHECKING:
     from .symbol import Modelled, Symbol
 
+_MERGING_WIDTH = 64  # From here, measuring a pair twice costs more than finding that it repeats.
+
 
 class Softmax(SmoothLoss):
     """The sum over points, of the mean over their targets, of log(1 + sum of exp(residual)).
@@ -103,12 +105,12 @@ class Softmax(SmoothLoss):
         tangent = Tangent.of(found.loss, X, laplacian, point_squares(X, degrees), diagonal)
         if not rough:
             tangent = tangent._replace(value=found.loss + found.excess, excess=found.excess)
-        return tangent, found.sample and _as_model(found.sample)
+        return tangent, found.sample and _as_model(found.sample, factor)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
         sample = sweep(self._layout, X, factor, Request(False, draws, True), workers).sample
         assert sample is not None
-        return _as_model(sample)
+        return _as_model(sample, factor)
 
     def pair_root(self, X: Floats) -> Floats:
         return (X - X[0]) / np.sqrt(len(X))
@@ -144,5 +146,7 @@ class Softmax(SmoothLoss):
         return impostors, anchor, target, rows.shares, 0.0
 
 
-def _as_model(sample: Sample) -> PairModel:
+def _as_model(sample: Sample, factor: Floats) -> PairModel:
+    if sample.layout.classes is not None and factor.shape[1] >= _MERGING_WIDTH:
+        return PairModel(*sample.merged())
     return PairModel(*sample.pairs(), sample.loss)

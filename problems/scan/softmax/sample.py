@@ -1,6 +1,7 @@
 """A sample of a softmax's pairs, and the loss over it, which a solver can call often."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,19 @@ class Sample(NamedTuple):
         layout, counts = self.layout, np.diff(self.draws.impostor_starts)
         first = np.concatenate([layout.anchors[layout.owners], layout.anchors.repeat(counts)])
         return first, layout.candidates[np.concatenate([layout.targets, self.draws.impostors])]
+
+    def merged(self) -> tuple[Ints, Ints, Callable[[Floats], tuple[float, Floats]]]:
+        """Do as `pairs` and `loss` do, but list two points that drew each other only once."""
+        rows, places = self.layout.candidates, np.argsort(self.layout.candidates)
+        first, second = (places[each] for each in self.pairs())
+        keys = np.minimum(first, second) * len(rows) + np.maximum(first, second)
+        distinct, copies = np.unique(keys, return_inverse=True)
+
+        def loss(distances: Floats) -> tuple[float, Floats]:
+            value, slopes = self.loss(distances[copies])
+            return value, np.bincount(copies, slopes).astype(np.float64, copy=False)
+
+        return rows[distinct // len(rows)], rows[distinct % len(rows)], loss
 
     def loss(self, distances: Floats) -> tuple[float, Floats]:
         """Return the loss at the pairs' squared distances, and its slopes."""

@@ -19,8 +19,9 @@ LARGEST_MULTIPLE = 1000.0
 _DOUBLINGS = 10  # From 1 to past the largest multiple
 _DOUBLINGS_PER_PASS = 2
 _DEPTH = 16.0  # Impostors this much farther than the targets do not move the best multiple.
-# The work that may be spent: this many cells, or this many for each point if that is more.
-_CELLS, _CELLS_PER_POINT = 4e8, 4000
+# The work that may be spent: this many multiplications, or this many cells a point if that is more.
+_WORK, _CELLS_PER_POINT = 2e10, 4000
+_WORK_PER_CELL = 30  # Beside those of its distance
 
 
 def best_multiple(Z: Floats, rows: Impostors, weights: Floats, workers: Workers) -> float:
@@ -30,7 +31,7 @@ def best_multiple(Z: Floats, rows: Impostors, weights: Floats, workers: Workers)
     the top. If they reach the limit on their work first, a sample of the anchors decides.
     """
     layout = Layout.of(rows, weights)
-    allowed = max(_CELLS, _CELLS_PER_POINT * len(Z))
+    allowed = max(_WORK / (Z.shape[1] + _WORK_PER_CELL), _CELLS_PER_POINT * len(Z))
     dense, importance, highest = (
         len(layout.anchors) * len(Z),
         np.ones(len(layout.anchors)),

@@ -119,7 +119,7 @@ def test_either_scan_certifies_the_others_result_and_a_cluster_changes_nothing(m
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 @pytest.mark.parametrize(
-    ("cells", "accuracy"), [(4e6, 0.01), (1e6, 0.1)], ids=["skipping", "sampled"]
+    ("cells", "accuracy"), [(1900, 0.01), (480, 0.1)], ids=["skipping", "sampled"]
 )
 @pytest.mark.parametrize("kind", ["clustered", "separable"])
 def test_beta_within_a_limit_on_its_work(kind, cells, accuracy, monkeypatch):
@@ -127,6 +127,6 @@ def test_beta_within_a_limit_on_its_work(kind, cells, accuracy, monkeypatch):
     skip(monkeypatch, False)
     exact = soft_lmnn(X, y).parameters["beta"]
     skip(monkeypatch)
-    monkeypatch.setattr(temperature, "_CELLS", cells)
-    monkeypatch.setattr(temperature, "_CELLS_PER_POINT", 0)
+    monkeypatch.setattr(temperature, "_WORK", 0)
+    monkeypatch.setattr(temperature, "_CELLS_PER_POINT", cells)
     assert soft_lmnn(X, y).parameters["beta"] == pytest.approx(exact, rel=accuracy)

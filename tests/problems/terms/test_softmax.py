@@ -100,6 +100,16 @@ def test_a_sample_has_the_loss_at_its_metric_and_nearly_so_around_it():
         assert function(distances(Z, first, second))[0] == pytest.approx(expected, rel=accuracy)
 
 
+def test_a_wide_sample_lists_each_pair_once_and_keeps_its_slopes():
+    (X, _, term), factor = uneven(100), np.eye(4, 64)
+    first, second, function = term.model(X, factor, Workers(), 32)
+    assert len({frozenset(pair) for pair in zip(first, second, strict=True)}) == len(first)
+    rho, way = distances(X, first, second), np.random.default_rng(0).normal(size=len(first))
+    (value, slopes), after, before = (function(rho + step * way) for step in (0, 1e-5, -1e-5))
+    assert value == pytest.approx(term.value(X, factor, Workers()), rel=1e-6)
+    assert slopes @ way == pytest.approx((after[0] - before[0]) / 2e-5, rel=1e-6)
+
+
 @pytest.mark.parametrize("prior", [None, 50 * random_psd(3)])
 @pytest.mark.parametrize(("separation", "limit"), [(0, 1), (1, None), (3, None), (100, 1000)])
 def test_beta_has_the_least_loss_within_its_limits(separation, limit, prior):
