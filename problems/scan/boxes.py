@@ -13,7 +13,7 @@ from ..rows.implicit import ClassOrder
 from ..support.arrays import Floats, Ints, Singles
 from ..support.jit import kernel
 from ..support.workers import Workers
-from .lanes import LANES, farthest_from_box, nearest_to_box
+from .lanes import LANES, empty_lanes, farthest_from_box, nearest_to_box
 from .sampling import select
 from .screen import crowd_centre
 
@@ -77,7 +77,7 @@ class BoxIndex:
         self.order = classes.order[places]
 
         leaves = -(-n // LANES)
-        points = _aligned((leaves, width, LANES))
+        points = empty_lanes(leaves, width)
         low, high = np.empty((2, leaves, width), np.float32)
 
         def enclose(start: int) -> None:
@@ -121,16 +121,9 @@ def _principal_axes(Z: Floats, centre: Floats) -> Floats:
     return np.ascontiguousarray(np.linalg.eigh(probes.T @ probes)[1])
 
 
-def _aligned(shape: tuple[int, int, int]) -> Singles:
-    """Return an empty array in which no vector load straddles two cache lines."""
-    size = shape[0] * shape[1] * shape[2]
-    spare = np.empty(size + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)
-
-
 def _by_lanes(corners: Singles) -> Singles:
     padded = np.pad(corners, ((0, -len(corners) % LANES), (0, 0)), "edge")
-    lanes = _aligned((len(padded) // LANES, corners.shape[1], LANES))
+    lanes = empty_lanes(len(padded) // LANES, corners.shape[1])
     lanes[:] = padded.reshape(len(lanes), LANES, -1).transpose(0, 2, 1)
     return lanes
 

@@ -6,17 +6,26 @@ in registers. These few intrinsics do.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from ..rows.pair_ops import broadcast
+from ..support.arrays import Singles
 from ..support.jit import emitted, inlined
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 # Ten times the relative rounding of a float32 sum over 64 axes, and of a limit that it is held to.
 _BOX_MARGIN = 2.0**-14
+
+
+def empty_lanes(panels: int, lines: int) -> Singles:
+    """Return a (panels, lines, LANES) array in which no vector load straddles two cache lines."""
+    size = panels * lines * LANES
+    spare = np.empty(size + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(panels, lines, LANES)
 
 
 def _address(builder: Any, array: Any, line: Any) -> Any:
@@ -32,20 +41,23 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
 
-def _products(builder: Any, panels: Any, panel: Any, anchors: Any, row: Any) -> Any:
-    """Emit panels[panel, 0] + anchors[point, 0] + anchors[point, 1:] @ panels[panel, 1:]."""
+def _products(builder: Any, panels: Any, panel: Any, anchors: Any, *rows: Any) -> list[Any]:
+    """Emit panels[panel, 0] + anchors[row, 0] + anchors[row, 1:] @ panels[panel, 1:] by row."""
     width = builder.extract_value(anchors.shape, 1)
 
-    def operands(feature: Any) -> tuple[Any, Any]:
-        line = builder.add(builder.mul(panel, width), feature)
-        entry = builder.gep(anchors.data, [builder.add(builder.mul(row, width), feature)])
-        return _load(builder, panels, line), broadcast(builder, builder.load(entry), LANES)
+    def operands(feature: Any) -> list[tuple[Any, Any]]:
+        line = _load(builder, panels, builder.add(builder.mul(panel, width), feature))
+        places = (builder.add(builder.mul(row, width), feature) for row in rows)
+        entries = (builder.load(builder.gep(anchors.data, [place])) for place in places)
+        return [(line, broadcast(builder, entry, LANES)) for entry in entries]
 
-    total = cgutils.alloca_once_value(builder, builder.fadd(*operands(width.type(0))))
+    firsts = [builder.fadd(*pair) for pair in operands(width.type(0))]
+    totals = [cgutils.alloca_once_value(builder, first) for first in firsts]
     with cgutils.for_range(builder, width, start=width.type(1)) as loop:
-        product = builder.fmul(*operands(loop.index), flags=["contract"])
-        builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-    return builder.load(total)
+        for total, pair in zip(totals, operands(loop.index), strict=True):
+            product = builder.fmul(*pair, flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+    return [builder.load(total) for total in totals]
 
 
 def _below(builder: Any, values: Any, limits: Any) -> Any:
@@ -67,7 +79,7 @@ def lanes_below(_: Any, panels: Any, panel: Any, anchors: Any, row: Any, limit: 
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         *pairs, limit = _operands(context, builder, signature, args)
-        return _below(builder, _products(builder, *pairs), broadcast(builder, limit, LANES))
+        return _below(builder, _products(builder, *pairs)[0], broadcast(builder, limit, LANES))
 
     return types.int64(panels, types.intp, anchors, types.intp, types.float32), generate
 
@@ -79,7 +91,7 @@ def lanes_below_each(
     """Return `lanes_below` for two limits, at the price of one."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        products = _products(builder, *_operands(context, builder, signature, args)[:4])
+        products = _products(builder, *_operands(context, builder, signature, args)[:4])[0]
         words = [_below(builder, products, broadcast(builder, limit, LANES)) for limit in args[4:]]
         return context.make_tuple(builder, signature.return_type, words)
 
@@ -89,19 +101,34 @@ def lanes_below_each(
 
 @emitted
 def lanes_within(
-    _: Any, panels: Any, panel: Any, anchors: Any, row: Any, radii: Any, gain: Any
+    _: Any, panels: Any, panel: Any, anchors: Any, rows: Any, radii: Any, gains: Any, shift: Any
 ) -> Any:
-    """Do as `lanes_below` does, with a limit of `gain` times the larger of each pair's radii."""
+    """Return `lanes_below` for a tuple of rows, which share the loads of the panel.
+
+    A pair's limit is `shift` plus its row's gain times the larger of its two points' radii.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        panels, panel, anchors, row, radii, gain = _operands(context, builder, signature, args)
-        products = _products(builder, panels, panel, anchors, row)
-        own = broadcast(builder, builder.load(builder.gep(radii.data, [row])), LANES)
-        theirs = _load(builder, radii, panel)
-        larger = builder.select(builder.fcmp_ordered(">", own, theirs), own, theirs)
-        return _below(builder, products, builder.fmul(larger, broadcast(builder, gain, LANES)))
+        panels, panel, anchors, rows, radii, gains, shift = _operands(
+            context, builder, signature, args
+        )
+        rows, gains = (cgutils.unpack_tuple(builder, each) for each in (rows, gains))
+        # Narrower registers cannot hold the sums of more than one row.
+        together = "+avx512f" in context.codegen().magic_tuple()[2]
+        groups, words = [rows] if together else [[row] for row in rows], []
+        sums = [
+            each for group in groups for each in _products(builder, panels, panel, anchors, *group)
+        ]
+        for row, gain, products in zip(rows, gains, sums, strict=True):
+            own = broadcast(builder, builder.load(builder.gep(radii.data, [row])), LANES)
+            larger = _larger(builder, own, _load(builder, radii, panel))
+            gain = broadcast(builder, builder.fptrunc(gain, ir.FloatType()), LANES)
+            limits = builder.fadd(builder.fmul(larger, gain), broadcast(builder, shift, LANES))
+            words.append(_below(builder, products, limits))
+        return context.make_tuple(builder, signature.return_type, words)
 
-    return types.int64(panels, types.intp, anchors, types.intp, radii, types.float32), generate
+    each = types.UniTuple(types.int64, len(rows))
+    return each(panels, types.intp, anchors, each, radii, gains, types.float32), generate
 
 
 def _box_bound(arrays: tuple[Any, ...], farthest: bool) -> Any:

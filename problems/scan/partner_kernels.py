@@ -82,18 +82,23 @@ def search_shells(
             low, high = label[base], label[min(base + LANES, n) - 1]
             if not between and (high < label[anchors[start]] or low > label[anchors[stop - 1]]):
                 continue
+            hopeless = sign < 0 and not between and label[anchors[start]] == low == high
+            hopeless &= label[anchors[stop - 1]] == high
             for row in range(start, stop):
                 i = anchors[row]
                 if (low == label[i] == high) if between else not (low <= label[i] <= high):
                     continue
                 if _best_case(radius[i], inner[panel], outer[panel], sign) > scores[row, last]:
                     continue
+                hopeless = False
                 hits = lanes_below(panels, panel, operands, i, unit * scores[row, last])
                 while hits:
                     j = base + lowest_bit(hits)
                     hits &= hits - 1
                     if j < n and j != i and (label[j] != label[i]) == between:
                         _insert(found, scores, row, index[j], sign * cross_distance(Z, Z, i, j))
+            if hopeless:  # The class's other panels lie further in.
+                break
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Each point's nearest or farthest partners, exactly, with ties going to the lower index."""
 
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from .lanes import LANES
 from .partner_kernels import Sorted, search_boxes, search_shells
 from .screen import Screen, make_screen
 
+_LEAST_ANCHORS = 32
 _WORK_PER_TASK = 2**26
 _BOXED_WORK_PER_TASK = 2**32  # If no box were skipped
 # Of the points: sorted, and four times in float32; and the classes' sums
@@ -43,40 +45,37 @@ class PartnerSearch:
         """
         found = np.full((len(anchors), k), -1)
         scores = np.full((len(anchors), k), np.inf if beyond is None else self._sign * beyond)
-        index = None
-        if self._is_long(anchors, beyond) and indexable(self._Z):
+        index, pairs = None, self._pairs_left(anchors, beyond)
+        if pairs.sum() >= LEAST_PAIRS_PER_POINT * len(self._Z) and indexable(self._Z):
             index = BoxIndex(self._Z, ClassOrder.of(self._labels), workers)
         points, screen, position = self._by_radius if index is None else self._sort(index.order)
         order = position[anchors].argsort()
         positions = position[anchors[order]]
-        size = max(16, (_BOXED_WORK_PER_TASK if index else _WORK_PER_TASK) // screen.panels.size)
+        work = pairs[order].cumsum() * screen.anchors.shape[1]
+        work //= _WORK_PER_TASK if index is None else _BOXED_WORK_PER_TASK
+        # A panel is read once for all the anchors of a task, so none has very few.
+        starts = _LEAST_ANCHORS * np.flatnonzero(np.diff(work[::_LEAST_ANCHORS], prepend=-1))
 
-        def search(start: int) -> None:
-            part = slice(start, start + size)
+        def search(part: slice) -> None:
             own = positions[part], found[part], scores[part]
             if index is None:
                 search_shells(points, screen, *self._shells, *own)
             else:
                 search_boxes(points, screen, index.boxes, *own)
 
-        workers.run(search, range(0, len(anchors), size))
+        workers.run(search, starmap(slice, pairwise([*starts.tolist(), len(anchors)])))
         undo = np.empty_like(order)
         undo[order] = np.arange(len(order))
         return found[undo], self._sign * scores[undo]
 
-    def _is_long(self, anchors: Ints, beyond: float | None) -> bool:
-        """Return whether the radii leave enough pairs to repay an index."""
-        n, enough = len(self._Z), LEAST_PAIRS_PER_POINT * len(self._Z)
-        if len(anchors) * n < enough:
-            return False
-        partners = np.bincount(self._labels)[self._labels[anchors]]
-        partners = n - partners if self._relation == "between" else partners
-        if self._sign < 0 and beyond is not None:
-            short = np.sort(self.radius).searchsorted(
-                np.sqrt(max(beyond, 0)) - self.radius[anchors]
-            )
-            partners = np.minimum(partners, n - short)
-        return int(partners.sum()) >= enough
+    def _pairs_left(self, anchors: Ints, beyond: float | None) -> Ints:
+        """Return at most how many partners of each anchor the labels and the radii leave."""
+        n, pairs = len(self._Z), np.bincount(self._labels)[self._labels[anchors]]
+        pairs = n - pairs if self._relation == "between" else pairs
+        if self._sign < 0 and beyond is not None and len(anchors) >= LEAST_PAIRS_PER_POINT:
+            needed = np.sqrt(max(beyond, 0.0)) - self.radius[anchors]
+            pairs = np.minimum(pairs, n - np.sort(self.radius).searchsorted(needed))
+        return pairs
 
     @cached_property
     def _by_radius(self) -> tuple[Sorted, Screen, Ints]:

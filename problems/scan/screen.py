@@ -6,7 +6,7 @@ import numpy as np
 
 from ..support.arrays import Floats, Singles
 from ..support.jit import kernel
-from .lanes import LANES
+from .lanes import LANES, empty_lanes
 
 
 class Screen(NamedTuple):
@@ -25,7 +25,10 @@ class Screen(NamedTuple):
 
 def make_screen(Z: Floats, sign: float) -> Screen:
     """Build the screen of (n, r) points; `sign` is 1 to find near pairs and -1 for far ones."""
-    return Screen(*_operands(Z, crowd_centre(Z), sign), sign)
+    panels = empty_lanes(-(-len(Z) // LANES), 1 + Z.shape[1])
+    panels[-1] = 0.0
+    anchors, rounding_bound, panel_rounding, unit = _operands(Z, crowd_centre(Z), sign, panels)
+    return Screen(anchors, panels, rounding_bound, panel_rounding, unit, sign)
 
 
 def crowd_centre(Z: Floats) -> Floats:
@@ -36,8 +39,8 @@ def crowd_centre(Z: Floats) -> Floats:
 
 @kernel
 def _operands(
-    Z: Floats, centre: Floats, sign: float
-) -> tuple[Singles, Singles, Floats, Floats, float]:
+    Z: Floats, centre: Floats, sign: float, panels: Singles
+) -> tuple[Singles, Floats, Floats, float]:
     (n, width), extent = Z.shape, 1e-100
     for i in range(n):
         for f in range(width):
@@ -48,8 +51,6 @@ def _operands(
     rounding = (width + 16) * 2.0**-23
     count = (n + LANES - 1) // LANES
     anchors = np.empty((n, 1 + width), np.float32)
-    # numba aligns its arrays, so that no vector load straddles two cache lines.
-    panels = np.zeros((count, 1 + width, LANES), np.float32)
     rounding_bound, panel_rounding = np.empty(n), np.zeros(count)
     for i in range(n):
         panel, lane, norm = i // LANES, i % LANES, 0.0
@@ -62,4 +63,4 @@ def _operands(
         anchors[i, 0] = panels[panel, 0, lane] = sign * norm - error
         rounding_bound[i] = 2.0 * error
         panel_rounding[panel] = max(panel_rounding[panel], rounding_bound[i])
-    return anchors, panels, rounding_bound, panel_rounding, scale * scale
+    return anchors, rounding_bound, panel_rounding, scale * scale

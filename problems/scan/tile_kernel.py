@@ -87,7 +87,9 @@ def scan_tile(
     crowd_positions, crowd_X, crowd_laplacian = crowd
     (n, features), slots, height = X.shape, kinks.shape[1], bottom - top
     edge = unit * sign * kinks[0, 0]
-    found_points, found_lanes = np.empty(height, np.int64), np.empty(height, np.int64)
+    # Near pairs are wanted out to a multiple of the radius, and far ones from short of the kink.
+    least_gain, shift = (1.0, 0.0) if sign > 0 else (0.0, edge)
+    found_points, found_lanes = np.empty(height + 1, np.int64), np.empty(height + 1, np.int64)
     places, present, degrees = np.empty(LANES, np.int64), np.empty(LANES), np.zeros(LANES)
     partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(height)
     loss, singly, crowded, kept = 0.0, 0, 0, 0
@@ -97,16 +99,18 @@ def scan_tile(
         panel = panel_numbers[k]
         base, placed, crowded_before, found = panel * LANES, 0, crowded, np.uint64(0)
         # Nearly all of a scan's pairs end in this loop, so it has no branch that depends on them.
-        for entry in range(begins[k], ends[k], step):
-            i = rows[np.uint64(entry)]
-            width = max(cutoff + _lead(sampling, i, panel), 0.0)
-            if sign > 0:
-                hits = lanes_within(panels, panel, anchors, i, radii, 1.0 + width)
-            else:
-                limit = edge + width * max(radii[0], -edge)
-                hits = lanes_below_each(panels, panel, anchors, i, limit, limit)[0]
+        for entry in range(begins[k], ends[k], 2 * step):
+            paired = entry + step < ends[k]
+            i, j = rows[np.uint64(entry)], rows[np.uint64(entry + step * paired)]
+            gains = (
+                least_gain + max(cutoff + _lead(sampling, i, panel), 0.0),
+                least_gain + max(cutoff + _lead(sampling, j, panel), 0.0),
+            )
+            hits, others = lanes_within(panels, panel, anchors, (i, j), radii, gains, shift)
             found_points[found], found_lanes[found] = i, hits
             found += np.uint64(hits != 0)
+            found_points[found], found_lanes[found] = j, others
+            found += np.uint64(paired & (others != 0))
 
         for entry in range(np.int64(found)):
             i = found_points[entry]
