@@ -15,11 +15,12 @@ from ...problems.rows.listed import ConstraintSum
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
-from ...problems.scan.sampling import Sampling, inverse_chances
+from ...problems.scan.sampling import inverse_chances
 from ...problems.support.arrays import Floats, Ints, sorted_set
 from ..certificate.certify import refolded, within_budget
 from ..dual import Multipliers
 from ..presolve.presolved import Presolved
+from .crossed import NONE_CROSSED, Crossed, crossed_by, uncovered
 from .settings import SCALING
 
 
@@ -38,6 +39,7 @@ class Kept(NamedTuple):
 
     indices: Ints  # To be listed again, whatever the scan picks
     known: Multipliers  # The start of whichever of these constraints are listed
+    crossed: Crossed = NONE_CROSSED  # To be listed until a scan's own sample covers them
 
 
 class Block:
@@ -47,7 +49,10 @@ class Block:
         self.presolved, self.place, self.term = presolved, place, presolved.losses[place]
         self._pooled = self.term.budget < np.inf and not self.term.per_anchor
         found = point.scans[place]
-        indices = found.indices if kept is None else sorted_set(found.indices, kept.indices)
+        indices, self._found, self._crossed = found.indices, found, NONE_CROSSED
+        if kept is not None:
+            self._crossed = uncovered(kept.crossed, self.term.rows, point.at, found)
+            indices = sorted_set(indices, kept.indices, self._crossed.indices)
         constraints = self.term.rows.take(indices)
         if presolved.islands is not None:
             inside = presolved.inside(constraints)
@@ -78,6 +83,8 @@ class Block:
         self._was_kept = np.zeros(len(indices), bool)
         if kept is not None:
             self._was_kept[_shared(indices, kept.indices)[0]] = True
+            here, there = _shared(indices, self._crossed.indices)
+            self.counts[here] = self._crossed.counts[there] / point.stride
             self.counts[self._was_kept] = 1.0
             here, there = _shared(indices, kept.known.indices)
             known = np.minimum(kept.known.values[there], self.bounds[here])
@@ -155,17 +162,15 @@ class Block:
             keep |= self._was_kept & self._afar
         else:
             keep = everything | self._was_kept | (values > least)
-        return Kept(self.indices[keep], Multipliers(self.indices, values))
+        return Kept(self.indices[keep], Multipliers(self.indices, values), self._crossed)
 
-    def spoilers(self, rejected: Visit) -> Ints:
-        """Return those that made a step worse than predicted, and that a scan may not list."""
-        found = rejected.scans[self.place].indices
+    def with_spoilers(self, kept: Kept, rejected: Visit) -> Kept:
+        """Add the constraints that made a step worse than predicted, which a scan may not list."""
+        found = rejected.scans[self.place]
         if not self.folds:
-            return found
-        constraints = self.term.rows.take(found)
-        before = measure(constraints, self._at, self.level, Sampling())
-        crossed = (constraints.residuals(rejected.at.Z, self.level) > 0) & (before.residuals < 0)
-        return found[crossed & (before.nearness > self._cutoff)]
+            return kept._replace(indices=sorted_set(kept.indices, found.indices))
+        crossed = crossed_by(self.term.rows, self._at, self._found, rejected.at, found)
+        return kept._replace(crossed=kept.crossed.joined(crossed))
 
 
 def _shared(first: Ints, second: Ints) -> tuple[Ints, Ints]:

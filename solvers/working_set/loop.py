@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import Sampling
-from ...problems.support.arrays import Floats, sorted_set
+from ...problems.support.arrays import Floats
 from ...problems.support.axes import stored
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
@@ -176,8 +176,7 @@ class Loop:
             if new.objective < self.point.objective or not self.monitor.allowance(1):
                 break
             for place, block in blocks.items():
-                indices = sorted_set(self.kept[place].indices, block.spoilers(new))
-                self.kept[place] = self.kept[place]._replace(indices=indices)
+                self.kept[place] = block.with_spoilers(self.kept[place], new)
             new = self._visit(blend(self.point.factor, new.factor, 0.5, self.presolved.diagonal))
         return new
 

@@ -4,11 +4,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 import marginratio as mr
 from benchmarks.random_problems import random_case
+from marginratio.problems.scan.embedding import Embedding
+from marginratio.problems.scan.hinge import scan
+from marginratio.problems.scan.sampling import Sampling
+from marginratio.problems.support.workers import Workers
 from marginratio.solvers.presolve.presolve import presolve
 from marginratio.solvers.routing import fastest_method
+from marginratio.solvers.working_set.crossed import crossed_by
 from marginratio.solvers.working_set.loop import Loop
 from marginratio.solvers.working_set.subproblem import Subproblem
 from tests.samples import assert_agree, blobs
@@ -44,9 +50,9 @@ def test_a_step_that_outliers_spoil_is_shortened_and_what_spoiled_it_is_kept(mon
     seen, retreat = [], Loop._retreat
 
     def recorded(loop, rejected, blocks):
-        before = sum(len(kept.indices) for kept in loop.kept.values())
+        before = sum(kept.crossed.counts.sum() for kept in loop.kept.values())
         new = retreat(loop, rejected, blocks)
-        added = sum(len(kept.indices) for kept in loop.kept.values()) - before
+        added = sum(kept.crossed.counts.sum() for kept in loop.kept.values()) - before
         seen.append((new.objective / rejected.objective, added))
         return new
 
@@ -72,3 +78,17 @@ def test_no_round_drops_a_direction_that_a_weak_divergence_needs(monkeypatch):
     problem = random_case(114, ("lmnn with LogDet",), ("unscaled", "none", "outlier")).problem
     assert mr.solve(problem, "factored").status == "optimal"
     assert shapes == {(problem.X.shape[1],) * 2}
+
+
+def test_a_few_weighted_constraints_stand_for_the_loss_that_a_step_ran_into():
+    X, y = blobs(1500, 2, classes=2, separation=0)
+    X[:, 0] += 30 * y
+    rows = mr.problems.AllPairs(y, "between", similar=False, margin=2)
+    start, end = Embedding(X, np.eye(2)), Embedding(X, np.diag([0.04, 1]))
+    sampling = Sampling(20_000, half_life=0.07)
+    before, after = (scan(rows, 1.0, at, 0.0, sampling, Workers()) for at in (start, end))
+    crossed = crossed_by(rows, start, before, end, after)
+    distances = cdist(end.Z[y == 0], end.Z[y == 1], "sqeuclidean")
+    assert len(crossed.indices) <= 2000 and before.loss == 0
+    loss = crossed.counts @ rows.take(crossed.indices).residuals(end.Z)
+    assert loss == pytest.approx(np.maximum(2 - distances, 0).sum(), rel=0.15)
