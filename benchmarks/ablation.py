@@ -5,7 +5,7 @@ geometric mean over the suite, relative to the settings as they are.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from unittest.mock import patch
 
 import numpy as np
@@ -13,13 +13,17 @@ import numpy as np
 import marginratio as mr
 from marginratio.solvers.factored.settings import DESCENT, PENALTY
 from marginratio.solvers.ipm.settings import INTERIOR
-from marginratio.solvers.working_set.settings import BUDGET, SCALING, START, THINNING, TRUST
+from marginratio.solvers.smooth.settings import SMOOTH
+from marginratio.solvers.working_set import settings as loop
 
 from .common import cpu_timed, data_parser, load, markdown_table, standardize, variants
 
 SETTINGS = {
     type(each).__name__.removesuffix("Settings").lower(): each
-    for each in (TRUST, THINNING, BUDGET, SCALING, START, INTERIOR, DESCENT, PENALTY)
+    for each in (
+        *(loop.TRUST, loop.THINNING, loop.BUDGET, loop.SCALING, loop.START, loop.SMOOTH_ROWS),
+        *(INTERIOR, DESCENT, PENALTY, SMOOTH),
+    )
 }
 # Sets, and how many of their points. None is among the held-out sets of `benchmarks.speed`.
 SUITES = {
@@ -28,6 +32,18 @@ SUITES = {
     "long": {"magic": 19_020, "letter": 14_000, "shuttle": 14_000},
 }
 BUILDERS = (mr.problems.margin_ratio, mr.problems.lmnn, mr.problems.lmml)
+
+
+def _on_pairs(build: Callable[..., mr.Problem]) -> Callable[..., mr.Problem]:
+    def built(X: np.ndarray, y: np.ndarray) -> mr.Problem:
+        pairs = np.random.default_rng(0).integers(len(X), size=(4 * len(X), 2))
+        pairs = pairs[(X[pairs[:, 0]] != X[pairs[:, 1]]).any(axis=1)]
+        return build(X, pairs, y[pairs[:, 0]] == y[pairs[:, 1]])
+
+    return built
+
+
+SMOOTH_BUILDERS = (mr.problems.soft_lmnn, *map(_on_pairs, (mr.problems.itml, mr.problems.mmc)))
 
 
 def changes(value: float | tuple[float, ...]) -> Iterator[float | tuple[float, ...]]:
@@ -39,9 +55,9 @@ def changes(value: float | tuple[float, ...]) -> Iterator[float | tuple[float, .
         yield from ((*value[:k], new, *value[k + 1 :]) for new in changes(part))
 
 
-def costs(problems: list[mr.Problem]) -> tuple[np.ndarray, int]:
+def costs(problems: list[mr.Problem], solver: str) -> tuple[np.ndarray, int]:
     """Return each solve's CPU seconds, rounds and iterations, and how many were not certified."""
-    runs = [cpu_timed(lambda p=problem: mr.solve(p, time_limit=30)) for problem in problems]
+    runs = [cpu_timed(lambda p=problem: mr.solve(p, solver, time_limit=30)) for problem in problems]
     table = np.array([(seconds, len(r.history), r.iterations) for seconds, r in runs])
     return table, sum(result.status != "optimal" for _, result in runs)
 
@@ -50,7 +66,10 @@ def main() -> int:
     parser = data_parser(__doc__)
     parser.add_argument("names", nargs="+", help="such as trust, or budget.growth")
     parser.add_argument("--suite", choices=SUITES, default="narrow")
+    parser.add_argument("--smooth", action="store_true", help="soft LMNN, ITML and MMC")
+    parser.add_argument("--solver", default="auto")
     arguments = parser.parse_args()
+    builders = SMOOTH_BUILDERS if arguments.smooth else BUILDERS
     names = [f"{group}.{field}" for group, each in SETTINGS.items() for field in vars(each)]
     if unknown := set(arguments.names) - {*names, *SETTINGS}:
         parser.error(f"no such setting: {', '.join(sorted(unknown))}")
@@ -58,10 +77,10 @@ def main() -> int:
     for name, count in SUITES[arguments.suite].items():
         X, y = load(arguments.data, name)
         points = np.random.default_rng(0).permutation(len(X))[:count]
-        forms = list(variants(standardize(X[points]), y[points]))[-len(BUILDERS) :]
-        problems += [build(*form) for build, form in zip(BUILDERS, forms, strict=True)]
-    costs(problems)  # Loads the kernels
-    usual = costs(problems)[0]
+        forms = list(variants(standardize(X[points]), y[points]))[-len(builders) :]
+        problems += [build(*form) for build, form in zip(builders, forms, strict=True)]
+    costs(problems, arguments.solver)  # Loads the kernels
+    usual = costs(problems, arguments.solver)[0]
     header = ["setting", "value", "CPU time", "rounds", "iterations", "worst", "not certified"]
     print(markdown_table(header, []))
     for name in names:
@@ -70,7 +89,7 @@ def main() -> int:
             continue
         for value in changes(getattr(SETTINGS[group], field)):
             with patch.dict(vars(SETTINGS[group]), {field: value}):  # The objects are frozen.
-                table, failures = costs(problems)
+                table, failures = costs(problems, arguments.solver)
             ratios = table / usual
             figures = (*np.exp(np.log(ratios).mean(axis=0)), ratios[:, 2].max())
             cells = [name, value, *(f"{figure:.2f}" for figure in figures), failures]

@@ -8,20 +8,29 @@ from .builders.margin_ratio import margin_ratio
 from .builders.metric_transfer import transfer
 from .builders.mmc import mmc
 from .builders.retrieval import retrieval
+from .builders.sdml import sdml
 from .builders.soft_lmnn import soft_lmnn
 from .builders.soft_tuples import soft_pairs, soft_triplets
+from .builders.sparse_lmnn import sparse_lmnn
+from .maps.affine import Affine
 from .measures import diagnostics, transfer_bounds
 from .problem import Problem
-from .rows import AllPairs, ConstraintSet, Impostors, Pairs, Triplets
+from .rows import AllPairs, Impostors, Pairs, Triplets
 from .terms import Frobenius, Hinge, Largest, Linear, PointSlack, Term
+from .terms.hard import Hard
+from .terms.l1 import L1
 from .terms.logdet import LogDet
+from .terms.loss import ConstraintSet
 from .terms.softmax import Softmax
 from .terms.tuples.smooth import Smooth
 
 __all__ = [
+    "L1",
+    "Affine",
     "AllPairs",
     "ConstraintSet",
     "Frobenius",
+    "Hard",
     "Hinge",
     "Impostors",
     "Largest",
@@ -44,9 +53,11 @@ __all__ = [
     "margin_ratio",
     "mmc",
     "retrieval",
+    "sdml",
     "soft_lmnn",
     "soft_pairs",
     "soft_triplets",
+    "sparse_lmnn",
     "transfer",
     "transfer_bounds",
 ]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .maps.affine import Affine
 from .resolution.rounding import resolved_directions
 from .resolution.wild import wild_columns
 from .rows.repeats import Repeats
@@ -16,7 +17,9 @@ from .support.arrays import Floats, Ints
 from .support.axes import diagonal_matrix
 from .support.psd import diagonal_factor, is_diagonal, scaled_factor
 from .support.workers import Workers
+from .terms.hard import FEASIBILITY_TOLERANCE, Hard
 from .terms.loss import PiecewiseLinear
+from .terms.matrix_loss import MatrixLoss
 from .terms.regulariser import Regularisation, Regulariser
 from .terms.smooth_loss import SmoothLoss
 from .terms.term import Term
@@ -36,8 +39,16 @@ class Objective:
         self.regularisation = Regularisation(np.empty((0, p)), diagonal)
         self.losses: dict[int, PiecewiseLinear] = {}
         self.smooth_losses: dict[int, SmoothLoss] = {}
+        self.matrix_losses: dict[int, MatrixLoss] = {}
+        self.hard: dict[int, Hard] = {}
         for place, term in enumerate(terms):
-            if isinstance(term, Regulariser):
+            if (loss := term.matrix_loss(p, diagonal)) is not None:
+                if loss.box is None or loss.box.upper.any():
+                    self.matrix_losses[place] = loss
+            elif isinstance(term, Hard):
+                if len(term.rows):
+                    self.hard[place] = term
+            elif isinstance(term, Regulariser):
                 self.regularisation += term.regularisation(p, diagonal)
             elif isinstance(term, SmoothLoss):
                 if term.pair_count:
@@ -48,11 +59,31 @@ class Objective:
                 self.losses[place] = term
         self.constraint_count = sum(len(term.rows) for term in self.losses.values())
         self.constraint_count += sum(term.pair_count for term in self.smooth_losses.values())
+        self.constraint_count += sum(len(term.rows) for term in self.hard.values())
+        self.constraint_count += sum(len(k.map.constants) for k in self.matrix_losses.values())
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it has losses, and none of them needs multipliers."""
+        return bool(self.smooth_losses) and not (self.losses or self.matrix_losses or self.hard)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """The (p,) size of each column's differences. A constant column takes the largest."""
+        spread = np.sqrt(np.square(self.X).mean(axis=0))
+        return np.where(spread > 0, spread, spread.max() or 1.0)
+
+    @cached_property
+    def named_directions(self) -> Floats:
+        """Rows that span what the terms on M depend on, whether or not the points differ there."""
+        maps = [loss.map for loss in self.matrix_losses.values()]
+        maps += [term.rows for term in self.hard.values() if isinstance(term.rows, Affine)]
+        return np.vstack([self.X[:0], *(each.root(self.spread) for each in maps)])
 
     @cached_property
     def resolved(self) -> tuple[Floats, int] | None:
         """A basis without the directions of mere rounding, and their number, if M could use any."""
-        limited = self.diagonal or self.regularisation.strict
+        limited = self.diagonal or self.regularisation.strict or len(self.named_directions)
         return None if limited else resolved_directions(self._raw, self.X)
 
     @cached_property
@@ -86,20 +117,23 @@ class Objective:
     @cached_property
     def at_zero(self) -> float:
         """The objective at M = 0, which may be infinite."""
-        return (
-            self.regularisation.value(diagonal_factor(np.zeros(self.X.shape[1])))
-            + self._losses_at_zero
-        )
+        feasible = all(term.holds_at_zero(self.X) for term in self.hard.values())
+        return self._terms_at_zero if feasible else np.inf
+
+    @cached_property
+    def _terms_at_zero(self) -> float:
+        zero = diagonal_factor(np.zeros(self.X.shape[1]))
+        return self.regularisation.value(zero) + self._losses_at_zero
 
     @cached_property
     def magnitude(self) -> float:
         """`at_zero`, but with what is infinite there taken at another metric.
 
-        That is half a divergence's prior, or else `best_identity`.
+        That is half a divergence's prior, or else `best_identity`. Hard terms are left out.
         """
         if (divergence := self.regularisation.divergence) is None:
-            size = self.at_zero
-            size = size if size < np.inf else self.value(self.best_identity, Workers())
+            size = self._terms_at_zero
+            size = size if size < np.inf else sum(self.parts(self.best_identity, Workers()))
         else:
             half = np.sqrt(0.5) * divergence.whitening[0]
             size = self.regularisation.value(half) + self._losses_at_zero
@@ -109,15 +143,13 @@ class Objective:
     @cached_property
     def best_identity(self) -> Floats:
         """The factor of about the best multiple of the identity, in standardised units."""
-        spread = np.sqrt(np.square(self.X).mean(axis=0))
-        spread = np.where(spread > 0, spread, spread.max() or 1.0)
-        factor = diagonal_matrix(1 / (spread * np.sqrt(len(spread))))
-        best = self.value(factor, Workers())
+        factor = diagonal_matrix(1 / (self.spread * np.sqrt(len(self.spread))))
+        best = sum(self.parts(factor, Workers()))
         for stride in (2.0, 0.5):
             first = best
             for _ in range(_STRIDES):
                 # Stopping short of a flat stretch keeps away from M = 0, where no factor can move.
-                if not (value := self.value(stride * factor, Workers())) < 0.99 * best:
+                if not (value := sum(self.parts(stride * factor, Workers()))) < 0.99 * best:
                     break
                 best, factor = value, stride * factor
             if best < first:
@@ -127,7 +159,8 @@ class Objective:
     @cached_property
     def _losses_at_zero(self) -> float:
         smooth = sum(term.at_zero() for term in self.smooth_losses.values())
-        return smooth + sum(term.at_zero(len(self.X)) for term in self.losses.values())
+        whole = sum(loss.value(loss.map.constants) for loss in self.matrix_losses.values())
+        return smooth + whole + sum(term.at_zero(len(self.X)) for term in self.losses.values())
 
     def factor(self, metric: ArrayLike) -> Floats:
         """Return a factor of a caller's matrix, with its negative part clipped."""
@@ -144,13 +177,21 @@ class Objective:
 
     def value(self, factor: Floats, workers: Workers) -> float:
         """Return the objective at M = factor factor'."""
+        if self.violation(factor, workers) > FEASIBILITY_TOLERANCE:
+            return np.inf
         return sum(self.parts(factor, workers))
 
+    def violation(self, factor: Floats, workers: Workers) -> float:
+        """Return the largest violation of a hard constraint, relative to that one's size."""
+        found = (term.violation(self.X, factor, workers)[0] for term in self.hard.values())
+        return max(found, default=0.0)
+
     def parts(self, factor: Floats, workers: Workers) -> list[float]:
-        """Return the value of the regularisation, and of each loss."""
+        """Return the value of the regularisation, and of each loss. Hard terms are left out."""
         for column in self.wild:
             column.check(float(np.square(factor[column.number]).sum()))
         losses = [term.value(self.X, factor, workers) for term in self.smooth_losses.values()]
+        losses += [loss.value(loss.map.apply(factor)) for loss in self.matrix_losses.values()]
         if self.losses:
             at = self.embedding(factor)
             losses += [term.scan(at, Sampling(), workers).loss for term in self.losses.values()]

@@ -69,6 +69,7 @@ class Problem(Immutable):
         Returns
         -------
         float
+            Infinite if the metric breaks a `Hard` term.
         """
         return self._objective.value(self._objective.factor(metric), Workers())
 

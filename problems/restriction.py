@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from .problem import Problem, objective_of
+from .rows import DistanceSet
 from .scan.embedding import Embedding
 from .support.arrays import Floats, Ints
 from .support.memory import require_memory
+from .terms import Hinge
+from .terms.hard import Hard
 from .terms.loss import PiecewiseLinear
 
 _BATCH = 2**18
@@ -22,7 +25,14 @@ def restricted(problem: Problem, factor: Floats, band: float, extra: float) -> P
     objective, terms = objective_of(problem), list(problem.terms)
     at = objective.embedding(factor)
     for place, term in enumerate(terms):
-        if isinstance(term, PiecewiseLinear) and len(term.rows):
+        if isinstance(term, Hard) and term.scanned is not None and len(term.rows):
+            # Its constraints bind where a hinge's do.
+            terms[place] = term.on(_chosen(Hinge(term.scanned), at, band, extra))
+        elif (
+            isinstance(term, PiecewiseLinear)
+            and isinstance(term.rows, DistanceSet)
+            and len(term.rows)
+        ):
             idle = place not in objective.losses  # Its weight is 0, and no list may be empty.
             terms[place] = term.on(np.arange(1) if idle else _chosen(term, at, band, extra))
     return Problem(problem.X, terms, diagonal=problem.diagonal)._described(**problem.parameters)

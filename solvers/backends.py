@@ -6,22 +6,19 @@ Each imports its machinery when it first runs, which keeps `import marginratio` 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
-from ..problems.problem import Problem, objective_of
+import numpy as np
+
+from ..problems.problem import Problem
 from ..problems.support import checks
-from ..problems.terms.term import Structure
+from ..problems.terms.term import CONIC, Structure
 from .monitor.candidates import Solver, judge
 from .monitor.monitor import Monitor
-
-_CONIC = frozenset({Structure.QUADRATIC, Structure.PIECEWISE_LINEAR, Structure.POINT_SLACKS})
 
 
 class Backend(ABC):
     """A built-in solver. It is only settings, so one object can serve many solves at once."""
-
-    _mixes = False  # Whether it takes any smooth loss together with any piecewise-linear one
 
     @property
     @abstractmethod
@@ -37,11 +34,6 @@ class Backend(ABC):
         for term in problem.terms:
             if term.structure not in self._takes:
                 return f"a {type(term).__name__} term"
-        objective = objective_of(problem)
-        for both in product(objective.smooth_losses.values(), objective.losses.values()):
-            native = both[0].scanned is None and both[1].point_budgets is None
-            if not (native or self._mixes):
-                return " together with ".join(f"a {type(term).__name__} term" for term in both)
         return None
 
     def _check(self, problem: Problem) -> None:
@@ -57,6 +49,13 @@ class Backend(ABC):
         """Offer metrics and bounds to the monitor until it is solved, or no more can be done."""
 
 
+def _run_loop(route: Any, monitor: Monitor, **settings: Any) -> None:
+    from .continuation import solve_and_finish
+    from .working_set.loop import run_loop
+
+    solve_and_finish(monitor, lambda: run_loop(route, monitor, **settings))
+
+
 class Auto(Backend):
     """The fastest native route for a problem's shape and tolerance."""
 
@@ -65,12 +64,11 @@ class Auto(Backend):
     def _drive(self, monitor: Monitor) -> None:
         from .routing import fastest_method, other_methods
         from .smooth.loop import run_smooth
-        from .working_set.loop import run_loop
 
-        if monitor.objective.smooth_losses:
+        if monitor.objective.is_smooth:
             run_smooth(monitor)
         else:
-            run_loop(fastest_method, monitor, working_set=None, fallbacks=other_methods)
+            _run_loop(fastest_method, monitor, working_set=None, fallbacks=other_methods)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +95,6 @@ class ADMM(Backend):
     working_set: bool = True
 
     name = "admm"
-    _takes = _CONIC | {Structure.DIVERGENCE}
 
     def __post_init__(self) -> None:
         if self.penalty is not None:
@@ -110,12 +107,11 @@ class ADMM(Backend):
 
     def _drive(self, monitor: Monitor) -> None:
         from .admm.method import AlternatingDirections
-        from .working_set.loop import run_loop
 
         depth = ADMM.acceleration if self.acceleration is True else int(self.acceleration)
         penalty, relaxation = float(self.penalty or 1.0), float(self.relaxation)
         method = AlternatingDirections(penalty, self.adaptive, relaxation, depth)
-        run_loop(lambda *_: method, monitor, working_set=self.working_set)
+        _run_loop(lambda *_: method, monitor, working_set=self.working_set)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,17 +127,16 @@ class InteriorPoint(Backend):
     working_set: bool = True
 
     name = "ipm"
-    _takes = _CONIC
+    _takes = CONIC
 
     def __post_init__(self) -> None:
         checks.as_flag(self.working_set, "working_set")
 
     def _drive(self, monitor: Monitor) -> None:
         from .ipm.method import InteriorPointMethod
-        from .working_set.loop import run_loop
 
         method = InteriorPointMethod(whole=not self.working_set)
-        run_loop(lambda *_: method, monitor, working_set=self.working_set)
+        _run_loop(lambda *_: method, monitor, working_set=self.working_set)
 
 
 @dataclass(frozen=True)
@@ -152,17 +147,15 @@ class Factored(Backend):
     """
 
     name = "factored"
-    _takes = frozenset(Structure) - {Structure.POINT_SLACKS}
 
     def _drive(self, monitor: Monitor) -> None:
         from .factored.method import FactoredMethod
         from .smooth.loop import run_smooth
-        from .working_set.loop import run_loop
 
-        if monitor.objective.smooth_losses:
+        if monitor.objective.is_smooth:
             run_smooth(monitor)
         else:
-            run_loop(lambda *_: FactoredMethod(), monitor)
+            _run_loop(lambda *_: FactoredMethod(), monitor)
 
 
 @dataclass(frozen=True, init=False)
@@ -184,8 +177,6 @@ class Cvxpy(Backend):
     working_set: bool
     options: Mapping[str, Any]
 
-    _mixes = True
-
     def __init__(
         self, name: str, *, working_set: bool = False, options: Mapping[str, Any] | None = None
     ):
@@ -201,7 +192,7 @@ class Cvxpy(Backend):
 
     @property
     def _takes(self) -> frozenset[Structure]:
-        return _CONIC if self.working_set or self.solver == "OSQP" else frozenset(Structure)
+        return CONIC if self.working_set or self.solver == "OSQP" else frozenset(Structure)
 
     def _drive(self, monitor: Monitor) -> None:
         if self.solver == "OSQP" and not monitor.problem.diagonal:
@@ -209,16 +200,21 @@ class Cvxpy(Backend):
                 "OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use "
                 '"auto", "admm", "ipm", "clarabel" or "scs".'
             )
+        from .continuation import seek_infeasibility
         from .cvxpy_backend.engine import Engine
         from .cvxpy_backend.inner import GeneralMethod
         from .cvxpy_backend.reference import reference_candidates
-        from .working_set.loop import run_loop
 
         engine = Engine(self.solver, self.options)
         if self.working_set:
-            run_loop(lambda *_: GeneralMethod(engine), monitor)
+            _run_loop(lambda *_: GeneralMethod(engine), monitor)
         else:
-            judge(reference_candidates(monitor, engine), monitor)
+            try:
+                judge(reference_candidates(monitor, engine), monitor)
+            except np.linalg.LinAlgError:
+                seek_infeasibility(monitor)  # A solver's word that it is infeasible is no proof.
+                raise
+            seek_infeasibility(monitor)
 
 
 @dataclass(frozen=True, kw_only=True)

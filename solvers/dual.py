@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problems.problem import Problem, objective_of
+from ..problems.support import checks
 from ..problems.support.arrays import Floats, Ints
 
 
@@ -17,7 +18,8 @@ class Multipliers:
     Attributes
     ----------
     indices : ndarray of int, shape (m,)
-        Constraint numbers, as the term's `rows.take` reads them.
+        Constraint numbers, as the term's `rows.take` reads them. For `L1` they count M's upper
+        triangle row by row, or its diagonal with `diagonal=True`.
     values : ndarray, shape (m,)
         Where repeated points make most constraints equal, one may carry its equals' total.
     level : float or None
@@ -53,6 +55,11 @@ def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Floats) -> Du
     """Return a caller's multipliers as a `Dual`, given the (p, r) factor that they came with."""
     if not isinstance(multipliers, Dual):
         multipliers = Dual(_by_term(problem, multipliers))
+    if len(multipliers.terms) != len(problem.terms):
+        raise ValueError(
+            f"The dual has {len(multipliers.terms)} terms, and the problem has "
+            f"{len(problem.terms)}."
+        )
     if multipliers.reference is None and objective_of(problem).smooth_losses:
         return Dual(multipliers.terms, factor.T)
     return multipliers
@@ -71,14 +78,39 @@ def _by_term(problem: Problem, multipliers: AnyMultipliers) -> tuple[Multipliers
             f"The multipliers must have one entry for each of the {len(problem.terms)} terms."
         )
     entries = [entry if isinstance(entry, Multipliers) else None for entry in multipliers]
-    for place, term in objective_of(problem).losses.items():
+    objective = objective_of(problem)
+    counts = {k: len(term.rows) for k, term in (objective.losses | objective.hard).items()}
+    counts |= {k: len(loss.map.constants) for k, loss in objective.matrix_losses.items()}
+    for place, count in counts.items():
         if multipliers[place] is None or entries[place] is not None:
             continue
         values = np.asarray(multipliers[place], float)
-        if values.shape != (len(term.rows),):
+        if values.shape != (count,):
             raise ValueError(
-                f"A term with {len(term.rows)} constraints got multipliers of shape {values.shape}."
+                f"A term with {count} constraints got multipliers of shape {values.shape}."
             )
-        indices = np.flatnonzero(values > 0)
-        entries[place] = Multipliers(indices, np.minimum(values[indices], 1e300))
+        indices = np.flatnonzero(np.abs(values) > 0)
+        entries[place] = Multipliers(indices, np.clip(values[indices], -1e300, 1e300))
     return tuple(entries)
+
+
+def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
+    """Return each listed constraint once, with its values added up."""
+    indices = np.asarray(multipliers.indices)
+    values = checks.as_floats(multipliers.values, "The dual")
+    if indices.ndim != 1 or indices.shape != values.shape:
+        raise ValueError("The dual's indices and values must be vectors of one length.")
+    if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0):
+        raise ValueError("The dual's indices must be constraint numbers, from 0.")
+    if indices.size:
+        checks.check_range(indices, "The dual", count)
+    indices, repeats = np.unique(indices.astype(np.int64), return_inverse=True)
+    return indices, np.bincount(repeats, values, len(indices)).astype(float)
+
+
+def dense_multipliers(multipliers: Multipliers | None, count: int) -> Floats:
+    """Return one value for each of a term's `count` residuals."""
+    values = np.zeros(count)
+    if multipliers is not None:
+        values.put(*distinct(multipliers, count))
+    return values

@@ -35,3 +35,4 @@ class Status(StrEnum):
     TIME_LIMIT = "time_limit"
     ITERATION_LIMIT = "iteration_limit"
     STOPPED = "stopped"
+    INFEASIBLE = "infeasible"

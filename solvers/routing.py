@@ -1,5 +1,6 @@
 """Which inner solver "auto" uses. docs/solvers.md has the measurements behind the thresholds."""
 
+from ..problems.terms.term import CONIC
 from .admm.method import MOST_FACTORISED, AlternatingDirections
 from .factored.method import FactoredMethod
 from .ipm.method import InteriorPointMethod
@@ -20,10 +21,9 @@ _WORK_PER_ITERATION = 5e5
 def other_methods(presolved: Presolved) -> list[InnerSolver]:
     """Return the solvers that can afford a problem. Each stalls for reasons of its own."""
     variables = variable_count(presolved.size, presolved.diagonal)
-    point_slacks = any(term.point_budgets is not None for term in presolved.losses.values())
     methods: list[InnerSolver] = [AlternatingDirections()]
     wide_diagonal = presolved.diagonal and variables > MOST_FACTORISED
-    return methods if point_slacks or wide_diagonal else [*methods, FactoredMethod()]
+    return methods if wide_diagonal else [*methods, FactoredMethod()]
 
 
 def fastest_method(presolved: Presolved, monitor: Monitor, stalled: int) -> InnerSolver:
@@ -34,13 +34,12 @@ def fastest_method(presolved: Presolved, monitor: Monitor, stalled: int) -> Inne
     """
     variables = variable_count(presolved.size, presolved.diagonal)
     point_slacks = any(term.point_budgets is not None for term in presolved.losses.values())
-    direct = (
-        AlternatingDirections() if presolved.regularisation.divergence else InteriorPointMethod()
-    )
+    conic = all(term.structure in CONIC for term in presolved.problem.terms)
+    direct = InteriorPointMethod() if conic else AlternatingDirections()
     most = _AFFORDABLE_VARIABLES if point_slacks else _FEW_VARIABLES
     if variables <= (MOST_FACTORISED if presolved.diagonal else most):
         return direct
-    # The factored method takes no point slacks, and ADMM alone holds a diagonal M as a vector.
+    # The factored method is slow with point slacks, and ADMM alone holds a diagonal M as a vector.
     first_order = (
         AlternatingDirections() if presolved.diagonal or point_slacks else FactoredMethod()
     )

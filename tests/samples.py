@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from sklearn import datasets
 
-from marginratio import problems
+from marginratio import problems, to_cvxpy
 
 
 def blobs(n=30, p=3, classes=3, seed=0, separation=1.0):
@@ -145,3 +145,11 @@ SMOOTH_BUILDERS = {
     ),
     "own-loss": _own_loss_beside_a_hinge,
 }
+
+
+def reference_optimum(problem, **settings):
+    """Return Clarabel's own value of the cvxpy model, which no certificate has touched."""
+    import cvxpy as cp
+
+    _, objective, constraints = to_cvxpy(problem)
+    return cp.Problem(objective, constraints).solve("CLARABEL", **settings)

@@ -28,16 +28,17 @@ def test_the_public_names():
         "marginratio": "AnySolver ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare feature_shares "
         "plots problems profile restrict solve solve_path solvers to_cvxpy to_sdpa",
-        "marginratio.problems": "AllPairs ConstraintSet Frobenius Hinge Impostors Largest Linear "
-        "LogDet Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics from_pairs "
-        "from_triplets itml lmml lmnn lsml margin_ratio mmc retrieval soft_lmnn soft_pairs "
-        "soft_triplets transfer transfer_bounds",
+        "marginratio.problems": "L1 Affine AllPairs ConstraintSet Frobenius Hard Hinge Impostors "
+        "Largest Linear LogDet Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics "
+        "from_pairs from_triplets itml lmml lmnn lsml margin_ratio mmc retrieval sdml soft_lmnn "
+        "soft_pairs soft_triplets sparse_lmnn transfer transfer_bounds",
         "marginratio.solvers": "ADMM AnySolver Cvxpy Dual Factored InteriorPoint Multipliers "
         "Options PublishedADMM Solver",
         "marginratio.plots": "before_and_after feature_shares gap spectrum summary",
-        "marginratio.estimators": "ITML LMML LMNN LSML MMC LipschitzClassifier "
-        "LocalMetricClassifier MLIEClassifier MarginRatio MarginRatioCV MetricTransfer PairMetric "
-        "RetrievalAdapter SmoothMLIEClassifier SoftLMNN SoftLMNNCV Supervised TripletMetric",
+        "marginratio.estimators": "ITML LMML LMNN LSML MMC SDML LipschitzClassifier "
+        "LocalMetricClassifier MLIEClassifier MarginRatio MarginRatioCV MetricSelector "
+        "MetricTransfer PairMetric RetrievalAdapter SmoothMLIEClassifier SoftLMNN SoftLMNNCV "
+        "Supervised TripletMetric",
     }
 
 
@@ -76,4 +77,4 @@ def test_solving_with_nowhere_to_cache_and_every_index_checked(tmp_path):
     )
     output = python(code, cwd=tmp_path, env=environment)
     assert output == f"{package / '__init__.py'} optimal optimal\n"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))

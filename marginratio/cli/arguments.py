@@ -10,7 +10,7 @@ from ..solvers.options import DEFAULT_TOLERANCE
 
 # By what they learn from. The first of each is the default.
 PROBLEMS_FOR = {
-    "labels": ("margin-ratio", "lmnn", "lmml", "soft-lmnn", "transfer"),
+    "labels": ("margin-ratio", "lmnn", "lmml", "soft-lmnn", "sparse-lmnn", "transfer"),
     "pairs": ("soft-pairs", "itml", "mmc"),
     "triplets": ("soft-triplets",),
 }
@@ -231,11 +231,12 @@ def _add_problem(command: ArgumentParser, single: bool) -> None:
     add("--c", type=float, help="the weight of the dispersion (default: half the rows)")
     add("--tail", type=float, help="average this share of the largest distances (default: 0)")
 
-    add = command.add_argument_group("lmnn, lmml and soft-lmnn").add_argument
-    add("--n-neighbors", type=int, metavar="K", help="targets per point (default: 3; soft: 10)")
+    add = command.add_argument_group("lmnn, lmml, soft-lmnn and sparse-lmnn").add_argument
+    add("--n-neighbors", type=int, metavar="K", help="targets per point (3; soft, sparse: 10)")
     add("--loss-weight", type=float, metavar="W", help="the hinges' weight (default: 1); not soft")
+    add("--random-state", type=int, metavar="N", help="seeds sparse-lmnn's targets (default: 0)")
 
-    add = command.add_argument_group("the soft problems and transfer").add_argument
+    add = command.add_argument_group("the soft problems, sparse-lmnn and transfer").add_argument
     add("--prior", metavar="FILE.npz", help="a saved result (default: the identity); also for itml")
     add("--beta", type=float, help="the multiple of the prior (default: fitted to the data)")
     add("--lam", type=_number_or_auto, help="the penalty's weight (soft: 1); --matches takes auto")

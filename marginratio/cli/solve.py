@@ -5,12 +5,14 @@ from argparse import Namespace
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 
+import numpy as np
+
 from .. import plots
 from ..learned import feature_shares
 from ..solvers.result import Interrupted, Result, Status
 from ..solvers.solve import solve
 from ..solvers.storage import scalar_fields
-from .report import ExitCode, certificate_lines, show_json, show_lines, tell
+from .report import ExitCode, certificate_lines, counted, show_json, show_lines, tell
 from .task import Task, component_count, prepare, warn_if_few_points
 from .writing.destinations import check_destinations, picture
 
@@ -42,7 +44,7 @@ def run(args: Namespace) -> ExitCode:
     result = replace(task.described(result), n_components=kept)
     # The files come first, and no output is lost because another cannot be written.
     with ExitStack() as outputs:
-        outputs.callback(_show, result, task, args.json)
+        outputs.callback(_show, result, task, args)
         if args.plot is not None:
             outputs.callback(_draw, result, task, args.plot)
         if args.output is not None:
@@ -50,16 +52,27 @@ def run(args: Namespace) -> ExitCode:
     return ExitCode.DONE if result.status == Status.OPTIMAL else ExitCode.FELL_SHORT
 
 
-def _show(result: Result, task: Task, as_json: bool) -> None:
-    if as_json:
-        show_json(scalar_fields(result))
+def _show(result: Result, task: Task, args: Namespace) -> None:
+    kept = _kept_features(result) if args.problem == "sparse-lmnn" else None
+    if args.json:
+        show_json(scalar_fields(result) | ({} if kept is None else {"kept_features": kept}))
         return
     lines = {"solver": result.solver} | certificate_lines(result)
-    if result.rank and len(result.feature_names or ()) > 1:
+    if kept is not None:
+        names = f": {', '.join(map(repr, kept))}" * bool(kept)
+        lines["lam"] = f"{task.problem.parameters['lam']:.4g}"
+        lines["kept"] = f"{len(kept):,} of {counted(len(result.metric), 'feature')}{names}"
+    elif result.rank and len(result.feature_names or ()) > 1:
         largest = feature_shares(result, task.data.X).head(_MOST_SHARES).items()
         lines["top features"] = ", ".join(f"{name!r} {share:.0%}" for name, share in largest)
         lines[""] = _SHARES_NOTE
     show_lines(task.heading, lines)
+
+
+def _kept_features(result: Result) -> list[str | int]:
+    """Return the names of the features that the metric uses, or else their numbers from 1."""
+    kept = np.flatnonzero(np.diag(result.metric) > 0).tolist()
+    return [result.feature_names[k] if result.feature_names else k + 1 for k in kept]
 
 
 def _draw(result: Result, task: Task, path: str) -> None:

@@ -6,9 +6,10 @@ from .margin_ratio import MarginRatio
 from .margin_ratio_cv import MarginRatioCV
 from .nonconvex import LocalMetricClassifier, MLIEClassifier, SmoothMLIEClassifier
 from .retrieval import RetrievalAdapter
+from .selector import MetricSelector
 from .soft_lmnn import SoftLMNN, SoftLMNNCV
 from .transfer import MetricTransfer
-from .tuples import ITML, LSML, MMC, PairMetric, Supervised, TripletMetric
+from .tuples import ITML, LSML, MMC, SDML, PairMetric, Supervised, TripletMetric
 
 __all__ = [
     "ITML",
@@ -16,11 +17,13 @@ __all__ = [
     "LMNN",
     "LSML",
     "MMC",
+    "SDML",
     "LipschitzClassifier",
     "LocalMetricClassifier",
     "MLIEClassifier",
     "MarginRatio",
     "MarginRatioCV",
+    "MetricSelector",
     "MetricTransfer",
     "PairMetric",
     "RetrievalAdapter",

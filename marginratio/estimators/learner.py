@@ -144,6 +144,8 @@ class ConvexLearner(BaseEstimator, ABC):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
+        if result.status == Status.INFEASIBLE:
+            raise ValueError(f"{type(self).__name__}'s problem is infeasible. {result.message}")
         return Solved(problem, result)
 
     def _start(self) -> Result | None:

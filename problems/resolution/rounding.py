@@ -113,17 +113,17 @@ def _hidden_step(distinct: Floats) -> float:
 
 def _common_divisor(gaps: list[float], error: float) -> float:
     """Run Euclid's algorithm on inexact numbers; return 0 once their errors swamp the remainder."""
-    step, doubt = gaps[0], error
+    step, step_error = gaps[0], error
     for gap in gaps[1:]:
-        larger, its_doubt = gap, error
+        larger, its_error = gap, error
         while True:
             times = round(larger / step)
-            rest, rest_doubt = abs(larger - times * step), its_doubt + times * doubt
-            if rest_doubt > step / 10:
+            rest, rest_error = abs(larger - times * step), its_error + times * step_error
+            if rest_error > step / 10:
                 return 0.0
-            if rest <= rest_doubt:
+            if rest <= rest_error:
                 break
-            larger, its_doubt, step, doubt = step, doubt, rest, rest_doubt
+            larger, its_error, step, step_error = step, step_error, rest, rest_error
         times = round(gap / step)
-        step, doubt = gap / times, error / times
+        step, step_error = gap / times, error / times
     return step

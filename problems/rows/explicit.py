@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
-from .constraint_set import ConstraintSet
+from .distance_set import DistanceSet
 from .listed import ConstraintSum, Listed
 
 
-class ExplicitSet(ConstraintSet):
+class ExplicitSet(DistanceSet):
     """A constraint set that holds its constraints."""
 
     _listed: Listed
@@ -74,7 +74,7 @@ class Triplets(ExplicitSet):
         self._set(_listed=Listed(anchor, near, far, offset))
 
 
-def subset(constraints: ConstraintSet, indices: Ints) -> ExplicitSet:
+def subset(constraints: DistanceSet, indices: Ints) -> ExplicitSet:
     """Return some of a set's constraints, in this order, as `Pairs` or `Triplets`."""
     listed = constraints.take(indices)
     pairs = (listed.pulls | (listed.near == listed.anchor)).all()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.axes import column_products
-from .constraint_set import ConstraintSet
+from .distance_set import DistanceSet
 from .listed import ConstraintSum, Listed
 from .repeats import Repeats, Twins
 
@@ -33,7 +33,7 @@ class ClassOrder:
         return cls(order, np.argsort(order), np.repeat(stops - sizes, sizes), stops.repeat(sizes))
 
 
-class ImplicitSet(ConstraintSet):
+class ImplicitSet(DistanceSet):
     """A set that labels define. Each point owns a run of consecutive constraint numbers."""
 
     implicit = True

@@ -61,8 +61,16 @@ class Listed(NamedTuple):
         )
 
     @classmethod
+    def of_constants(cls, constants: Floats) -> "Listed":
+        """Return constraints that measure no distance, as each names point 0 three times."""
+        origin = np.zeros(len(constants), np.int64)
+        return cls(origin, origin, origin, constants)
+
+    @classmethod
     def join(cls, parts: Sequence["Listed"]) -> "Listed":
-        return cls(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
+        nobody = np.empty(0, np.int64)
+        none = cls(nobody, nobody, nobody, np.empty(0))
+        return cls(*(np.concatenate(columns) for columns in zip(none, *parts, strict=True)))
 
     @property
     def pulls(self) -> Bools:

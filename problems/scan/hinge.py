@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import ConstraintSet, ExplicitSet, ImplicitSet
+from ..rows import DistanceSet, ExplicitSet, ImplicitSet
 from ..rows.distances import add_constraints
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats, Ints
@@ -28,7 +28,7 @@ class ScanResult(NamedTuple):
 
 
 def scan(
-    constraints: ConstraintSet,
+    constraints: DistanceSet,
     weights: Floats | float,
     at: Embedding,
     level: float,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..rows import AllPairs, ConstraintSet, Impostors
+from ..rows import AllPairs, DistanceSet, Impostors
 from ..support.arrays import Bools, Floats, Ints, sorted_set
 from ..support.jit import kernel
 from ..support.workers import Workers
@@ -18,7 +18,7 @@ _LEAST_REMOTENESS = 0.3
 
 
 def largest(
-    constraints: ConstraintSet, at: Embedding, sampling: Sampling, workers: Workers
+    constraints: DistanceSet, at: Embedding, sampling: Sampling, workers: Workers
 ) -> tuple[float, Ints]:
     """Return the largest max(r, 0), and large constraints from many different points.
 
@@ -59,7 +59,7 @@ def _earlier_pairs(first: Ints, second: Ints, n: int) -> Floats:
 
 
 def largest_per_anchor(
-    constraints: ConstraintSet, at: Embedding, workers: Workers
+    constraints: DistanceSet, at: Embedding, workers: Workers
 ) -> tuple[Floats, Ints]:
     """Return each point's largest max(r, 0), and its few largest constraints if they are near 0."""
     indices = _candidates(constraints, at, 0, _remotest(at, 0), workers)
@@ -75,7 +75,7 @@ def largest_per_anchor(
 
 
 def _candidates(
-    constraints: ConstraintSet, at: Embedding, capacity: int, remote: Bools, workers: Workers
+    constraints: DistanceSet, at: Embedding, capacity: int, remote: Bools, workers: Workers
 ) -> Ints:
     if isinstance(constraints, AllPairs):
         return _extreme_pairs(constraints, at, capacity, remote, workers)

@@ -28,12 +28,12 @@ class PartnerSearch:
 
     def __init__(self, Z: Floats, labels: Ints, relation: Relation, *, farthest: bool = False):
         self._Z, self._relation, self._sign = Z, relation, -1.0 if farthest else 1.0
-        self._labels = np.zeros_like(labels) if relation == "all" else labels
+        self._classes = np.zeros_like(labels) if relation == "all" else labels
 
     @cached_property
     def radius(self) -> Floats:
         """Each point's distance from the mean of all, or of its class if its partners are there."""
-        groups = self._labels * (self._relation == "within")
+        groups = self._classes * (self._relation == "within")
         return _radii(self._Z, groups, int(groups.max()) + 1)
 
     def find(
@@ -47,7 +47,7 @@ class PartnerSearch:
         scores = np.full((len(anchors), k), np.inf if beyond is None else self._sign * beyond)
         index, pairs = None, self._pairs_left(anchors, beyond)
         if pairs.sum() >= LEAST_PAIRS_PER_POINT * len(self._Z) and indexable(self._Z):
-            index = BoxIndex(self._Z, ClassOrder.of(self._labels), workers)
+            index = BoxIndex(self._Z, ClassOrder.of(self._classes), workers)
         points, screen, position = self._by_radius if index is None else self._sort(index.order)
         order = position[anchors].argsort()
         positions = position[anchors[order]]
@@ -70,7 +70,7 @@ class PartnerSearch:
 
     def _pairs_left(self, anchors: Ints, beyond: float | None) -> Ints:
         """Return at most how many partners of each anchor the labels and the radii leave."""
-        n, pairs = len(self._Z), np.bincount(self._labels)[self._labels[anchors]]
+        n, pairs = len(self._Z), np.bincount(self._classes)[self._classes[anchors]]
         pairs = n - pairs if self._relation == "between" else pairs
         if self._sign < 0 and beyond is not None and len(anchors) >= LEAST_PAIRS_PER_POINT:
             needed = np.sqrt(max(beyond, 0.0)) - self.radius[anchors]
@@ -81,7 +81,7 @@ class PartnerSearch:
     def _by_radius(self) -> tuple[Sorted, Screen, Ints]:
         """The points by class and then by falling radius, so that each panel is a thin shell."""
         order = (-self.radius).argsort()
-        return self._sort(order[self._labels[order].argsort(kind="stable")])
+        return self._sort(order[self._classes[order].argsort(kind="stable")])
 
     @cached_property
     def _shells(self) -> tuple[Floats, Floats, Floats]:
@@ -93,7 +93,7 @@ class PartnerSearch:
     def _sort(self, order: Ints) -> tuple[Sorted, Screen, Ints]:
         Z, position = self._Z.take(order, axis=0), np.empty_like(order)
         position[order] = np.arange(len(order))
-        points = Sorted(Z, order, self._labels[order], self._relation == "between")
+        points = Sorted(Z, order, self._classes[order], self._relation == "between")
         return points, make_screen(Z, self._sign), position
 
 

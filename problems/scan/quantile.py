@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..rows import AllPairs, ConstraintSet, ExplicitSet
+from ..rows import AllPairs, DistanceSet, ExplicitSet
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .embedding import Embedding
@@ -16,14 +16,14 @@ _BAND_SIZE = 1_000_000
 
 
 def tail_level(
-    constraints: ConstraintSet, k: float, at: Embedding, workers: Workers, stride: int = 1
+    constraints: DistanceSet, k: float, at: Embedding, workers: Workers, stride: int = 1
 ) -> float:
     """Return a t >= 0 that minimises k t + sum max(r - t, 0), exceeded by at most k constraints."""
     return _levels(constraints, k, at, workers, stride)[0]
 
 
 def adjacent_levels(
-    constraints: ConstraintSet, k: float, at: Embedding, workers: Workers
+    constraints: DistanceSet, k: float, at: Embedding, workers: Workers
 ) -> tuple[float, float]:
     """Return `tail_level` for k and for k - 1, which one scan usually settles."""
     level, *higher = _levels(constraints, k, at, workers, 1)
@@ -44,7 +44,7 @@ def percentile(
 
 
 def _levels(
-    constraints: ConstraintSet, k: float, at: Embedding, workers: Workers, stride: int
+    constraints: DistanceSet, k: float, at: Embedding, workers: Workers, stride: int
 ) -> list[float]:
     """Return the level for k, and then that for k - 1 if it comes to light."""
     if k >= len(constraints):

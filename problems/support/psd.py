@@ -6,6 +6,7 @@ from .arrays import EPSILON, Floats
 from .axes import diagonal_matrix, identity
 
 _LEAST_REFLECTED = 64  # Under this size, one eigendecomposition is as quick as two smaller calls.
+_CANCELLED = 1e-12  # Of sqrt(M_ii M_jj). A factorisation and a rotation leave a hundredth of this.
 
 
 def scaled_identity(size: int, multiple: float = 1.0) -> Floats:
@@ -36,6 +37,17 @@ def is_diagonal(matrix: Floats) -> bool:
     return is_scaled_identity(matrix) or np.count_nonzero(matrix) == np.count_nonzero(
         np.diag(matrix)
     )
+
+
+def metric_of(factor: Floats) -> Floats:
+    """Return factor factor' as an array, with exact zeros where its products cancel."""
+    return with_exact_zeros(np.asarray(factor @ factor.T))
+
+
+def with_exact_zeros(metric: Floats) -> Floats:
+    """Set to 0 the entries that are only the rounding of a factor's products."""
+    scale = np.sqrt(metric.diagonal())
+    return np.where(np.abs(metric) > _CANCELLED * np.outer(scale, scale), metric, 0.0)
 
 
 def eigenpairs(matrix: Floats, diagonal: bool) -> tuple[Floats, Floats]:
@@ -84,7 +96,7 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
     size = np.where(size > 0, size, 1.0 if spread is None else EPSILON / spread)
     if spread is not None and np.linalg.eigvalsh(matrix / np.outer(size, size))[0] < -1e-9:
         size = 1 / spread
-    return size[:, None] * positive_factor(matrix / np.outer(size, size))
+    return (size * matrix.any(axis=1))[:, None] * positive_factor(matrix / np.outer(size, size))
 
 
 def triangular_root(rows: Floats) -> Floats:

@@ -13,7 +13,7 @@ from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
 if TYPE_CHECKING:
-    from .symbol import Modelled, Symbol
+    from ..maps.symbol import Modelled, Symbol
 
 
 class Frobenius(Regulariser):

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..rows import ConstraintSet
 from ..rows.explicit import subset
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
@@ -14,7 +13,7 @@ from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .loss import PiecewiseLinear, check_rows
+from .loss import ConstraintSet, PiecewiseLinear, check_rows
 
 
 class Hinge(PiecewiseLinear):
@@ -22,7 +21,7 @@ class Hinge(PiecewiseLinear):
 
     Parameters
     ----------
-    rows : Pairs, Triplets, AllPairs or Impostors
+    rows : Pairs, Triplets, AllPairs, Impostors or Affine
     weights : float or array_like of shape (m,), default 1
         `AllPairs` and `Impostors` take one weight for all constraints.
     """

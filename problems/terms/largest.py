@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..rows import AllPairs, ConstraintSet, ImplicitSet
+from ..maps.affine import Affine
+from ..rows import AllPairs, ImplicitSet
 from ..rows.explicit import subset
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
@@ -15,7 +16,7 @@ from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .loss import PiecewiseLinear, check_rows
+from .loss import ConstraintSet, PiecewiseLinear, check_rows
 
 # The level is itself a residual. This far above it, its ties fold alike however they are rounded.
 _CLEARANCE = 1e-11
@@ -26,13 +27,13 @@ class Largest(PiecewiseLinear):
 
     Parameters
     ----------
-    rows : Pairs, Triplets, AllPairs or Impostors
+    rows : Pairs, Triplets, AllPairs, Impostors or Affine
     weight : float
     tail : float in [0, 1], default 0
         0 gives the maximum and 1 the mean; k may be fractional.
     per_anchor : bool, default False
         Take the maximum over each anchor's constraints, and add these up: one slack per point.
-        It needs `tail=0`, and constraints other than `AllPairs`.
+        It needs `tail=0`, and constraints other than `AllPairs` and `Affine`.
     """
 
     weight: float
@@ -48,8 +49,8 @@ class Largest(PiecewiseLinear):
             tail=checks.as_number(tail, "tail", most=1),
             per_anchor=checks.as_flag(per_anchor, "per_anchor"),
         )
-        if per_anchor and (tail > 0 or isinstance(rows, AllPairs)):
-            raise ValueError("per_anchor needs tail=0, and rows other than AllPairs.")
+        if per_anchor and (tail > 0 or isinstance(rows, AllPairs | Affine)):
+            raise ValueError("per_anchor needs tail=0, and rows other than AllPairs and Affine.")
 
     @property
     def k(self) -> float:

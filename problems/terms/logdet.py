@@ -15,7 +15,7 @@ from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
 if TYPE_CHECKING:
-    from .symbol import Modelled, Symbol
+    from ..maps.symbol import Modelled, Symbol
 
 
 class LogDet(Regulariser):

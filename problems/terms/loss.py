@@ -5,24 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..rows import ConstraintSet
+from ..maps.affine import Affine
+from ..maps.distances import Distances
+from ..rows import DistanceSet
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult, scan
 from ..scan.sampling import Sampling
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .term import Structure, Term
+from .matrix_loss import Box, MatrixLoss
+from .term import Inequalities, Structure, Term
 
 if TYPE_CHECKING:
-    from .symbol import Modelled, Symbol
+    from ..maps.symbol import Modelled, Symbol
+
+ConstraintSet = DistanceSet | Affine
 
 
 class PiecewiseLinear(Term):
     """The largest sum_k y_k r_k(M), with each y_k from 0 to its bound and within any budget."""
 
     structure = Structure.PIECEWISE_LINEAR
-    rows: ConstraintSet
+    rows: DistanceSet  # Or `Affine`, and then solvers see only its `matrix_loss`
     per_anchor = False  # Whether each anchor's constraints have the budget to themselves
 
     @property
@@ -101,7 +106,13 @@ class PiecewiseLinear(Term):
         return None
 
     def check(self, n: int, p: int) -> None:
-        self.rows.check(n)
+        check_fit(self.rows, n, p)
+
+    def matrix_loss(self, p: int, diagonal: bool) -> MatrixLoss | None:
+        if not isinstance(self.rows, Affine):
+            return None
+        upper = self.bounds(np.arange(len(self.rows)))
+        return MatrixLoss.of_box(self.rows, Box(0 * upper, upper, self.budget))
 
     def identity(self) -> tuple[str | np.ndarray, ...]:
         return self.rows.identity()
@@ -109,11 +120,27 @@ class PiecewiseLinear(Term):
     def expression(self, M: "Symbol") -> "Modelled":
         if not len(self.rows):
             return 0 * M.entries[0], []
-        constraints = self.rows.take(np.arange(len(self.rows)))
-        slack, price = self.slack_model(constraints, len(M.X))
-        return price, [M.residuals(constraints) <= slack]
+        residuals = as_map(self.rows, M.X)
+        slack, price = self.slack_model(residuals.listed, len(M.X))
+        return price, [residuals.expression(M) <= slack]
+
+    def inequalities(self, X: Floats, diagonal: bool) -> Inequalities:
+        residuals = as_map(self.rows, X)
+        return Inequalities(residuals, (1,), *self.slack_matrix(residuals.listed, len(X)))
+
+
+def as_map(rows: ConstraintSet, X: Floats) -> Affine | Distances:
+    """Write out all of a set's constraints on the centred points X."""
+    return rows if isinstance(rows, Affine) else Distances(X, rows.written_out())
 
 
 def check_rows(rows: object) -> None:
     if not isinstance(rows, ConstraintSet):
-        raise TypeError(f"rows must be Pairs, Triplets, AllPairs or Impostors, not {rows!r}.")
+        raise TypeError(
+            f"rows must be Pairs, Triplets, AllPairs, Impostors or Affine, not {rows!r}."
+        )
+
+
+def check_fit(rows: ConstraintSet, n: int, p: int) -> None:
+    """Raise unless the constraints fit n points of p features."""
+    rows.check(p if isinstance(rows, Affine) else n)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..rows import AllPairs, ConstraintSet
+from ..rows import AllPairs, DistanceSet
 from ..rows.explicit import subset
 from ..rows.listed import Listed
 from ..scan.embedding import Embedding
@@ -85,7 +85,7 @@ class PointSlack(PiecewiseLinear):
         return ListedPointSlack(subset(self.rows, indices), self._budgets)
 
     def slack_matrix(self, constraints: Listed, n: int) -> tuple[Any, Floats]:
-        return incidence(np.column_stack([constraints.anchor, constraints.far]), n), self._budgets
+        return incidence(np.column_stack(constraints[::2]), n), self._budgets
 
     def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
         import cvxpy as cp
@@ -97,7 +97,7 @@ class PointSlack(PiecewiseLinear):
 class ListedPointSlack(PointSlack):
     """A `PointSlack` on some of its pairs. Each slack keeps the price that all pairs gave it."""
 
-    def __init__(self, rows: ConstraintSet, budgets: Floats):
+    def __init__(self, rows: DistanceSet, budgets: Floats):
         self._set(rows=rows, _budgets=budgets)
 
     def check(self, n: int, p: int) -> None:
@@ -105,7 +105,7 @@ class ListedPointSlack(PointSlack):
             raise ValueError(f"The slacks are for {len(self._budgets)} points, and X has {n}.")
 
     def _numbers(self, pairs: Ints) -> Ints:
-        first, _, second, _ = self.rows.take(np.arange(len(self.rows)))
+        first, _, second, _ = self.rows.written_out()
         places = np.array([len(self._budgets), 1])
         listed = np.sort(np.column_stack([first, second])) @ places
         order = np.argsort(listed)
@@ -114,5 +114,5 @@ class ListedPointSlack(PointSlack):
     def slack_model(self, constraints: Listed, n: int) -> tuple[Any, Any]:
         import cvxpy as cp
 
-        each = cp.Variable(n, nonneg=True)
-        return each[constraints.anchor] + each[constraints.far], self._budgets @ each
+        each, (first, _, second, _) = cp.Variable(n, nonneg=True), constraints
+        return each[first] + each[second], self._budgets @ each

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows import AllPairs, ConstraintSet
+from ..rows import AllPairs, DistanceSet
 from ..support.arrays import Floats, Ints
 from ..support.clock import clock
 from ..support.workers import OutOfTime, Workers
@@ -22,7 +22,7 @@ class Slacks(NamedTuple):
     tightest: Ints  # Each point's few pairs with the least room, and those with multipliers
 
 
-def optimal_slacks(between: ConstraintSet, budgets: Floats, Z: Floats, workers: Workers) -> Slacks:
+def optimal_slacks(between: DistanceSet, budgets: Floats, Z: Floats, workers: Workers) -> Slacks:
     """Minimise budgets . slacks over the slacks, adding pairs until none is violated."""
     from scipy.optimize import linprog
 
@@ -58,7 +58,7 @@ def optimal_slacks(between: ConstraintSet, budgets: Floats, Z: Floats, workers: 
     return Slacks(values, pairs, multipliers, tightest)
 
 
-def least_norm_slacks(between: ConstraintSet, budgets: Floats, Z: Floats) -> Floats:
+def least_norm_slacks(between: DistanceSet, budgets: Floats, Z: Floats) -> Floats:
     """Return the optimal slacks of least Euclidean norm, which are unique."""
     import cvxpy as cp
 
@@ -109,12 +109,12 @@ def incidence(pairs: Ints, n: int) -> Any:
     return csr_array((np.ones(pairs.size), pairs.ravel(), starts), shape=(len(pairs), n))
 
 
-def _shortfalls(between: ConstraintSet, Z: Floats) -> Floats:
+def _shortfalls(between: DistanceSet, Z: Floats) -> Floats:
     """Return margin - rho for each pair of points, and -inf for those that are no constraint."""
     from scipy.spatial.distance import cdist
 
     if not isinstance(between, AllPairs):
-        first, _, second, _ = listed = between.take(np.arange(len(between)))
+        first, _, second, _ = listed = between.written_out()
         shortfalls = np.full((len(Z), len(Z)), -np.inf)
         shortfalls[first, second] = shortfalls[second, first] = listed.residuals(Z)
         return shortfalls

@@ -16,7 +16,7 @@ from ..support.workers import Workers
 from .term import Structure, Term
 
 if TYPE_CHECKING:
-    from .symbol import Modelled, Symbol
+    from ..maps.symbol import Modelled, Symbol
 
 _CELLS_PER_BATCH = 2**21
 _CLOSE = 1e-3  # A pair's length over its points'. Above this, the plain rounding bound is harmless.
@@ -28,6 +28,9 @@ class PairModel(NamedTuple):
     first: Ints
     second: Ints
     function: Callable[[Floats], tuple[float, Floats]]  # Its value, and its (m,) slopes
+
+    def value(self, distances: Floats) -> float:
+        return self.function(distances)[0]
 
 
 class Tangent(NamedTuple):
@@ -49,8 +52,8 @@ class Tangent(NamedTuple):
 
     def minorant(self, factor: Floats) -> ConstraintSum:
         """Return the affine function under the loss, given R's factor. Any share of it is too."""
-        doubt = 16 * EPSILON * self.value + self.rounding @ np.square(factor).sum(axis=1)
-        offset = float(self.value - self.excess - np.vdot(self.gradient @ factor, factor) - doubt)
+        error = 16 * EPSILON * self.value + self.rounding @ np.square(factor).sum(axis=1)
+        offset = float(self.value - self.excess - np.vdot(self.gradient @ factor, factor) - error)
         if not (np.isfinite(offset) and np.isfinite(stored(self.gradient)).all()):
             return ConstraintSum.zero(len(factor), True)
         push = diagonal_matrix(self.rounding) - self.gradient

@@ -17,7 +17,7 @@ from ..support.workers import Workers
 from .smooth_loss import PairModel, SmoothLoss, Tangent, point_squares
 
 if TYPE_CHECKING:
-    from .symbol import Modelled, Symbol
+    from ..maps.symbol import Modelled, Symbol
 
 _MERGING_WIDTH = 64  # From here, measuring a pair twice costs more than finding that it repeats.
 

@@ -22,11 +22,13 @@ def preconditioning_axes(system: LinearSystem) -> Floats:
     For pairs whose differences are Gaussian, the constraints' part is dM -> 2 S dM S + S <S, dM>,
     with S a weighted scatter. The rest is dM -> W dM W, and an identity that no rotation changes.
     """
-    X, anchor, near, far, _ = system.operator
+    X, anchor, near, far, matrices, _ = system.operator
     anchors, partners = np.tile(anchor, 2), np.append(near, far)
     lengths = distances(X, anchors, partners)
     weights = np.tile(system.penalties, 2) * lengths
-    scatter = ConstraintOperator(X, anchors, anchors, partners, False).adjoint(weights)
+    scatter = ConstraintOperator(X, anchors, anchors, partners, matrices[:0], False).adjoint(
+        weights
+    )
     return np.linalg.eigh(
         scatter * np.sqrt(2 / (weights @ lengths or 1.0)) + system.hessian_factor
     )[1]
@@ -76,13 +78,13 @@ class ConjugateGradients:
             _Product(_sparser(system), precision),
         )
         operator, self._pivots = self._sparse.operator, self._sparse.jacobi()
-        # Every distance grows with M's trace, which makes one direction far stiffer than the rest.
+        # Every distance grows with M's trace, so that direction has far the most curvature.
         probe = np.zeros(len(self._pivots))
         probe[np.flatnonzero(operator.svec.row == operator.svec.column)] = 1.0
         probe /= np.sqrt(self._pivots)
-        stiff = operator.adjoint(self._sparse.penalties * operator.apply(probe))
-        norm = abs(stiff @ probe) + stiff @ (stiff / self._pivots)
-        self._stiff = stiff / self._pivots / np.sqrt(norm or 1.0)
+        trace = operator.adjoint(self._sparse.penalties * operator.apply(probe))
+        norm = abs(trace @ probe) + trace @ (trace / self._pivots)
+        self._trace = trace / self._pivots / np.sqrt(norm or 1.0)
 
     def guess(self, variables: Floats) -> Floats:
         return np.append(self._true.operator.apply(variables), variables)
@@ -107,31 +109,31 @@ class ConjugateGradients:
         system, fit = self._sparse, np.inf
         total, direction = np.zeros((2, len(lack)))
         for count in range(1, _MOST_STEPS + 1):
-            steepest = lack / self._pivots - (self._stiff @ lack) * self._stiff
+            steepest = lack / self._pivots - (self._trace @ lack) * self._trace
             last_fit, fit = fit, float(lack @ steepest)
             if not fit > 0:
                 break
             direction = steepest + fit / last_fit * direction
             change, curved = system.operator.apply(direction), system.curved(direction)
-            forces = system.penalties * change
-            length = fit / float(forces @ change + curved @ direction)
+            weighted = system.penalties * change
+            length = fit / float(weighted @ change + curved @ direction)
             total += length * direction
             if count == _MOST_STEPS or length * fit < enough:
                 break
-            lack -= length * (system.operator.adjoint(forces) + curved)
+            lack -= length * (system.operator.adjoint(weighted) + curved)
         return total
 
 
 def _sparser(system: LinearSystem) -> LinearSystem:
     """Keep each constraint with a chance in proportion to its leverage, and weight it to match."""
-    (X, anchor, near, far, diagonal), _, ends, penalties, W, _ = system
-    leverages = penalties * (distances(X, anchor, near) ** 2 + distances(X, anchor, far) ** 2)
+    (X, anchor, near, far, matrices, diagonal), _, ends, penalties, W, _ = system
+    leverages = penalties * system.operator.squared_norms()
     chances = np.minimum(leverages / _SLIGHT, 1.0)
-    chances[len(chances) - len(ends) :] = 1.0
+    chances[: len(matrices)] = chances[len(chances) - len(ends) :] = 1.0
     # Evenly spaced draws, so that the result does not depend on luck.
     kept = (chances == 1) | (np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0.0) > 0)
     return system._replace(
-        operator=ConstraintOperator(X, anchor[kept], near[kept], far[kept], diagonal),
+        operator=ConstraintOperator(X, anchor[kept], near[kept], far[kept], matrices, diagonal),
         penalties=penalties[kept] / chances[kept],
         hessian_factor=W if diagonal or np.linalg.norm(W @ W) > _SLIGHT / 2 else 0.0 * W,
     )

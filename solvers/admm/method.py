@@ -13,6 +13,7 @@ from ...problems.terms.regulariser import Divergence
 from ..linalg.normal_matrix import NormalMatrix, svec, variable_count
 from ..monitor.monitor import Monitor
 from ..working_set.best_bounds import BestBounds
+from ..working_set.row_losses import Prox
 from ..working_set.subproblem import Iterate, Subproblem
 from .conjugate_gradients import ConjugateGradients, preconditioning_axes
 from .iteration import Splitting, State, advance, iterate, take_proxes
@@ -29,6 +30,7 @@ from .tuning import (
 # Past this many entries of M, or 34 features, factorising costs more than exact steps save.
 MOST_FACTORISED = 600
 _BATCH = 20  # Iterations between looks at the gap, each of which costs a few of them
+_SMOOTH_BATCH = 5  # With a smooth loss, an iteration costs as much as a look.
 _WORK_PER_CALL = 2e8  # Multiplications between looks at the clock
 _FIRST_RETUNE = 3  # In batches
 _RETUNE_GROWTH = 1.3  # The wait grows, so the penalties settle and ADMM converges.
@@ -48,9 +50,10 @@ class _Tuned(NamedTuple):
     step: LinearStep
     scaling: Floats
     divergence: Divergence | None
+    proxes: list[tuple[slice, Prox]]  # Of the rows that the compiled projection leaves at 0
 
     def unscaled(self) -> Unscaled:
-        splitting, state, _, scaling, _ = self
+        splitting, state, scaling = self.splitting, self.state, self.scaling
         slacks = state.point[len(state.multipliers) + len(state.metric) : len(state.fp_residual)]
         return Unscaled(
             scaling @ splitting.svec.unpack(state.metric) @ scaling.T,
@@ -102,7 +105,7 @@ class AlternatingDirections:
             tuned = self._tune(small, point, error * next(softenings), accuracy, monitor)
             batches = 0
             while batches < wait or not self.adaptive:
-                if not (count := monitor.allowance(_BATCH)):
+                if not (count := monitor.allowance(_SMOOTH_BATCH if small.smooth else _BATCH)):
                     return best_bounds.best
                 began, sizes = clock(), self._iterate(tuned, count, monitor)
                 if not np.isfinite(sizes[-1]).all():
@@ -119,8 +122,8 @@ class AlternatingDirections:
 
     def _iterate(self, tuned: _Tuned, count: int, monitor: Monitor) -> Floats:
         """Run `count` iterations, or fewer if time runs out, and return their residuals' sizes."""
-        (splitting, state, step, _, divergence), sizes = tuned, np.empty((count, 2))
-        factorised = step.factorised if divergence is None else None
+        (splitting, state, step, _, divergence, proxes), sizes = tuned, np.empty((count, 2))
+        factorised = step.factorised if divergence is None and not proxes else None
         at_once = 1
         if factorised is not None:
             work = factorised.lower.size + 4 * splitting.svec.size * len(splitting.offset)
@@ -136,13 +139,16 @@ class AlternatingDirections:
 
     def _iterate_once(self, tuned: _Tuned, sizes: Floats) -> None:
         """Take any linear step. A divergence's prox takes the place of the projection."""
-        splitting, state, step, _, divergence = tuned
+        splitting, state, step, _, divergence, proxes = tuned
         weights, right = np.empty(len(splitting.offset)), np.empty(len(splitting.cost))
         if divergence:
             copy = state.point[len(weights) : len(weights) + len(state.metric)]
             factor = divergence.prox(splitting.svec.unpack(copy), 1.0)
             state.metric[:] = splitting.svec.pack(factor @ factor.T)
         take_proxes(splitting, state, weights, right)
+        for rows, prox in proxes:
+            state.multipliers[rows] = prox(splitting.roots[rows] * state.point[rows])
+            weights[rows] += 2 * state.multipliers[rows]
         guess, moved = state.point[len(state.fp_residual) :], math.sqrt(state.notes[1])
         advance(splitting, state, *step.solve(weights, right, guess, moved), self.relaxation, sizes)
 
@@ -153,7 +159,8 @@ class AlternatingDirections:
         iterative, residuals = _is_iterative(small), small.residuals(point.metric)
         tuning = (ITERATIVE_DIAGONAL if small.diagonal else ITERATIVE) if iterative else EXACT
         packing = svec(small.size, small.diagonal)
-        penalties = self.penalty * constraint_penalties(small, point, residuals, error, tuning)
+        penalties = constraint_penalties(small, point, residuals, error, tuning)
+        penalties = self.penalty * small.suited(penalties, residuals)
         point_penalties = self.penalty * np.minimum(small.point_slacks.budgets, 1)
         scaling, inverse, cone_multiplier = cone_scaling(small, point, self.penalty, tuning)
         system = _linear_system(small, scaling, penalties, point_penalties)
@@ -193,7 +200,8 @@ class AlternatingDirections:
             splitting, np.concatenate(copies), guess, point.epigraph, self.acceleration
         )
         divergence = small.divergence and small.divergence.in_basis(scaling)
-        return _Tuned(splitting, state, step, scaling, divergence)
+        proxes = [(k, loss.prox(residuals[k], penalties[k])) for k, loss in small.losses]
+        return _Tuned(splitting, state, step, scaling, divergence, proxes)
 
 
 def _is_iterative(small: Subproblem) -> bool:
@@ -204,7 +212,7 @@ def _linear_system(
     small: Subproblem, scaling: Floats, penalties: Floats, point_penalties: Floats
 ) -> LinearSystem:
     return LinearSystem(
-        small.operator._replace(X=small.X @ scaling),
+        small.operator.in_basis(scaling),
         small.starts,
         small.point_slacks.ends,
         penalties,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...problems.maps.linear_map import no_matrices
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
@@ -86,7 +87,8 @@ class _Constraints:
 
     def __init__(self, problem: Problem, term: PiecewiseLinear):
         _, near, far, _ = term.rows.take(np.arange(len(term.rows)))
-        self._pairs = ConstraintOperator(objective_of(problem).X, near, near, far, False)
+        X = objective_of(problem).X
+        self._pairs = ConstraintOperator(X, near, near, far, no_matrices(X.shape[1], False), False)
 
     def __len__(self) -> int:
         return len(self._pairs.far)
@@ -99,7 +101,7 @@ class _Constraints:
 
     def inverse(self) -> Floats:
         """Return the inverse of A'A + I."""
-        X, first, _, second, _ = self._pairs
+        X, first, _, second, _, _ = self._pairs
         total: np.ndarray = np.eye(X.shape[1] ** 2)
         for D in np.array_split(X[first] - X[second], 1 + len(self) // 1000):
             A = np.einsum("ki,kj->kij", D, D).reshape(-1, len(total))

@@ -25,11 +25,11 @@ def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
     if 0 < best < EPSILON * presolved.objective.magnitude:
         # So near the prior, the rounding of the minimiser itself is what has been measured.
         best -= _ROUNDING**2 * regularisation.value(2 * presolved.unconstrained)
-    if not regularisation.strict or cost.any():
+    if not regularisation.strict or cost.any() or presolved.objective.matrix_losses:
         best = max(best, _repaired(cost, total, presolved.diagonal))
     if not regularisation.strict and presolved.even_pulls:
         # Few may pull, and leave some direction without any. Even weights cover them all.
-        even = sum((presolved.even_pulls.get(k, sums.get(k, zero)) for k in presolved.losses), zero)
+        even = sum((sums | presolved.even_pulls).values(), zero)
         for share in _SHARES:
             lost = 1 - (best - total.pull_offset) / (total.push_offset or np.inf)
             if lost <= 3 * share:

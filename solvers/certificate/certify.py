@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
+from ...problems.relaxation import Relaxation
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.sampling import Sampling
@@ -14,13 +16,15 @@ from ...problems.support.arrays import Floats, Ints
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
-from ..dual import AnyMultipliers, Dual, Multipliers, as_dual
+from ..dual import AnyMultipliers, Dual, as_dual, dense_multipliers, distinct
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..resources import require_room
 from .bound import lower_bound
+from .infeasibility import proves_infeasible
 from .zero import is_rounding
 
+_HIGHEST_LEVEL = 1e30  # Larger multipliers are clipped, which keeps the arithmetic finite.
 _SAME_MASS = 1e-13  # Two sums of the same multipliers, in different orders, agree to this.
 
 
@@ -47,15 +51,19 @@ def certify(problem: Problem, metric: ArrayLike, dual: AnyMultipliers) -> Certif
     Returns
     -------
     Certificate
-        The named tuple (objective, lower_bound, gap).
+        The named tuple (objective, lower_bound, gap). The bound is infinite if the dual proves that
+        the `Hard` terms cannot all hold.
     """
     require_room(problem)
     terms = objective_of(problem)
     with one_blas_thread():
         factor, bound = terms.factor(metric), 0.0
         objective = terms.value(factor, Workers())
-        if dual is not None or terms.smooth_losses:
-            bound = dual_bound(presolve(problem), as_dual(problem, dual, factor), Workers())
+        if dual is not None or terms.smooth_losses or terms.matrix_losses:
+            dual = as_dual(problem, dual, factor)
+            if objective == np.inf and proves_infeasible(terms, dual):
+                return Certificate(np.inf, np.inf, np.inf)
+            bound = dual_bound(presolve(relaxed_for(problem, dual)), dual, Workers())
         return certificate(
             objective, bound, not (bound and objective) and is_rounding(terms, factor, objective)
         )
@@ -73,15 +81,30 @@ def certificate(objective: float, bound: float, zero: bool = False) -> Certifica
     return Certificate(objective, bound, (objective - bound) / objective)
 
 
+def hard_multipliers(objective: Objective, dual: Dual) -> dict[int, tuple[Ints, Floats]]:
+    """Return the constraint numbers and the multipliers of each hard term that has some."""
+    given = ((k, dual.terms[k], len(term.rows)) for k, term in objective.hard.items())
+    return {k: distinct(each, count) for k, each, count in given if each is not None}
+
+
+def relaxed_for(problem: Problem, dual: Dual) -> Problem:
+    """Return the problem with its hard terms as penalties that allow this dual."""
+    if not (objective := objective_of(problem)).hard:
+        return problem
+    relaxation, level = Relaxation(problem), 1.0
+    needed = min(relaxation.level_of(hard_multipliers(objective, dual)), _HIGHEST_LEVEL)
+    while level < needed:
+        level *= Relaxation.RAISE
+    return relaxation.at(level)
+
+
 def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
     """Return the bound of anyone's multipliers, regenerating the folded constraints by a scan."""
-    problem = presolved.problem
-    if len(dual.terms) != len(problem.terms):
-        raise ValueError(
-            f"The dual has {len(dual.terms)} terms, and the problem has {len(problem.terms)}."
-        )
     reference = None if dual.reference is None else _reference(presolved, dual.reference)
     sums = {} if reference is None else _tangents(presolved, reference, workers)
+    for place, loss in presolved.objective.matrix_losses.items():
+        values = dense_multipliers(dual.terms[place], len(loss.map.constants))
+        sums[place] = presolved.minorant(loss, values)
     for place, term in presolved.losses.items():
         if (multipliers := dual.terms[place]) is None:
             continue
@@ -141,17 +164,3 @@ def _reference(presolved: Presolved, components: ArrayLike) -> Embedding:
     return presolved.embed(
         presolved.pull_back(checks.as_floats(components, "The dual's reference").T)
     )
-
-
-def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
-    """Return each listed constraint once, with its values added up."""
-    indices = np.asarray(multipliers.indices)
-    values = checks.as_floats(multipliers.values, "The dual")
-    if indices.ndim != 1 or indices.shape != values.shape:
-        raise ValueError("The dual's indices and values must be vectors of one length.")
-    if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0):
-        raise ValueError("The dual's indices must be constraint numbers, from 0.")
-    if indices.size:
-        checks.check_range(indices, "The dual", count)
-    indices, repeats = np.unique(indices.astype(np.int64), return_inverse=True)
-    return indices, np.bincount(repeats, values, len(indices)).astype(float)

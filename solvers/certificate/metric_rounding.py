@@ -38,7 +38,9 @@ def metric_rounding(
     longer = np.hstack([factor, np.diag(np.sqrt(errors))])
     shorter = np.sqrt(max(1 - share, 0.25)) * factor  # At M = 0 a loss may be infinite.
     refactored = objective.factor(factor @ factor.T)  # What `certify` will see
-    changes = [objective.value(each, workers) - value for each in (longer, shorter, refactored)]
+    changes = [
+        sum(objective.parts(each, workers)) - value for each in (longer, shorter, refactored)
+    ]
     # The linear cost sees every entry's error at once, so these add up as random ones do.
     cost = objective.regularisation.cost * np.sqrt(np.outer(errors, errors))
     changes[0] = abs(changes[0] - np.trace(cost)) + np.linalg.norm(cost) / 2
@@ -53,5 +55,7 @@ def rounded_up(objective: Objective, factor: Floats, value: float, of_metric: fl
     """
     second_order = EPSILON * of_metric
     share = min(np.sqrt(second_order / (objective.magnitude + value or 1.0)), 0.5)
-    value = max(value, *(objective.value(scale * factor, Workers()) for scale in (1, 1 - share)))
+    value = max(
+        value, *(sum(objective.parts(scale * factor, Workers())) for scale in (1, 1 - share))
+    )
     return float(np.square(np.sqrt(value) + np.sqrt(second_order)))

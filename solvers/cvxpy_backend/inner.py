@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
+from ...problems.maps.symbol import Symbol
 from ...problems.terms.slack_programme import incidence
-from ...problems.terms.symbol import Symbol
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
 from .engine import Engine
@@ -42,7 +42,13 @@ class GeneralMethod:
         cost, roots = M.inner(small.cost), np.sqrt(M.repeats * small.curvature[M.row, M.column] / 2)
         if roots.any():
             cost += cp.sum_squares(cp.multiply(roots, M.entries - small.centre[M.row, M.column]))
-        constraint = M.residuals(small.constraints) <= slack
+        residuals = M.residuals(small.constraints)
+        if given := len(small.matrices):
+            matrices = small.matrices
+            matrices = matrices if small.diagonal else matrices[:, M.row * small.size + M.column]
+            values = cp.hstack([(matrices * M.repeats) @ M.entries, np.zeros(slack.size - given)])
+            residuals -= values
+        constraint = residuals <= slack
         # The loop scales the objective to 1, and general solvers prefer multipliers near 1.
         unit = float(np.median(small.typical))
         self.engine.solve(

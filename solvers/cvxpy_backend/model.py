@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
+from ...problems.maps.symbol import Symbol
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.memory import require_memory
-from ...problems.terms.symbol import Symbol
 from ..linalg.normal_matrix import variable_count
 
 
@@ -36,7 +36,8 @@ def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> Mod
     M = Symbol(problem.X - problem.X.mean(axis=0), basis, problem.diagonal, vector=vector)
     costs, lists = zip(*(term.expression(M) for term in problem.terms), strict=True)
     constraints = [constraint for each in (M.constraints, *lists) for constraint in each]
-    inequalities = [lists[k][0] if k in objective.losses else None for k in range(len(lists))]
+    priced = {*objective.losses, *objective.matrix_losses, *objective.hard}
+    inequalities = [lists[k][0] if k in priced else None for k in range(len(lists))]
     return Model(M, cp.Minimize(sum(costs) + 0 * cp.sum(M.entries)), constraints, inequalities)
 
 
@@ -48,7 +49,7 @@ def scaling(problem: Problem) -> Floats:
     spread = np.where(spread > 0, spread, spread.max() or 1.0)
     objective = objective_of(problem)
     regularisation = objective.regularisation
-    if problem.diagonal or regularisation.strict:
+    if problem.diagonal or regularisation.strict or objective.matrix_losses or objective.hard:
         return np.diag(1 / spread)
     axes = np.diag(1 / spread) if objective.resolved is None else objective.resolved[0]
     cost = regularisation.root @ axes

@@ -1,1 +1,5 @@
-"""A first-order method on a factor of M, for many features or many constraints."""
+"""L-BFGS on a factor of M, with the method of multipliers for whatever is not smooth.
+
+With multipliers the factor is thin and gains or loses columns. With only smooth losses it is
+square, and each round moves it by a triangular matrix.
+"""

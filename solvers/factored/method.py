@@ -9,11 +9,11 @@ import numpy as np
 
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.psd import eigenpairs, factor_eigenpairs
-from ..linalg.operator import adjoint, project_multipliers
+from ..linalg.operator import adjoint
 from ..monitor.monitor import Monitor
 from ..working_set.best_bounds import BestBounds
-from ..working_set.subproblem import Iterate, Subproblem
-from .descent import descend
+from ..working_set.subproblem import Iterate, Levels, Subproblem
+from .cycle import run_cycle
 from .lagrangian import Lagrangian
 from .penalties import Penalties
 from .settings import DESCENT
@@ -38,19 +38,21 @@ class FactoredMethod:
         factor, multipliers = start
         best_bounds = BestBounds(small, start, accuracy, DESCENT.patience)
         residuals = small.residuals_at(factor)
-        epigraph, move = small.epigraph(residuals), DESCENT.first_move + np.sqrt(accuracy)
+        levels = Levels(small.epigraph(residuals), small.point_slacks.covering(residuals))
+        move = DESCENT.first_move + np.sqrt(accuracy)
         schedule = Penalties(small)
         precision = _precision(small, factor, accuracy)
-        watched = np.zeros(len(residuals), bool)
+        watched = np.arange(len(residuals)) < small.whole
+        watched[len(watched) - len(small.point_slacks.ends) :] = True
         for _ in range(1 + int(DESCENT.cycles * accuracy**-0.25)):
-            penalties = schedule.at(residuals - epigraph[small.group_of], factor.shape[1], accuracy)
-            shifted = multipliers + penalties * residuals
-            now = project_multipliers(
-                shifted, penalties, small.bounds, small.starts, small.budgets, epigraph
-            )
-            clipped = np.abs(shifted - penalties * epigraph[small.group_of] - now)
-            keep = watched | (clipped <= DESCENT.margin * move * penalties * small.sizes)
+            excess = small.excess(residuals, *levels)
+            penalties = small.suited(schedule.at(excess, factor.shape[1], accuracy), residuals)
+            now = small.next_multipliers(multipliers, penalties, residuals, levels)
+            shifted = multipliers + penalties * small.excess(residuals, *levels)
+            keep = watched | (abs(shifted - now) <= DESCENT.margin * move * penalties * small.sizes)
             curved = (now > 0) & (now < small.bounds)
+            for rows, _ in small.losses:
+                curved[rows] = True
 
             dual_slack = small.gradient(factor @ factor.T) - adjoint(small.operator, now)
             part = small.restricted(keep, now)
@@ -59,27 +61,27 @@ class FactoredMethod:
                 part,
                 multipliers[keep],
                 penalties[keep],
-                epigraph,
+                levels,
                 precision,
                 moved.shape[1],
                 monitor.workers,
             )
-            moved, now[keep] = descend(
+            moved, now[keep] = run_cycle(
                 lagrangian, moved, dual_slack, curved[keep], accuracy, monitor
             )
 
             reached = small.residuals_at(moved)
-            excess = reached - epigraph[small.group_of]
+            excess = small.excess(reached, *levels)
             crossed = ~keep & np.where(now > 0, excess < 0, excess > 0)
             watched |= crossed
             harm = np.abs(excess[crossed]) @ small.bounds[crossed]
             bearable = DESCENT.margin * max(accuracy, min(best_bounds.gap, DESCENT.most_harm))
             if harm > bearable and monitor.allowance(1):
-                move, epigraph = DESCENT.margin * move, small.epigraph(residuals)
+                move, levels.epigraph[:] = DESCENT.margin * move, small.epigraph(residuals)
                 continue
             move = np.quantile(np.abs(reached - residuals) / small.sizes, DESCENT.moved_quantile)
             factor, multipliers, residuals = moved, now, reached
-            best_bounds.offer(Iterate(factor, multipliers), residuals, np.empty(0))
+            best_bounds.offer(Iterate(factor, multipliers), residuals, levels.point_slacks)
             if best_bounds.closed or not monitor.allowance(1):
                 break
             schedule.adapt(
@@ -97,14 +99,14 @@ def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.fl
 
 
 def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:
-    """Make the columns orthogonal, drop the dying, and add ones along which the objective falls."""
+    """Make the columns orthogonal, drop the vanishing, and add any that lower the objective."""
     d = len(factor)
     values, axes = factor_eigenpairs(factor, small.diagonal)
-    alive = values > max(DESCENT.dying * accuracy / d, 1e-15) * values.sum()
-    alive |= small.divergence is not None
-    rest = axes[:, ~alive]
-    falls, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
-    lengths = DESCENT.seed * np.sqrt(np.minimum(-d * falls[falls < 0], 1))
-    seeds = rest @ directions[:, falls < 0] * lengths
-    kept = np.maximum(values[alive], EPSILON * values.sum())  # Rounding can make one negative.
-    return np.hstack([axes[:, alive] * np.sqrt(kept), seeds])
+    kept = values > max(DESCENT.least_column * accuracy / d, 1e-15) * values.sum()
+    kept |= small.divergence is not None
+    rest = axes[:, ~kept]
+    slopes, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
+    lengths = DESCENT.new_column * np.sqrt(np.minimum(-d * slopes[slopes < 0], 1))
+    new = rest @ directions[:, slopes < 0] * lengths
+    weights = np.maximum(values[kept], EPSILON * values.sum())  # Rounding can make one negative.
+    return np.hstack([axes[:, kept] * np.sqrt(weights), new])

@@ -1,4 +1,4 @@
-"""How fast each multiplier follows its residual, which is how sharp its smoothed hinge is."""
+"""The augmented Lagrangian's penalties. A higher one rounds its hinge off over a narrower band."""
 
 import numpy as np
 
@@ -9,46 +9,49 @@ from .settings import PENALTY
 
 
 class Penalties:
-    """Low penalties keep the descent well conditioned, so only the few that lag get high ones."""
+    """Low penalties keep the descent well conditioned, so only the slowest few get high ones."""
 
     def __init__(self, small: Subproblem):
-        self._small, self._haste = small, np.ones(len(small.bounds))
+        self._small, self._boosts = small, np.ones(len(small.bounds))
         anchor, near, far, _ = small.constraints
         lengths = distances(small.X, anchor, near) + distances(small.X, anchor, far)
-        for kind in (small.maximal, ~small.maximal):
+        scanned = np.arange(len(lengths)) >= small.whole
+        self._hinges, lengths[~scanned] = scanned & ~small.maximal, 1.0
+        for kind in (scanned & small.maximal, self._hinges):
             if kind.any():
                 lengths[kind] /= np.median(lengths[kind]) or 1.0
         lengths = np.clip(lengths, *PENALTY.lengths)
         self._base = small.typical / small.sizes / lengths**PENALTY.length_power
         self._level, self._least = 1.0, np.zeros(len(lengths))
         if small.penalised and not small.divergence and small.hessian_factor.all():
-            # The curvature resists a constraint, whose multiplier is slow unless it matches that.
-            Y = small.X / np.sqrt(small.hessian_factor)
-            give = distances(Y, anchor, near) ** 2 + distances(Y, anchor, far) ** 2
-            self._least = PENALTY.per_curvature / give.clip(
-                PENALTY.lengths[0] * np.median(give) or 1.0
-            )
+            # A Frobenius term resists each constraint. A multiplier converges slowly unless its
+            # penalty matches that resistance, which is 1 / |A_k|^2 in the term's own norm.
+            operator = small.operator.in_basis(np.diag(small.hessian_factor**-0.5))
+            norms = operator.squared_norms()
+            least = PENALTY.lengths[0] * np.median(norms) or 1.0
+            self._least = PENALTY.per_curvature / norms.clip(least)
 
     def at(self, excess: Floats, rank: int, accuracy: float) -> Floats:
         """Smooth the hinges over about as many constraints as the factor has degrees of freedom."""
         small, (least, width) = self._small, PENALTY.widths
-        nearness = (np.abs(excess) / small.sizes)[~small.maximal]
+        nearness = (np.abs(excess) / small.sizes)[self._hinges]
         if (place := int(PENALTY.free_share * rank * (small.size - rank / 2))) < len(nearness):
             spread = np.partition(nearness, place)[place]
             width = min(max(PENALTY.width_per_spread * spread, least, 2 * np.sqrt(accuracy)), width)
-        widths = np.where(small.maximal, PENALTY.maximum_width, width)
-        return self._level * self._haste * (self._least + self._base / widths)
+        widths = np.where(self._hinges, width, PENALTY.maximum_width)
+        widths[: small.whole] = PENALTY.whole_width
+        return self._level * self._boosts * (self._least + self._base / widths)
 
     def adapt(self, excess: Floats, multipliers: Floats, gradient_share: float) -> None:
         """Learn from a cycle, given the share of its gap that the gradient causes.
 
         Higher penalties settle the residuals sooner, and lower ones the gradient. The constraints
-        that add most to the gap get a raise of their own, which fades.
+        that add most to the gap get a boost of their own, which then decays.
         """
-        small, (low, high), (most, per) = self._small, PENALTY.gradient_shares, PENALTY.laggards
+        small, (low, high), (most, per) = self._small, PENALTY.gradient_shares, PENALTY.boosted
         self._level *= 2.0 if gradient_share < low else 0.5 if gradient_share > high else 1.0
         room = np.minimum(small.bounds - multipliers, small.typical)
-        costs = np.abs(excess) * np.where(excess > 0, room, multipliers)
-        laggards = np.argsort(costs)[-min(most, 1 + len(costs) // per) :]
-        self._haste = np.clip(self._haste / PENALTY.fading, 1.0, PENALTY.most_haste)
-        self._haste[laggards] *= PENALTY.haste
+        costs = np.abs(excess) * np.where(excess > 0, room, multipliers) * (small.bounds > 0)
+        slowest = np.argsort(costs)[-min(most, 1 + len(costs) // per) :]
+        self._boosts = np.clip(self._boosts / PENALTY.decay, 1.0, PENALTY.most_boost)
+        self._boosts[slowest] *= PENALTY.boost

@@ -81,5 +81,8 @@ def precondition(
     hessian += DESCENT.least_curvature / d
     hessian += 2 * np.outer((basis * (H @ basis)).sum(axis=0), (factor * HF).sum(axis=0))
     hessian += 2 * np.square(basis.T @ HF)
+    for penalty, row in zip(lagrangian.penalties, small.matrices, strict=False):
+        matrix = np.diag(row) if small.diagonal else row.reshape(d, d)
+        hessian += 4 * penalty * np.square(basis.T @ matrix @ factor)
     # A diagonal factor stays so.
     return basis, (factor != 0 if small.diagonal else 1) / np.sqrt(hessian)

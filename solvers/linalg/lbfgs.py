@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,18 @@ class Point(NamedTuple):
     x: Floats
     value: float
     gradient: Floats
+    details: Any = None  # Whatever else the evaluation found
 
 
-def descend(evaluate: Callable[[Floats], Point], point: Point, noise: float) -> Iterator[Point]:
+def descend(
+    evaluate: Callable[[Floats], Point],
+    point: Point,
+    noise: float,
+    memory: "Memory | None" = None,
+    length: float = _FIRST_LENGTH,
+) -> Iterator[Point]:
     """Yield each new point, until no step helps. Values within `noise` cannot be told apart."""
-    memory, length = Memory(point.x, _DEPTH), _FIRST_LENGTH
+    memory = memory or Memory(point.x, _DEPTH)
     while found := _search(evaluate, point, memory.direction(point.gradient), length, noise):
         memory.add(found.x - point.x, found.gradient - point.gradient)
         point, length = found, 1.0
@@ -67,7 +74,7 @@ def _search(
 class Memory:
     """The last few steps and gradient changes, in variables scaled by the preconditioner."""
 
-    def __init__(self, like: Floats, depth: int = 6):
+    def __init__(self, like: Floats, depth: int):
         self._steps, self._changes = np.empty((2, depth, like.size), like.dtype)
         self._products = np.empty(depth)
         self._count = 0

@@ -35,6 +35,12 @@ class Svec(NamedTuple):
             return matrix.diagonal().copy()
         return matrix[self.row, self.column] * self.scale
 
+    def pack_rows(self, matrices: Floats) -> Floats:
+        """Pack matrices that are given as rows of their entries, or of their diagonals."""
+        if len(self.row) == self.size:
+            return matrices
+        return matrices[:, self.row * self.size + self.column] * self.scale
+
     def unpack(self, vector: Floats) -> Floats:
         if len(self.row) == self.size:
             return diagonal_matrix(vector.copy())
@@ -72,6 +78,7 @@ class NormalMatrix:
         self._workers, self.svec = workers, svec(operator.X.shape[1], operator.diagonal)
         near, far = (_differences(operator.X, operator.anchor, k) for k in operator[2:4])
         self._constraints, self._ends = _Constraints(near, far, starts, self.svec), ends
+        self._matrices = self.svec.pack_rows(operator.matrices)
         entries, m = len(self.svec.row), len(operator.anchor)
         self._size = entries + int(ends.max(initial=-1)) + 1
         self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
@@ -105,6 +112,8 @@ class NormalMatrix:
             for span in self._spans:
                 self._workers.check_time()
                 self._add(weights, means, span, system)
+        if len(self._matrices):
+            self._add_matrices(weights, shifts, system)
         _add_operators(system, self.svec, metric, hessian_diagonal)
         for lift in (1e-15, 1e-13, 1e-10, 1e-7):
             factor = system.copy()
@@ -116,6 +125,15 @@ class NormalMatrix:
     def _add(self, weights: Floats, means: Floats, span: tuple[int, int], to: Floats) -> Floats:
         _add_constraints(self._constraints, self._ends, weights, means, *span, self._width, to)
         return to
+
+    def _add_matrices(self, weights: Floats, shifts: Floats, system: Floats) -> None:
+        """Add the constraints that are matrices, which fill the first groups."""
+        starts, entries = self._constraints.starts, len(self.svec.row)
+        for group in np.flatnonzero(starts[:-1] < len(self._matrices)):
+            part = slice(*starts[group : group + 2])
+            rows, own = self._matrices[part], weights[part]
+            rows = rows - shifts[group] * (own @ rows) / own.sum()
+            system[:entries, :entries] += (rows.T * own) @ rows
 
     def _factor_in_place(self, matrix: Floats) -> bool:
         if len(matrix) <= 3 * _BLOCK:

@@ -1,13 +1,14 @@
 """Compiled operations on a small problem's constraints, shared by the inner solvers.
 
 Constraint k is A_k = uu' - vv', with u = x_anchor - x_far and v = x_anchor - x_near.
+The first few may be given as matrices instead, and their three points then coincide.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows.distances import add_constraints
+from ...problems.rows.distances import add_constraints, distances
 from ...problems.rows.pair_ops import cross_distance
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.axes import diagonal_matrix
@@ -22,12 +23,15 @@ class ConstraintOperator(NamedTuple):
     anchor: Ints
     near: Ints
     far: Ints
+    matrices: Floats  # Each as a row of its d * d entries, or of its d diagonal ones
     diagonal: bool
 
     def apply(self, metric: Floats) -> Floats:
         """Return <A_k, M> for each constraint."""
         if self.diagonal:
-            return mapped_values(self, self.X * metric.diagonal())
+            values = mapped_values(self, self.X * metric.diagonal())
+            values[: len(self.matrices)] += self.apply_matrices(metric)
+            return values
         return constraint_values(self, metric)
 
     def adjoint(self, weights: Floats) -> Floats:
@@ -35,6 +39,41 @@ class ConstraintOperator(NamedTuple):
         if self.diagonal:
             return diagonal_matrix(adjoint_diagonal(self, weights))
         return adjoint(self, weights)
+
+    def apply_matrices(self, metric: Floats) -> Floats:
+        """Return <A_k, M> for the constraints that are matrices."""
+        return self.matrices @ (metric.diagonal() if self.diagonal else metric.ravel())
+
+    def adjoint_matrices(self, weights: Floats) -> Floats:
+        """Return their part of the adjoint, as an array."""
+        total = weights[: len(self.matrices)] @ self.matrices
+        return np.diag(total) if self.diagonal else total.reshape(self.X.shape[1], -1)
+
+    def in_basis(self, basis: Floats) -> "ConstraintOperator":
+        """Return the operator on N, where M = basis N basis' for a square basis."""
+        matrices, size = self.matrices, len(basis)
+        if len(matrices) and self.diagonal:
+            matrices = matrices @ np.square(basis)
+        elif len(matrices):
+            matrices = (basis.T @ matrices.reshape(-1, size, size) @ basis).reshape(matrices.shape)
+        return self._replace(X=self.X @ basis, matrices=matrices)
+
+    def distinct_pairs(self) -> tuple[Ints, Ints, Ints]:
+        """Return each pair's two points once, and the (2, m) numbers of the near and far pairs.
+
+        Triplets share most of their pairs. Every pair of a point with itself becomes (0, 0).
+        """
+        partners, anchors = np.concatenate([self.near, self.far]), np.tile(self.anchor, 2)
+        keys = np.minimum(anchors, partners) * len(self.X) + np.maximum(anchors, partners)
+        keys, numbers = np.unique(np.where(anchors == partners, 0, keys), return_inverse=True)
+        return *np.divmod(keys, len(self.X)), numbers.reshape(2, -1)
+
+    def squared_norms(self) -> Floats:
+        """Return about each |A_k|^2, taking a triplet for two pairs."""
+        near, far = (distances(self.X, self.anchor, k) for k in (self.near, self.far))
+        norms = near**2 + far**2
+        norms[: len(self.matrices)] = np.square(self.matrices).sum(axis=1)
+        return norms
 
 
 @kernel
@@ -48,13 +87,18 @@ def constraint_values(operator: ConstraintOperator, metric: Floats) -> Floats:
                 XM[i, f] = X[i, f] * metric[f, f]
     else:
         XM = multiply(X, False, metric, False)
-    return mapped_values(operator, XM)
+    values, matrices, size = mapped_values(operator, XM), operator.matrices, X.shape[1]
+    for k in range(len(matrices)):
+        for entry in range(matrices.shape[1]):
+            row = entry if operator.diagonal else entry // size
+            values[k] += matrices[k, entry] * metric[row, entry % size]
+    return values
 
 
 @kernel
 def mapped_values(operator: ConstraintOperator, XM: Floats) -> Floats:
-    """Return <A_k, M> for each constraint, given X M."""
-    X, anchor, near, far, _ = operator
+    """Return <A_k, M> for each constraint but the matrices, given X M."""
+    X, anchor, near, far, _, _ = operator
     values = np.empty(len(anchor))
     for k in range(len(anchor)):
         value = cross_distance(XM, X, anchor[k], far[k]) if far[k] != anchor[k] else 0.0
@@ -67,7 +111,7 @@ def mapped_values(operator: ConstraintOperator, XM: Floats) -> Floats:
 @kernel
 def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
-    X, anchor, near, far, diagonal = operator
+    X, anchor, near, far, matrices, diagonal = operator
     if diagonal:
         entries, total = adjoint_diagonal(operator, weights), np.zeros((X.shape[1], X.shape[1]))
         for f in range(X.shape[1]):
@@ -78,6 +122,10 @@ def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
     laplacian = np.zeros(X.shape)
     add_constraints(laplacian, X, anchor, near, far, weights)
     total = multiply(X, True, laplacian, False)
+    for k in range(len(matrices)):
+        for f in range(len(total)):
+            for g in range(len(total)):
+                total[f, g] += weights[k] * matrices[k, f * len(total) + g]
     for f in range(len(total)):
         for g in range(f):
             total[f, g] = total[g, f] = (total[f, g] + total[g, f]) / 2
@@ -87,12 +135,15 @@ def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
 @kernel
 def adjoint_diagonal(operator: ConstraintOperator, weights: Floats) -> Floats:
     """Return the diagonal of sum_k weights_k A_k."""
-    X, anchor, near, far, _ = operator
+    X, anchor, near, far, matrices, _ = operator
     laplacian, entries = np.zeros(X.shape), np.zeros(X.shape[1])
     add_constraints(laplacian, X, anchor, near, far, weights)
     for i in range(len(X)):
         for f in range(X.shape[1]):
             entries[f] += X[i, f] * laplacian[i, f]
+    for k in range(len(matrices)):
+        for f in range(X.shape[1]):
+            entries[f] += weights[k] * matrices[k, f]
     return entries
 
 

@@ -22,21 +22,21 @@ class PairOperator:
     """
 
     def __init__(self, operator: ConstraintOperator, ends: Ints, precision: type[np.floating]):
-        X, anchor, near, far, self._diagonal = operator
+        X, matrices, self._diagonal = operator.X, operator.matrices, operator.diagonal
         self.svec, self._ends = svec(X.shape[1], self._diagonal), ends
         self._precision, self._entries = precision, len(self.svec.row)
         # Inner products cancel less from the middle of the points.
         self._X: Floats = (X - np.median(X[:: 1 + len(X) // 64], axis=0)).astype(precision)
-        partners, anchors = np.concatenate([near, far]), np.tile(anchor, 2)
-        keys = np.minimum(anchors, partners) * len(X) + np.maximum(anchors, partners)
-        keys, pairs = np.unique(np.where(anchors == partners, 0, keys), return_inverse=True)
-        self._pairs, self._sides = np.array(np.divmod(keys, len(X))), pairs.reshape(2, -1)
+        first, second, self._sides = operator.distinct_pairs()
+        self._pairs, self._matrices = np.array([first, second]), self.svec.pack_rows(matrices)
 
     def apply(self, variables: Floats) -> Floats:
         """Return <A_k, M> plus its point slacks, for each constraint."""
         metric = self.matrix(variables)
         XM = self._X * metric if self._diagonal else self._X @ metric
         values = _values(self._X, XM, self._pairs, self._sides)
+        if len(self._matrices):
+            values[: len(self._matrices)] += self._matrices @ variables[: self._entries]
         if len(self._ends):
             values[-len(self._ends) :] += variables[self._entries + self._ends].sum(axis=1)
         return values
@@ -48,6 +48,8 @@ class PairOperator:
             packed = 2 * np.einsum("if,if->f", self._X, half).astype(float)
         else:
             packed = self.packed(self._X.T @ half)
+        if len(self._matrices):
+            packed += weights[: len(self._matrices)] @ self._matrices
         if not len(self._ends):
             return packed
         shared = weights[-len(self._ends) :].repeat(2)
@@ -65,6 +67,7 @@ class PairOperator:
             squares *= np.sqrt(weights[part, None]).astype(X.dtype)
             total += np.square(squares).sum(axis=0) if self._diagonal else squares.T @ squares
         entries = total if self._diagonal else total[row, column] * scale**2
+        entries += penalties[: len(self._matrices)] @ np.square(self._matrices)
         shared = penalties[len(penalties) - len(self._ends) :].repeat(2)
         return np.append(entries, np.bincount(self._ends.ravel(), shared))
 
@@ -118,16 +121,16 @@ def _values(X: Floats, XM: Floats, pairs: Ints, sides: Ints) -> Floats:
 @kernel
 def _half_laplacian(X: Floats, pairs: Ints, sides: Ints, weights: Floats) -> Floats:
     """Return H such that X'H plus its transpose is the constraints' weighted sum."""
-    forces, degrees, half = np.zeros(pairs.shape[1]), np.zeros(len(X)), np.zeros_like(X)
+    slopes, degrees, half = np.zeros(pairs.shape[1]), np.zeros(len(X)), np.zeros_like(X)
     for k in range(len(weights)):
-        forces[sides[1, k]] += weights[k]
-        forces[sides[0, k]] -= weights[k]
-    for pair in range(len(forces)):
+        slopes[sides[1, k]] += weights[k]
+        slopes[sides[0, k]] -= weights[k]
+    for pair in range(len(slopes)):
         i, j = pairs[0, pair], pairs[1, pair]
         if i != j:
-            add_row(half, i, X, j, -forces[pair])
-            degrees[i] += forces[pair]
-            degrees[j] += forces[pair]
+            add_row(half, i, X, j, -slopes[pair])
+            degrees[i] += slopes[pair]
+            degrees[j] += slopes[pair]
     for i in range(len(X)):
         add_row(half, i, X, i, degrees[i] / 2)
     return half

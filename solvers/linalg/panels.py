@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike
 from ...problems.support.arrays import Floats
 from ...problems.support.workers import Workers
 
-_WIDTH = 112  # At most. Narrower panels slow the products, and wider ones leave the cache.
+_WIDTH = 128  # At most. Narrower panels slow the products, and wider ones leave the cache.
 _LINE = 64  # Bytes. A point that straddles lines of the cache is slower to gather.
 _LEAST_SHARED = 2**22  # Multiplications. Fewer are done before another thread has woken.
 
 
-def column_panels(columns: int, widest: int = _WIDTH) -> list[slice]:
+def column_panels(columns: int) -> list[slice]:
     """Return about equal panels, of which all but the last hold whole lines of float32."""
-    step, count = _LINE // 4, max(-(-columns // widest), 1)
+    step, count = _LINE // 4, max(-(-columns // _WIDTH), 1)
     width = max(-(-columns // (count * step)), 1) * step
     return [slice(left, min(left + width, columns)) for left in range(0, max(columns, 1), width)]
 
@@ -40,5 +40,5 @@ def product(A: Floats, B: Floats, workers: Workers) -> Floats:
     if A.size * B.shape[1] < _LEAST_SHARED:
         return A @ B
     out = np.empty((len(A), B.shape[1]), np.result_type(A, B))
-    workers.run(lambda k: np.matmul(A, B[:, k], out=out[:, k]), column_panels(B.shape[1], 128))
+    workers.run(lambda k: np.matmul(A, B[:, k], out=out[:, k]), column_panels(B.shape[1]))
     return out

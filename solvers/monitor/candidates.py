@@ -11,13 +11,18 @@ from ...problems.support.arrays import Floats
 from ...problems.support.axes import diagonal_matrix
 from ...problems.support.clock import clock
 from ...problems.support.workers import OutOfTime
-from ..certificate.certify import dual_bound
+from ..certificate.certify import dual_bound, relaxed_for
+from ..certificate.infeasibility import proves_infeasible
 from ..certificate.zero import LARGEST_ZERO
-from ..dual import AnyMultipliers, as_dual
+from ..dual import AnyMultipliers, Dual, as_dual
+from ..finishing.restoration import restored
+from ..finishing.zeros import removed_entries, with_zeros
 from ..options import Options
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
+from .bracket import Bracket
 from .monitor import Monitor
+from .progress import Progress
 
 Candidate = tuple[ArrayLike, AnyMultipliers]
 
@@ -60,6 +65,23 @@ def _standardising(X: Floats) -> Floats:
     return diagonal_matrix(1 / np.where(spread > 0, spread, np.inf))
 
 
+def offer_finished(
+    best: Bracket, factor: Floats, dual: Dual | None, gap: float, progress: Progress
+) -> None:
+    """Give a metric its exact zeros, make it feasible, and offer it with its objective."""
+    objective, workers = best.objective, progress.workers
+    with progress.timing("scan"):
+        zeros = None if dual is None else removed_entries(objective, factor, dual, min(gap, 1.0))
+        if zeros is not None:
+            factor = with_zeros(factor, zeros, objective.diagonal)
+        if not objective.hard or (feasible := restored(objective, factor, zeros, workers)) is None:
+            best.offer_metric(
+                np.inf if objective.hard else objective.value(factor, workers), factor
+            )
+        else:
+            best.offer_metric(sum(objective.parts(feasible, workers)), feasible)
+
+
 def offer_zero(presolved: Presolved, monitor: Monitor) -> None:
     """If the optimum may be 0, try the regularisation's minimiser, which iterates only approach."""
     objective, bound, gap = monitor.certificate
@@ -73,10 +95,10 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
     problem, remaining = monitor.problem, iter(candidates)
     monitor.check_limits()
     with monitor.timing("setup"):
-        presolved = presolve(problem)
+        presolved = presolve(relaxed_for(problem, Dual((None,) * len(problem.terms))))
     # Only the solver can stop at a time limit. Whatever it returns, however late, is valued.
     monitor.workers.deadline = np.inf
-    smooth = bool(monitor.objective.smooth_losses)
+    objective = monitor.objective
     while not monitor.solved:
         with monitor.timing("solve"):
             candidate = next(remaining, None)
@@ -89,12 +111,17 @@ def judge(candidates: Iterable[Candidate], monitor: Monitor) -> None:
         metric, multipliers = candidate
         if not np.isfinite(metric).all():
             raise np.linalg.LinAlgError("the solver returned a metric that is not finite")
-        with monitor.timing("scan"):
-            factor = monitor.objective.factor(metric)
-            monitor.offer_metric(monitor.objective.value(factor, monitor.workers), factor)
-        if multipliers is not None or smooth:
+        factor = objective.factor(metric)
+        dual = as_dual(problem, multipliers, factor)
+        if multipliers is not None or objective.smooth_losses or objective.matrix_losses:
             with monitor.timing("certify"):
-                dual = as_dual(problem, multipliers, factor)
+                if objective.hard:
+                    if monitor.best.value == np.inf and proves_infeasible(objective, dual):
+                        monitor.stop_infeasible(dual)
+                    presolved = presolve(relaxed_for(problem, dual))
                 monitor.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
+        # Without multipliers, nothing shows which entries are 0.
+        known = dual if multipliers is not None else None
+        offer_finished(monitor.best, factor, known, monitor.options.tol, monitor)
         offer_zero(presolved, monitor)
         monitor.end_round(monitor.objective.constraint_count)

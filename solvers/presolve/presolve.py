@@ -23,19 +23,21 @@ def presolve(problem: Problem) -> Presolved:
         for column in objective.wild:
             column.check(heaviest(objective, column.number))
         return with_every_direction(problem, X, objective.regularisation)
+    # A direction that a term on M depends on counts as one along which points differ.
+    frame = np.vstack([X, objective.named_directions]) if objective.matrix_losses else X
     if problem.diagonal:
-        return _with_scaled_columns(problem, objective)
+        return _with_scaled_columns(problem, objective, frame)
 
-    spread = np.abs(X).max(axis=0)
+    spread = np.abs(frame).max(axis=0)
     varying = np.flatnonzero(spread)
-    scale = arithmetic_units(problem.X, spread)[varying]
+    scale = np.maximum(arithmetic_units(problem.X, spread), spread / 2)[varying]
     axes = identity(X.shape[1], True)[:, varying] / scale
     if objective.resolved is not None:
         axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
     root, weight = _costed_differences(objective)
-    costed, free = split_directions(X, axes, root, weight)
+    costed, free = split_directions(frame, axes, root, weight)
     if costed.size:
-        costed = costed / (X @ costed).std(axis=0).min()
+        costed = costed / (frame @ costed).std(axis=0).min()
 
     points, size, merged, islands = X @ costed, costed.shape[1], None, None
     rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
@@ -61,13 +63,13 @@ def presolve(problem: Problem) -> Presolved:
     return Presolved(problem, points, costed, size, islands, rounding_bound, obstacle=obstacle)
 
 
-def _with_scaled_columns(problem: Problem, objective: Objective) -> Presolved:
+def _with_scaled_columns(problem: Problem, objective: Objective, frame: Floats) -> Presolved:
     """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
     X, root = objective.X, _costed_differences(objective)[0]
-    spread, cost = np.ptp(X, axis=0), np.sqrt(np.diag(column_products(root, root, True)))
+    spread, cost = np.ptp(frame, axis=0), np.sqrt(np.diag(column_products(root, root, True)))
     costed = np.flatnonzero((spread > 0) & (cost > 0))
     free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
-    units = cost[costed] * (X.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)
+    units = cost[costed] * (frame.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)
     basis = identity(X.shape[1], True)[:, np.append(costed, free)] / np.append(units, spread[free])
     for column in objective.wild:
         column.check(float(np.sum(units[costed == column.number] ** -2.0)))
@@ -85,5 +87,6 @@ def _costed_differences(objective: Objective) -> tuple[Floats, float]:
     # A constraint may get worse along any direction that separates its near pair.
     parts = [t.rows.near_root(objective.X, t.even_multipliers()) for t in objective.losses.values()]
     parts += [(term.pair_root(objective.X), 1.0) for term in objective.smooth_losses.values()]
+    parts += [(objective.named_directions, 1.0)] * bool(objective.matrix_losses)
     roots, weights = zip((objective.regularisation.root, 0.0), *parts, strict=True)
     return np.vstack(roots), sum(weights)

@@ -15,6 +15,7 @@ from ...problems.support.axes import column_products, diagonal_matrix
 from ...problems.support.psd import diagonal_factor
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
+from ...problems.terms.matrix_loss import MatrixLoss
 from ...problems.terms.regulariser import Regularisation
 from .directions import spanning_axes
 
@@ -72,7 +73,19 @@ class Presolved:
             k: t.rows.pull_sum(self.points, t.even_multipliers(), self.diagonal)
             for k, t in self.losses.items()
         }
+        for place, loss in self.objective.matrix_losses.items():
+            if loss.map.pulls.any():
+                sums[place] = self.minorant(loss, loss.farthest(loss.map.pulls.astype(float)))
         return {place: total for place, total in sums.items() if total is not None}
+
+    @cached_property
+    def solver_basis(self) -> Floats:
+        """The (p, size) basis of the coordinates that solvers see, as an array."""
+        return np.asarray(self.basis[:, : self.size])
+
+    def minorant(self, loss: MatrixLoss, multipliers: Floats) -> ConstraintSum:
+        """Return the affine function under a loss that these multipliers give."""
+        return loss.minorant(multipliers, self.solver_basis, self.diagonal)
 
     @cached_property
     def unconstrained(self) -> Floats:
@@ -130,10 +143,15 @@ class Presolved:
             return diagonal_matrix(roots)[:, roots > 0]
         if self.inverse is not None:
             return self.inverse @ factor
-        scale, Z = np.abs(self.X).max(axis=0), self.objective.X @ factor
+        named = self.objective.named_directions
+        X, Z = (
+            np.vstack([self.X, named @ self.basis]),
+            np.vstack([self.objective.X, named]) @ factor,
+        )
+        scale = np.abs(X).max(axis=0)
         if len(Z) < Z.shape[1]:  # The distances between n points need only n columns.
             Z = Z @ spanning_axes(Z, len(Z))
-        fit = np.linalg.lstsq(self.X / scale, Z, rcond=0)[0]
+        fit = np.linalg.lstsq(X / scale, Z, rcond=0)[0]
         return (fit / scale[:, None])[: self.size]
 
     def why_stuck(self, tol: float) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...problems.objective import Objective
-from ...problems.problem import Problem
+from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Bools, Floats
 from ...problems.support.axes import identity
 from ...problems.support.psd import is_diagonal, positive_factor
@@ -25,8 +25,9 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
         basis, inverse = identity(p, True) / unit, identity(p, True) * unit
         prior = np.dot(strict.prior, identity(p, True) * unit**2)
     X = X @ basis
-    few = n < p and alone and not problem.diagonal and not strict.root.size
-    if few and (found := _span(X, prior)) is not None:
+    # Off the points' span, M then keeps the prior.
+    reducible = alone and not strict.root.size and not objective_of(problem).matrix_losses
+    if n < p and reducible and not problem.diagonal and (found := _span(X, prior)) is not None:
         span, kept, rounding = found
         rest = basis @ kept if kept.size else None
         basis, inverse = basis @ span, span.T @ inverse
@@ -35,7 +36,7 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
         )
     if not problem.diagonal:
         basis, inverse, used = np.asarray(basis), np.asarray(inverse), X.any(axis=0)
-        if alone and strict.divergence and not strict.root.size and 0 < used.sum() < p:
+        if reducible and strict.divergence and 0 < used.sum() < p:
             # On a constant feature, such as the border of an image, M keeps the prior.
             points, rest = X.compress(used, axis=1), basis[:, ~used]
             basis, inverse = basis[:, used], inverse[used]

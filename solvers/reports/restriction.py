@@ -36,7 +36,8 @@ def restrict(problem: Problem, result: Result, *, extra: float = 1.0) -> Problem
     -------
     Problem
         With the same X and parameters, and a term in the place of each. Its constraints are
-        `Pairs` and `Triplets`. Smooth losses of listed constraints are kept whole.
+        `Pairs` and `Triplets`. Smooth losses of listed constraints, equalities and terms on M are
+        kept whole.
 
     Raises
     ------

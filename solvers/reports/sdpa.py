@@ -5,20 +5,19 @@ The blocks are M, then all linear inequalities, then a 2 x 2 block for each squa
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from ...problems.maps.linear_map import LinearMap
 from ...problems.problem import Problem, objective_of
-from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.errors import TooLargeError
-from ...problems.terms.term import Structure
+from ...problems.terms.term import CONIC
 from ..storage import replacing
 
 MOST_ENTRIES = 20_000_000  # About 700 MB of text, and far past what its solvers can take
-_HOLDS = (Structure.QUADRATIC, Structure.PIECEWISE_LINEAR, Structure.POINT_SLACKS)
 
 
 def to_sdpa(problem: Problem, path: str | os.PathLike[str]) -> None:
@@ -50,7 +49,7 @@ def to_sdpa(problem: Problem, path: str | os.PathLike[str]) -> None:
 def check_terms(problem: Problem) -> None:
     """Refuse, by name, a term that the format cannot hold."""
     for term in problem.terms:
-        if term.structure not in _HOLDS:
+        if term.structure not in CONIC:
             raise ValueError(
                 f"SDPA's format cannot hold a {type(term).__name__} term, which has no "
                 "semidefinite form. to_cvxpy takes it."
@@ -65,24 +64,25 @@ class _Programme:
 
         objective = objective_of(problem)
         check_terms(problem)
-        (n, p), losses = problem.X.shape, objective.losses.values()
+        places = sorted({*objective.losses, *objective.matrix_losses, *objective.hard})
+        p, terms = problem.X.shape[1], [problem.terms[place] for place in places]
         _check_size(objective.constraint_count, p if problem.diagonal else p * (p + 1) // 2)
-        self.X, self.diagonal = problem.X, problem.diagonal
+        self.size, self.diagonal = p, problem.diagonal
         self.regularisation = objective.regularisation
         self.row, self.column = np.diag_indices(p) if problem.diagonal else np.triu_indices(p)
         self.repeats = np.where(self.row == self.column, 1.0, 2.0)
         self.squares = len(self.row) if self.regularisation.weight else 0
 
-        lists = [term.rows.take(np.arange(len(term.rows))) for term in losses]
-        parts = [term.slack_matrix(listed, n) for term, listed in zip(losses, lists, strict=True)]
-        none = np.empty(0, np.int64)
-        self.listed = Listed.join([Listed(none, none, none, np.empty(0)), *lists])
-        self.slacks: Any = csc_array(block_diag([each for each, _ in parts]) if parts else (0, 0))
-        self.prices = np.concatenate([np.empty(0), *(prices for _, prices in parts)])
+        parts = [term.inequalities(objective.X, problem.diagonal) for term in terms]
+        self.inequalities = [(each.map, each.signs) for each in parts]
+        self.slacks: Any = csc_array(
+            block_diag([each.slacks for each in parts]) if parts else (0, 0)
+        )
+        self.prices = np.concatenate([np.empty(0), *(each.prices for each in parts)])
         self.first_square = 3 if parts else 2  # Its block's number
 
     def lines(self) -> Iterator[str]:
-        p, inequalities = self.X.shape[1], sum(self.slacks.shape)
+        p, inequalities = self.size, sum(self.slacks.shape)
         linear = self.repeats * self._entries(self.regularisation.cost)
         costs = np.concatenate([linear, self.prices, np.ones(self.squares)])
         # A negative size marks a diagonal block.
@@ -100,7 +100,8 @@ class _Programme:
 
     def _constants(self) -> Iterator[str]:
         """A square's block is [[1, v], [v, t - constant]], with v = root * (M_ij - prior_ij)."""
-        yield _inequalities(0, np.arange(len(self.listed.offset)), self.listed.offset)
+        offsets = self._stacked(lambda each: each.constants)
+        yield _inequalities(0, np.arange(len(offsets)), offsets)
         centres = self._roots() * self._entries(self.regularisation.prior)
         for k, centre in enumerate(centres[: self.squares].tolist()):
             # The format has no constant term, so the first square's variable carries it.
@@ -109,13 +110,13 @@ class _Programme:
                 yield f"0 {self.first_square + k} {place} {value!r}\n" if value else ""
 
     def _metric_entries(self) -> Iterator[str]:
-        """A constraint reads slacks + rho(anchor, far) - rho(anchor, near) - offset >= 0."""
-        anchor, near, far, _ = self.listed
-        u, v = (self.X[anchor] - self.X[far]).T, (self.X[anchor] - self.X[near]).T
-        places, roots = np.arange(len(anchor)), self._roots().tolist()
+        """An inequality reads slacks - sign * residual >= 0."""
+        roots, identity = self._roots().tolist(), np.eye(self.size)
+        table = self._stacked(lambda each: each.matrices(identity, self.diagonal))
         for k, (i, j) in enumerate(zip(self.row, self.column, strict=True)):
             yield f"{k + 1} 1 {i + 1} {j + 1} 1\n"
-            yield _inequalities(k + 1, places, self.repeats[k] * (u[i] * u[j] - v[i] * v[j]))
+            values = table[:, k if self.diagonal else i * self.size + j] if len(table) else table
+            yield _inequalities(k + 1, np.arange(len(table)), -self.repeats[k] * values)
             if self.squares:
                 yield f"{k + 1} {self.first_square + k} 1 2 {roots[k]!r}\n"
 
@@ -126,6 +127,11 @@ class _Programme:
             part = slice(*slacks.indptr[k : k + 2])
             places = np.append(slacks.indices[part], slacks.shape[0] + k)
             yield _inequalities(len(self.row) + k + 1, places, np.append(slacks.data[part], 1.0))
+
+    def _stacked(self, part: Callable[[LinearMap], Floats]) -> Floats:
+        """Return a part of each term's map, once for each sign that the term gives it."""
+        parts = [sign * part(each) for each, signs in self.inequalities for sign in signs]
+        return np.concatenate(parts) if parts else np.empty(0)
 
     def _entries(self, matrix: Any) -> Floats | float:
         if np.isscalar(matrix):

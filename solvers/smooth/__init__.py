@@ -1,1 +1,1 @@
-"""The factored method for problems whose losses are all smooth, which needs no multipliers."""
+"""The outer loop for problems whose losses are all smooth, which need no working set."""

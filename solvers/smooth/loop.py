@@ -1,6 +1,5 @@
 """The smooth loop: scan, minimise a model of the losses, and repeat until the gap closes."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,39 +11,18 @@ from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
 from ...problems.support.workers import OutOfTime
+from ..factored.triangular import TriangularSubproblem
 from ..linalg.lbfgs import descend
 from ..monitor.candidates import offer_zero
 from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..result import Result, Status
-from .chart import Chart
-from .mixed import MixedVisitor
-from .visits import Detail, Visit, Visitor
+from ..working_set.budget import first_draws
+from .oracle import Evaluation, Oracle, Precision
+from .settings import SMOOTH
 
-
-@dataclass(frozen=True)
-class Settings:
-    first_steps: int = 12  # The first sample and preconditioner soon go stale; later ones last.
-    most_steps: int = 200
-    aim: float = 0.3  # The share of the tolerance that a round aims for
-    sample_accuracy: float = 1e-3  # An uncorrected sample cannot shrink the gap by more.
-    near: float = 0.15  # After a smaller relative decrease, sampling error is what is left.
-    contraction: float = 5e-4  # About what a corrected sample leaves of the gap
-    # The sample must outnumber the ways in which M can dodge it, which grow with the features.
-    draws_per_feature: float = 0.4
-    fewest_draws: int = 32
-    most_first_draws: int = 256
-    most_pairs: int = 2**24  # Draws stop doubling here, at about 1 GB.
-    retreats: int = 5  # Each keeps a quarter of a step that made the objective worse.
-    revival: float = 1e-3  # Times the gap: the share of the cold start that keeps M at full rank
-    patience: int = 5  # Rounds without progress
-    single_work: float = 1e7  # Multiplications in an evaluation, from which float32 pays
-    single_tolerance: float = 1e-7  # The least gap that float32 steps reach
-
-
-_SETTINGS = Settings()
-_COPIES = 40  # Of the (d, d) matrix: the memory of L-BFGS, the chart and the certificate
+_COPIES = 40  # Of the (d, d) matrix: the memory of L-BFGS, the subproblem and the certificate
 
 
 class _Step(NamedTuple):
@@ -52,12 +30,12 @@ class _Step(NamedTuple):
 
     factor: Floats
     decrease: float
-    first_gap: float  # The chart's estimate at its start
+    first_gap: float  # The subproblem's estimate at its start
     reached: bool  # Whether it met its aim
 
 
 def run_smooth(monitor: Monitor) -> None:
-    """Solve the monitor's problem, which has a smooth loss."""
+    """Solve the monitor's problem, whose losses are all smooth."""
     monitor.method = "factored"
     with monitor.timing("setup"):
         presolved = presolve(monitor.problem)
@@ -78,13 +56,12 @@ class _Loop:
 
     def __init__(self, presolved: Presolved, monitor: Monitor):
         self.presolved, self.monitor = presolved, monitor
-        self.visitor = (MixedVisitor if presolved.losses else Visitor)(presolved, monitor)
+        self.oracle = Oracle(presolved, monitor)
         self.regularisation = presolved.regularisation
-        draws = _SETTINGS.draws_per_feature * presolved.size
-        self.draws = int(np.clip(draws, _SETTINGS.fewest_draws, _SETTINGS.most_first_draws))
-        self.steps, self.idle_rounds = _SETTINGS.first_steps, 0
-        self.strictness = 1.0  # Falls when the chart's estimate of the gap proves too hopeful
-        self.tilted = False
+        self.draws = first_draws(presolved.size)
+        self.steps, self.idle_rounds = SMOOTH.first_steps, 0
+        self.aim_share = 1.0  # Falls when the subproblem's estimate of the gap proves too hopeful
+        self.needs_definite = False  # Whether the gradient must be made positive definite
 
     def run(self) -> None:
         with self.monitor.timing("setup"):
@@ -93,16 +70,16 @@ class _Loop:
         try:
             self._rounds()
         except (Stop, OutOfTime, KeyboardInterrupt) as cause:
-            self.visitor.conclude(self.latest, hurried=isinstance(cause, KeyboardInterrupt))
+            self.oracle.conclude(self.latest, hurried=isinstance(cause, KeyboardInterrupt))
             raise
 
     def _rounds(self) -> None:
         monitor, start = self.monitor, self.monitor.options.warm_start
         familiar = isinstance(start, Result) and start.fingerprint == monitor.fingerprint
-        here = self._visit(self.latest, Detail.GRADIENT if familiar else Detail.SAMPLE)
+        here = self._evaluate(self.latest, Precision.GRADIENT if familiar else Precision.SAMPLE)
         if not here.value < np.inf and self.latest is not self.cold:
             self.latest = self.cold
-            here = self._visit(self.cold, Detail.SAMPLE)
+            here = self._evaluate(self.cold, Precision.SAMPLE)
         if not here.value < np.inf:
             raise Stop(Status.INACCURATE, "the objective is infinite at every metric tried")
         if monitor.solved or not monitor.allowance(1) or not self.presolved.size:
@@ -117,11 +94,11 @@ class _Loop:
             here = self._move(here, step)
             watched = monitor.options.callback is not None or monitor.options.verbose
             if watched:
-                self.visitor.value(here.factor)
+                self.oracle.value(here.factor)
             offer_zero(self.presolved, monitor)
-            if watched or here.detail == Detail.EXACT:
+            if watched or here.precision == Precision.EXACT:
                 monitor.end_round(pairs)
-            if here.detail == Detail.EXACT:
+            if here.precision == Precision.EXACT:
                 self._review(step, before.objective, before.lower_bound)
 
     def _cold_start(self) -> Floats:
@@ -146,7 +123,7 @@ class _Loop:
         spread = np.diag(relative) if objective.diagonal else np.linalg.svdvals(relative)
         if spread.min(initial=1.0) > 1e-4 * spread.max(initial=1.0):
             return factor
-        return self._blend(factor, self.cold, _SETTINGS.revival * self.monitor.options.tol + 1e-12)
+        return self._blend(factor, self.cold, SMOOTH.cold_share * self.monitor.options.tol + 1e-12)
 
     def _square(self, factor: Floats) -> Floats:
         if self.presolved.diagonal:
@@ -160,89 +137,89 @@ class _Loop:
         first, second = np.square(first).sum(axis=1), np.square(second).sum(axis=1)
         return diagonal_matrix(np.sqrt(first + share * (second - first)))
 
-    def _visit(self, factor: Floats, detail: Detail) -> Visit:
+    def _evaluate(self, factor: Floats, precision: Precision) -> Evaluation:
         spent = self.monitor.iterations == self.monitor.options.max_iter
-        detail = Detail.EXACT if spent else max(detail, self.visitor.least_detail)
-        return self.visitor.visit(factor, detail, self.draws)
+        precision = Precision.EXACT if spent else max(precision, self.oracle.least_precision)
+        return self.oracle.evaluate(factor, precision, self.draws)
 
-    def _descend(self, here: Visit) -> _Step:
-        """Minimise the models around a visit, as far as they can be trusted."""
+    def _descend(self, here: Evaluation) -> _Step:
+        """Minimise the models around an evaluation, as far as they can be trusted."""
         monitor, scale = self.monitor, here.value
-        aim = _SETTINGS.aim * monitor.options.tol * scale
+        aim = SMOOTH.aim * monitor.options.tol * scale
         Z = self.presolved.points @ here.factor
         Z = Z.astype(np.float32) if self._may_use_singles(Z) else Z
-        chart = Chart(
+        small = TriangularSubproblem(
             Z,
             here.factor,
             here.models,
             self.regularisation,
             monitor.workers,
             here.gradient,
-            aim * self.tilted,
+            aim * self.needs_definite,
         )
-        point = chart.start
-        first_gap = gap = chart.gap(point)
+        point = small.start
+        first_gap = gap = small.gap(point)
         if not self.regularisation.strict:
             aim *= aim / scale  # Its bound is of first order in the gradient, and not of second.
-        aim *= self.strictness
-        if here.detail == Detail.SAMPLE:
-            aim = max(aim, _SETTINGS.sample_accuracy**2 * first_gap)
-        elif here.detail == Detail.EXACT:
+        aim *= self.aim_share
+        if here.precision == Precision.SAMPLE:
+            aim = max(aim, SMOOTH.sample_accuracy**2 * first_gap)
+        elif here.precision == Precision.EXACT:
             aim = min(aim, first_gap / 10)  # The gap is open, whatever the estimate says.
         noise = 32 * float(np.finfo(Z.dtype).eps) * (abs(point.value) + scale)
-        points = descend(chart.evaluate, point, noise)
+        points = descend(small.evaluate, point, noise)
         try:
             for _ in range(self.steps):
                 if gap <= aim or not monitor.allowance(1):
                     break
                 began, last, point = clock(), point, next(points, point)
-                gap = chart.gap(point)
+                gap = small.gap(point)
                 monitor.count(began, [np.nan], [float(np.linalg.norm(point.gradient))], np.nan)
                 if point is last:
                     break
         finally:
-            self.latest = chart.factor(point.x) if point is not chart.start else here.factor
-        self.steps = min(2 * self.steps, _SETTINGS.most_steps)
-        return _Step(self.latest, chart.start.value - point.value, first_gap, gap <= aim)
+            self.latest = small.factor(point.x) if point is not small.start else here.factor
+        self.steps = min(2 * self.steps, SMOOTH.most_steps)
+        return _Step(self.latest, small.start.value - point.value, first_gap, gap <= aim)
 
     def _may_use_singles(self, Z: Floats) -> bool:
         """Only a divergence keeps every direction of Z far above float32's rounding."""
-        worthwhile = Z.size * Z.shape[1] >= _SETTINGS.single_work and not self.presolved.diagonal
-        coarse = min(self.monitor.options.tol, 1.0) >= _SETTINGS.single_tolerance
+        worthwhile = Z.size * Z.shape[1] >= SMOOTH.single_work and not self.presolved.diagonal
+        coarse = min(self.monitor.options.tol, 1.0) >= SMOOTH.single_tolerance
         sound = self.regularisation.divergence is not None and not self.idle_rounds
         return worthwhile and coarse and sound and 1e-6 < np.abs(Z).max() < 1e6
 
-    def _move(self, here: Visit, step: _Step) -> Visit:
-        """Visit the step's end, or a point short of it if the models misled."""
+    def _move(self, here: Evaluation, step: _Step) -> Evaluation:
+        """Evaluate the step's end, or a point short of it if the models misled."""
         monitor, factor = self.monitor, step.factor
         scale = here.value
-        allowed = _SETTINGS.aim * monitor.options.tol * scale
-        detail = here.detail
-        if detail == Detail.SAMPLE:
-            detail = Detail(step.decrease < _SETTINGS.near * scale)
-        elif step.reached and _SETTINGS.contraction * step.first_gap <= monitor.options.tol * scale:
-            detail = Detail.EXACT
-        if self.steps == _SETTINGS.most_steps:
-            detail = Detail.EXACT
+        allowed = SMOOTH.aim * monitor.options.tol * scale
+        precision = here.precision
+        if precision == Precision.SAMPLE:
+            precision = Precision(step.decrease < SMOOTH.near * scale)
+        elif step.reached and SMOOTH.contraction * step.first_gap <= monitor.options.tol * scale:
+            precision = Precision.EXACT
+        if self.steps == SMOOTH.most_steps:
+            precision = Precision.EXACT
         if not self.regularisation.divergence:
             open_gap = min(monitor.certificate.gap, max(step.decrease, 0.0) / scale, 1.0)
             # The cold start may cost far more than the optimum, and would hold the objective up.
             open_gap *= scale / max(self.regularisation.value(self.cold), scale)
-            factor = self._blend(factor, self.cold, _SETTINGS.revival * open_gap + 1e-15)
+            factor = self._blend(factor, self.cold, SMOOTH.cold_share * open_gap + 1e-15)
         self.latest = factor
-        there = self._visit(factor, detail)
-        if not self.visitor.sampled:
+        there = self._evaluate(factor, precision)
+        if not self.oracle.sampled:
             return there if there.value < np.inf else here
-        noise = max(allowed, scale * (1e-12 if here.detail == Detail.EXACT else 1e-5))
+        noise = max(allowed, scale * (1e-12 if here.precision == Precision.EXACT else 1e-5))
         if here.value - there.value < step.decrease / 2 - noise:
-            most = max(_SETTINGS.most_pairs // len(self.presolved.points), self.draws)
-            self.steps = max(self.steps // 2, _SETTINGS.first_steps)
+            most = max(SMOOTH.most_pairs // len(self.presolved.points), self.draws)
+            self.steps = max(self.steps // 2, SMOOTH.first_steps)
             self.draws = min(2 * self.draws, most, 32 * len(self.presolved.points))
-        for _ in range(_SETTINGS.retreats):
+        for _ in range(SMOOTH.retreats):
             if there.value <= here.value + noise or monitor.solved:
                 return there
             self.latest, factor = here.factor, self._blend(here.factor, factor, 0.25)
-            there = self._visit(factor, max(detail, Detail.GRADIENT))
+            there = self._evaluate(factor, max(precision, Precision.GRADIENT))
         self.latest = there.factor
         return there
 
@@ -250,12 +227,12 @@ class _Loop:
         """Aim lower if a round met its aim and left the gap open, and stop if rounds do nothing."""
         now, tol = self.monitor.certificate, self.monitor.options.tol
         if step.reached:
-            self.strictness *= 0.1
+            self.aim_share *= 0.1
         # Without a regulariser to absorb it, the least error makes the gradient indefinite.
         scale = now.objective
-        self.tilted |= not self.regularisation.strict and step.decrease <= tol * scale
+        self.needs_definite |= not self.regularisation.strict and step.decrease <= tol * scale
         fell = objective - now.objective > max(0.01 * tol, 1e-13) * scale
         narrowed = now.objective - now.lower_bound < 0.9 * (objective - bound)
         self.idle_rounds = 0 if fell or narrowed else self.idle_rounds + 1
-        if self.idle_rounds >= _SETTINGS.patience and not self.monitor.solved:
+        if self.idle_rounds >= SMOOTH.patience and not self.monitor.solved:
             raise Stop(Status.INACCURATE, self.presolved.why_stuck(tol))

@@ -1,11 +1,13 @@
 """From the terms' blocks to a well-scaled small problem, and from its solution back."""
 
+from collections.abc import Iterator
 from functools import reduce
 from itertools import accumulate
 from operator import add
 
 import numpy as np
 
+from ...problems.maps.linear_map import no_matrices
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
 from ...problems.support.axes import identity, outer_square
@@ -18,6 +20,7 @@ from .block import Block, Kept, Visit
 from .point_slacks import PointSlacks
 from .settings import SCALING
 from .subproblem import Iterate, Subproblem, used_points
+from .whole_terms import Frame, MatrixBlock, SmoothBlock, prepended
 
 
 class WorkingSet:
@@ -37,53 +40,77 @@ class WorkingSet:
     ):
         self.presolved, self.point = presolved, point
         self.scale = point.objective or presolved.objective.magnitude
-        losses, regularisation = presolved.losses, presolved.regularisation
+        losses, objective = presolved.losses, presolved.objective
         point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}
-        blocks = list(self.blocks.values())
+        self.matrix_blocks = [
+            MatrixBlock(presolved, k, kept.get(k)) for k in objective.matrix_losses
+        ]
+        whole: list[MatrixBlock | SmoothBlock] = [*self.matrix_blocks]
+        whole += [SmoothBlock(presolved, point, place) for place in objective.smooth_losses]
+        zero = presolved.restrict(None)
+        expected = [block.expected_sum() for block in self.blocks.values()]
+        expected += [block.expected for block in whole]
+        self._transform, inverse = self._coordinates(reduce(add, expected))
 
-        orders, lengths = zip(*(block.groups() for block in blocks), strict=True)
+        frame = Frame(self._transform, inverse @ point.factor, self.scale)
+        groups = [(block.place, *block.group(frame)) for block in whole]
+        unlisted = sum((block.unlisted for block in self.blocks.values()), zero)
+        pull = presolved.regularisation.cost + unlisted.pull
+        cost = sum((extra for _, _, extra in groups), pull - unlisted.push)
+        pull = sum((block.expected.pull for block in self.matrix_blocks), pull)
+        cost = cost - tilt * self._scatter() if tilt else cost
+        self.small, self.start = self._listed(frame.factor, inverse, cost, pull, proximal_weight)
+        self._last_rows: dict[int, slice] = {}  # Counted from the end, as more come in front
+        for place, group, _ in sorted(groups, key=lambda each: len(each[1].rows.matrices)):
+            self._last_rows[place] = slice(len(self), len(self) + len(group.sizes))
+            self.small, self.start = prepended(self.small, self.start, group)
+
+    def _listed(
+        self, factor: Floats, inverse: Floats, cost: Floats, pull: Floats, proximal_weight: float
+    ) -> tuple[Subproblem, Iterate]:
+        """Return the small problem on the scanned terms' constraints, and its start."""
+        presolved, blocks, none = self.presolved, list(self.blocks.values()), np.empty(0, np.int64)
+        groups = [block.groups() for block in blocks]
         self._offsets = [0, *accumulate(len(block.indices) for block in blocks)]
-        self._order = np.concatenate([a + b for a, b in zip(orders, self._offsets, strict=False)])
-        self._transform, inverse = self._coordinates(
-            reduce(add, (b.expected_sum() for b in blocks))
-        )
-        multipliers = self._gather([block.multipliers * block.counts for block in blocks])
-        self.start = Iterate(inverse @ point.factor, multipliers / self.scale)
-
-        X, constraints = used_points(
-            presolved.points, Listed.join([b.constraints for b in blocks]).select(self._order)
-        )
-        unlisted = reduce(add, (block.unlisted for block in blocks))
+        orders = (order + first for (order, _), first in zip(groups, self._offsets, strict=False))
+        self._order = np.concatenate([none, *orders])
+        listed = Listed.join([block.constraints for block in blocks]).select(self._order)
+        X, constraints = used_points(presolved.points, listed)
         sizes = self._gather([block.sizes for block in blocks])
         sizes += SCALING.least_size * sizes.sum() / max(len(sizes), 1)
+        bounds = self._gather([np.minimum(b.bounds, b.cap) * b.counts for b in blocks])
+        budgets = np.array([block.budget for block in blocks])
+        regularisation = presolved.regularisation
         divergence = regularisation.divergence
-        hessian_factor, centre = self._quadratic(inverse, proximal_weight)
-        budgets = np.array([block.budget for block in blocks]).repeat(list(map(len, lengths)))
-        cost = regularisation.cost + unlisted.pull - unlisted.push
-        self.small = Subproblem(
+        hessian_factor, centre = self._quadratic(factor, inverse, proximal_weight)
+        small = Subproblem(
             X=X @ self._transform,
             constraints=constraints,
-            bounds=self._gather([np.minimum(b.bounds, b.cap) * b.counts for b in blocks])
-            / self.scale,
+            matrices=no_matrices(presolved.size, presolved.diagonal),
+            losses=[],
+            whole=0,
+            bounds=bounds / self.scale,
             typical=self._gather([block.typical for block in blocks]) / self.scale,
             sizes=sizes,
             reach=np.maximum(sizes, self._gather([block.reach for block in blocks])),
-            starts=np.concatenate([[0], *lengths]).cumsum(),
-            budgets=budgets / self.scale,
+            starts=np.concatenate([[0], *(lengths for _, lengths in groups)]).cumsum(),
+            budgets=budgets.repeat([len(lengths) for _, lengths in groups]) / self.scale,
             point_slacks=PointSlacks.of(blocks, self.scale),
-            cost=self._scaled(cost - tilt * self._scatter() if tilt else cost),
-            pull=self._scaled(regularisation.cost + unlisted.pull),
-            even_pull=self._scaled(sum((s.pull for s in presolved.even_pulls.values()), 0 * cost)),
+            cost=self._scaled(cost),
+            pull=self._scaled(pull),
+            even_pull=self._scaled(sum(self._even_pulls(), 0 * cost)),
             hessian_factor=hessian_factor,
             centre=centre,
             penalised=regularisation.strict,
             divergence=divergence and divergence.in_basis(self._transform, 1 / self.scale),
             diagonal=presolved.diagonal,
         )
+        multipliers = self._gather([block.multipliers * block.counts for block in blocks])
+        return small, Iterate(factor, multipliers / self.scale)
 
     def __len__(self) -> int:
-        return len(self._order)
+        return len(self.start.multipliers)
 
     def factor(self, found: Iterate) -> Floats:
         """Return a solution's factor in the presolved coordinates."""
@@ -93,13 +120,15 @@ class WorkingSet:
         """Return valid multipliers for the whole problem, as each term's sum and as a dual."""
         presolved, sums = self.presolved, {}
         values = np.zeros(self._offsets[-1])
-        values[self._order] = found.multipliers * self.scale
+        values[self._order] = found.multipliers[self.small.whole :] * self.scale
         entries: list[Multipliers | None] = [None] * len(presolved.problem.terms)
         for k, (place, block) in enumerate(self.blocks.items()):
             first, last = self._offsets[k : k + 2]
             sums[place], entries[place] = block.accept(values[first:last])
-        dual = Dual(tuple(entries), (presolved.basis[:, : presolved.size] @ self.point.factor).T)
-        return sums, dual
+        for each in self.matrix_blocks:
+            values = found.multipliers[::-1][self._last_rows[each.place]][::-1]
+            sums[each.place], entries[each.place] = each.accept(values)
+        return sums, _dual(presolved, self.point, entries)
 
     def interval(self, metric: Floats, multipliers: Floats) -> tuple[float, float]:
         """Return the whole problem's objective and bound at an iterate of the small problem."""
@@ -109,7 +138,7 @@ class WorkingSet:
         return objective, lower_bound(presolved, self.accept(found)[0])
 
     def _gather(self, parts: list[Floats]) -> Floats:
-        return np.concatenate(parts)[self._order]
+        return np.concatenate([np.empty(0), *parts])[self._order]
 
     def _scaled(self, cost: Floats) -> Floats:
         return self._transform.T @ cost @ self._transform / self.scale
@@ -119,8 +148,17 @@ class WorkingSet:
         scatter, factor = self.presolved.scatter, self.point.factor
         return scatter * (self.scale / (float(np.vdot(scatter @ factor, factor)) or np.inf))
 
+    def _even_pulls(self) -> Iterator[Floats]:
+        """Yield each term's pull under even multipliers. A penalty's may far outweigh the rest."""
+        factor = self.point.factor
+        for place, even in self.presolved.even_pulls.items():
+            if place in self.blocks:
+                yield even.pull
+            else:
+                yield even.pull / max(float(np.vdot(even.pull @ factor, factor)) / self.scale, 1.0)
+
     def _coordinates(self, expected: ConstraintSum) -> tuple[Floats, Floats]:
-        """Return the transform, and its inverse, that makes the forces on M even.
+        """Return the transform, and its inverse, that makes the terms' gradients about isotropic.
 
         It is a rotation and then a scaling, so that a Frobenius penalty stays elementwise. With
         no penalty, one more rotation makes M diagonal.
@@ -128,19 +166,19 @@ class WorkingSet:
         presolved, factor = self.presolved, self.point.factor
         d, regularisation = presolved.size, presolved.regularisation
         values, vectors = eigenpairs(expected.push, presolved.diagonal)
-        forces = regularisation.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
-        for even in presolved.even_pulls.values():
-            forces += SCALING.even_share * even.pull
+        gradients = regularisation.cost + expected.pull + (vectors * np.abs(values)) @ vectors.T
+        for even in self._even_pulls():
+            gradients += SCALING.even_share * even
         if weight := regularisation.weight:
-            pressure = 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
-            forces += identity(d, presolved.diagonal) * pressure
-        if regularisation.strict:
+            slope = 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+            gradients += identity(d, presolved.diagonal) * slope
+        if regularisation.strict or presolved.objective.smooth_losses or self.matrix_blocks:
             # At the optimum the push is as weak as the penalty, though the losses are not.
-            forces += SCALING.least_force * self._scatter()
+            gradients += SCALING.least_force * self._scatter()
         if regularisation.divergence:
             root = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
-            forces += root @ root.T
-        values, vectors = eigenpairs(forces, presolved.diagonal)
+            gradients += root @ root.T
+        values, vectors = eigenpairs(gradients, presolved.diagonal)
         stretch = np.sqrt(2 * self.scale / (d * np.maximum(values, 1e-15 * values.max() or 1.0)))
         transform, inverse = vectors * stretch, (vectors / stretch).T
         if weight or presolved.diagonal:
@@ -148,10 +186,12 @@ class WorkingSet:
         axes = factor_eigenpairs(inverse @ factor, False)[1]
         return transform @ axes, axes.T @ inverse
 
-    def _quadratic(self, inverse: Floats, proximal_weight: float) -> tuple[Floats, Floats]:
+    def _quadratic(
+        self, factor: Floats, inverse: Floats, proximal_weight: float
+    ) -> tuple[Floats, Floats]:
         """Return the Hessian factor and the centre of the penalty and the proximal term, as one."""
         weight, prior = self.presolved.regularisation.weight, self.presolved.regularisation.prior
-        metric = self.start.factor @ self.start.factor.T
+        metric = factor @ factor.T
         # Damping each axis relative to its weight in M bounds the relative change of distances.
         weights = metric.diagonal()
         weights = weights + SCALING.axis_floor * max(
@@ -164,3 +204,20 @@ class WorkingSet:
         share = outer_square(own / (own + damped), self.presolved.diagonal)
         target = inverse @ prior @ inverse.T if np.ndim(prior) else 0.0
         return own + damped, share * target + (metric - share * metric)
+
+
+def tangent_bound(presolved: Presolved, point: Visit, kept: dict[int, Kept]) -> tuple[float, Dual]:
+    """Return the bound of the smooth losses' tangents at a point, beside the kept multipliers."""
+    sums = {k: tangent.minorant(point.factor) for k, (tangent, _) in point.tangents.items()}
+    entries: list[Multipliers | None] = [None] * len(presolved.problem.terms)
+    for place in presolved.losses:
+        block = Block(presolved, point, place, kept.get(place))
+        sums[place], entries[place] = block.accept(block.multipliers * block.counts)
+    for place in presolved.objective.matrix_losses:
+        whole = MatrixBlock(presolved, place, kept.get(place))
+        sums[place], entries[place] = whole.expected, whole.kept.known
+    return lower_bound(presolved, sums), _dual(presolved, point, entries)
+
+
+def _dual(presolved: Presolved, point: Visit, entries: list[Multipliers | None]) -> Dual:
+    return Dual(tuple(entries), (presolved.basis[:, : presolved.size] @ point.factor).T)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from .settings import SMOOTH_ROWS
 from .subproblem import Iterate, Subproblem
 
 _GAIN = 0.8  # A gap that falls by less is noise.
@@ -16,7 +17,7 @@ class BestBounds:
         self._small, self._accuracy, self._patience = small, accuracy, patience
         self._factor, self._multipliers = start
         self._upper = np.inf if len(small.point_slacks.ends) else small.value(start)[0]
-        self._lower = -np.inf
+        self._first, self._latest_gain, self._lower = self._upper, np.inf, -np.inf
         self.shortfall = np.inf  # What the last iterate's bound lost to its gradient
         self._offers, self._last_gain, self._reference = 0, 0, np.inf
 
@@ -28,7 +29,13 @@ class BestBounds:
     def closed(self) -> bool:
         """Whether the gap is small enough, or has stopped falling."""
         idle = self._offers - self._last_gain
-        return self.gap <= self._accuracy or idle >= self._patience + self._last_gain // 2
+        if self.gap <= self._accuracy or idle >= self._patience + self._last_gain // 2:
+            return True
+        # A tangent's bound lags far behind the metric. After a long step, the next model will do
+        # more for both than settling this one would.
+        gained = self._first - self._upper
+        settled = 0 <= self._latest_gain < SMOOTH_ROWS.settled * gained
+        return self._small.smooth and settled and gained > SMOOTH_ROWS.long_step * self._accuracy
 
     @property
     def best(self) -> Iterate:
@@ -38,21 +45,32 @@ class BestBounds:
         """Consider an iterate."""
         small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
         at = Iterate(at.factor, small.point_slacks.affordable(at.multipliers))
-        if (upper := small.smooth_part(metric) + small.loss(residuals, point_slacks)) < self._upper:
-            self._upper, self._factor = upper, at.factor
-        if not len(point_slacks):
-            self._offer_stretched(at, residuals)
+        upper = small.smooth_part(metric) + small.loss(residuals, point_slacks)
         lower, self.shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
-        candidates = [(lower, at.multipliers)]
-        if self._offers and self._upper - lower > accuracy and self.shortfall > accuracy / 3:
-            mean = (at.multipliers + self._multipliers) / 2
-            candidates.append((small.floor(metric, residuals, mean, accuracy)[0], mean))
-        for value, multipliers in candidates:
-            if value > self._lower or self._lower == -np.inf:
-                self._lower, self._multipliers = value, multipliers
+        if small.smooth:  # The bound is the tangent's at this metric, so the two stay together.
+            self._latest_gain = self._upper - upper
+            if upper - lower < self.gap or upper < self._upper - min(self.gap / 2, accuracy):
+                self._upper, self._lower, (self._factor, self._multipliers) = upper, lower, at
+        else:
+            if upper < self._upper:
+                self._upper, self._factor = upper, at.factor
+            if not len(point_slacks):
+                self._offer_stretched(at, residuals)
+            self._offer_multipliers(metric, residuals, at.multipliers, lower)
         self._offers += 1
         if self.gap < _GAIN * self._reference:
             self._last_gain, self._reference = self._offers, self.gap
+
+    def _offer_multipliers(
+        self, metric: Floats, residuals: Floats, multipliers: Floats, lower: float
+    ) -> None:
+        accuracy, candidates = self._accuracy, [(lower, multipliers)]
+        if self._offers and self._upper - lower > accuracy and self.shortfall > accuracy / 3:
+            mean = (multipliers + self._multipliers) / 2
+            candidates.append((self._small.floor(metric, residuals, mean, accuracy)[0], mean))
+        for value, each in candidates:
+            if value > self._lower or self._lower == -np.inf:
+                self._lower, self._multipliers = value, each
 
     def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
         """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""

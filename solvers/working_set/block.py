@@ -17,6 +17,7 @@ from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import inverse_chances
 from ...problems.support.arrays import Floats, Ints, sorted_set
+from ...problems.terms.smooth_loss import PairModel, Tangent
 from ..certificate.certify import refolded, within_budget
 from ..dual import Multipliers
 from ..presolve.presolved import Presolved
@@ -32,6 +33,7 @@ class Visit(NamedTuple):
     objective: float
     scans: dict[int, ScanResult]
     stride: int  # Above 1, the objective and the folded sums are estimates
+    tangents: dict[int, tuple[Tangent, PairModel]]  # Of the smooth losses
 
 
 class Kept(NamedTuple):
@@ -67,6 +69,8 @@ class Block:
         margin = constraints.offset.min(initial=np.inf)
         most = SCALING.most_multiplier * point.objective
         self.cap = most / margin if most and 0 < margin < np.inf else np.inf
+        if kept is not None:  # Hard constraints that nearly conflict need larger ones.
+            self.cap = max(self.cap, SCALING.cap_growth * kept.known.values.max(initial=0.0))
         self._cutoff = max(found.cutoff, 0.0)
         self._afar = nearness > self._cutoff
 

@@ -9,6 +9,11 @@ from .settings import BUDGET, TRUST
 from .subproblem import InnerSolver
 
 
+def first_draws(size: int) -> int:
+    """Return a softmax's first number of impostors for each point, given the dimensions."""
+    return int(min(max(BUDGET.draws_per_feature * size, BUDGET.draws[0]), BUDGET.draws[1]))
+
+
 class Budget:
     """Solving for the listed constraints should cost about a scan, unless they prove too few."""
 
@@ -40,6 +45,11 @@ class Budget:
         reach = (BUDGET.reach[0] + BUDGET.reach[1] * step) * self._growth[True] ** 2
         favour = self._favours[place] * half_life
         return Sampling(int(min(capacity, BUDGET.most)), half_life, seed, stride, reach, favour)
+
+    @property
+    def draws(self) -> int:
+        """How many impostors a softmax's model should keep for each point."""
+        return int(first_draws(self._presolved.size) * self._growth[True])
 
     def rebalance(self, place: int, satisfied: int, violated: int) -> None:
         """Steer a term's next sample towards one violated constraint for two satisfied ones."""

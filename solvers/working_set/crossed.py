@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows import ConstraintSet
+from ...problems.rows import DistanceSet
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import Measures, measure
@@ -34,7 +34,7 @@ NONE_CROSSED = Crossed(np.empty(0, np.int64), np.empty(0))
 
 
 def crossed_by(
-    rows: ConstraintSet, start: Embedding, before: ScanResult, end: Embedding, after: ScanResult
+    rows: DistanceSet, start: Embedding, before: ScanResult, end: Embedding, after: ScanResult
 ) -> Crossed:
     """Return a sample of what a step made violated, and the scan at its start covered less well."""
     old, old_counts = _as_scanned(rows, after.indices, start, before)
@@ -52,7 +52,7 @@ def crossed_by(
     return Crossed(indices, counts)
 
 
-def uncovered(crossed: Crossed, rows: ConstraintSet, at: Embedding, found: ScanResult) -> Crossed:
+def uncovered(crossed: Crossed, rows: DistanceSet, at: Embedding, found: ScanResult) -> Crossed:
     """Drop those whose likes a scan has sampled at least as densely."""
     if not len(crossed.indices):
         return crossed
@@ -61,7 +61,7 @@ def uncovered(crossed: Crossed, rows: ConstraintSet, at: Embedding, found: ScanR
 
 
 def _as_scanned(
-    rows: ConstraintSet, indices: Ints, at: Embedding, found: ScanResult
+    rows: DistanceSet, indices: Ints, at: Embedding, found: ScanResult
 ) -> tuple[Measures, Floats]:
     """Return constraints' measures, and their inverse chances of being in a scan's sample."""
     measures = measure(rows.take(indices), at, found.level, found.sampling)

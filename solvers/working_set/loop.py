@@ -13,6 +13,7 @@ from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
+from ...problems.terms.smooth_loss import PairModel, Tangent
 from ..certificate.bound import lower_bound
 from ..certificate.certify import dual_bound
 from ..dual import Dual, Multipliers
@@ -22,7 +23,7 @@ from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..result import Result, Status
-from .assembly import WorkingSet
+from .assembly import WorkingSet, tangent_bound
 from .block import Block, Visit
 from .budget import Budget
 from .hard_margins import clearance, stretch_past_margins
@@ -54,8 +55,9 @@ def run_loop(
     with monitor.timing("setup"):
         presolved = presolve(monitor.problem)
     if (client := monitor.options.executor) is not None:
-        implicit = (term.rows for term in presolved.losses.values() if term.rows.implicit)
-        monitor.workers.cluster = Cluster(client, presolved.X, implicit)
+        scanned = [term.rows for term in presolved.losses.values() if term.rows.implicit]
+        smooth = (term.scanned for term in presolved.objective.smooth_losses.values())
+        monitor.workers.cluster = Cluster(client, presolved.X, [*scanned, *filter(None, smooth)])
     attempts = [(route, working_set is not False)]
     few = presolved.objective.constraint_count <= BUDGET.few
     if working_set is None and few and route(presolved, monitor, 0).superlinear:
@@ -69,7 +71,7 @@ def run_loop(
             failure, gap = error, monitor.certificate.gap
             stalled = getattr(error, "status", Status.INACCURATE) == Status.INACCURATE
             at_rounding = gap <= max(TRUST.rounding_gap, 10 * presolved.rounding_bound)
-            if not stalled or at_rounding or monitor.ill_conditioned:
+            if not stalled or at_rounding or monitor.working.ill_conditioned:
                 break
     raise failure
 
@@ -89,14 +91,17 @@ class Loop:
             factor, self.kept, distance = starting_point(presolved, monitor)
         may_thin = working_set and distance == 1 and not self.trivial and monitor.allowance(1) > 0
         may_thin &= not presolved.objective.repeats
-        self.region = TrustRegion(presolved, monitor.options.tol, distance, may_thin=may_thin)
+        self.region = TrustRegion(presolved, distance, may_thin=may_thin)
         monitor.propose(presolved.lift(presolved.embed(factor)))
         self.point = self._visit(factor)
 
     def run(self) -> None:
         """Run rounds until the monitor is solved, or stops them."""
         monitor = self.monitor
+        if self.point.objective == np.inf:
+            raise Stop(Status.INACCURATE, "the objective is infinite at every metric tried")
         self._offer_known_bound()
+        self._offer_tangents()
         if monitor.solved or self.trivial or not monitor.allowance(1):
             monitor.end_round(0)
         while not monitor.solved:
@@ -108,11 +113,10 @@ class Loop:
         """Solve one small problem and look at where it leads; return its number of constraints."""
         monitor, region = self.monitor, self.region
         gap = monitor.certificate.gap if self.working_set else 0.0
-        cutoff = min(found.cutoff for found in self.point.scans.values())
-        proximal_weight, accuracy = region.plan(gap, cutoff, self.inner)
+        cutoff = min((found.cutoff for found in self.point.scans.values()), default=np.inf)
+        proximal_weight, accuracy = region.plan(gap, monitor.options.tol, cutoff, self.inner)
         with monitor.timing("setup"):
-            weak = self.most_stalled >= TRUST.struggle and self.presolved.regularisation.weight > 0
-            tilt = _TILT * monitor.options.tol * weak
+            tilt = _TILT * monitor.options.tol * self._needs_strict_dual()
             chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight, tilt)
             self._require_memory(len(chosen), len(chosen.small.point_slacks.budgets))
         with monitor.timing("solve"):
@@ -120,12 +124,20 @@ class Loop:
             found, predicted, step = chosen.small.assess(chosen.start, found, accuracy)
         with monitor.timing("certify"):
             sums, dual = chosen.accept(found)
-            if self.point.stride == 1:
+            if self.point.stride == 1 and not self.point.tangents:
                 monitor.offer_bound(lower_bound(self.presolved, sums), dual)
         if not monitor.solved:
             region.stepped(step, predicted, hurried=monitor.is_short_of_time(region.stride))
             self._move(chosen, chosen.factor(found), predicted)
         return len(chosen)
+
+    def _needs_strict_dual(self) -> bool:
+        """Whether the bound may be lost unless the dual slack matrix is positive definite."""
+        objective, regularisation = self.presolved.objective, self.presolved.regularisation
+        if objective.smooth_losses and not regularisation.strict:
+            return True
+        weak = bool(regularisation.weight or objective.matrix_losses)
+        return weak and self.most_stalled >= TRUST.struggle
 
     def _minimise(self, chosen: WorkingSet, accuracy: float) -> Iterate:
         if len(chosen) == 0:
@@ -155,12 +167,14 @@ class Loop:
             return
         everything = region.stalled >= TRUST.struggle
         self.kept = {k: block.worth_keeping(everything=everything) for k, block in blocks.items()}
+        self.kept |= {block.place: block.kept for block in chosen.matrix_blocks}
         if new.stride == self.point.stride:
             actual = (self.point.objective - new.objective) / chosen.scale
             missed = sum(block.missed(new) for block in blocks.values()) / chosen.scale
             if not region.review(predicted, actual, missed, self.inner):
                 new = self._retreat(new, blocks)
-        self.point = new
+        self.point = new if new.objective < np.inf else self.point
+        self._offer_tangents()
         offer_zero(self.presolved, monitor)
         if new.stride > 1:
             monitor.propose(self.presolved.lift(new.at))
@@ -208,15 +222,35 @@ class Loop:
                 elif repeats := presolved.objective.repeats.get(place):
                     found = ScanResult(found.loss, repeats.indices, *found[2:4])
                 scans[place] = found
+            tangents = self._tangents(factor)
             whole = presolved.lift(at)
             monitor.reserve(_RESERVE * stride * (clock() - began))
             objective = presolved.regularisation_at(at, whole)
             objective += sum(found.loss for found in scans.values())
+            for loss in presolved.objective.matrix_losses.values():
+                objective += loss.value(loss.map.apply(whole))
         if not np.isfinite(objective):
             raise np.linalg.LinAlgError("the objective overflowed")
+        objective += sum(tangent.value for tangent, _ in tangents.values())
         if stride == 1:
             monitor.offer_metric(objective, whole)
-        return Visit(factor, at, objective, scans, stride)
+        return Visit(factor, at, objective, scans, stride, tangents)
+
+    def _tangents(self, factor: Floats) -> dict[int, tuple[Tangent, PairModel]]:
+        """Return each smooth loss's tangent, and its model."""
+        X, workers, tangents = self.presolved.points, self.monitor.workers, {}
+        draws = self.region.budget.draws if self.working_set else len(X)
+        for place, term in self.presolved.objective.smooth_losses.items():
+            tangent, model = term.tangent(X, factor, workers, self.presolved.diagonal, draws)
+            assert model is not None
+            tangents[place] = tangent, model
+        return tangents
+
+    def _offer_tangents(self) -> None:
+        """A tangent is tight only where it is taken, so its bound must wait for the scan."""
+        if self.point.tangents and self.point.stride == 1 and not self.monitor.solved:
+            with self.monitor.timing("certify"):
+                self.monitor.offer_bound(*tangent_bound(self.presolved, self.point, self.kept))
 
     def _offer_known_bound(self) -> None:
         """Offer a bound that needs no solve: that of no multipliers, or of the warm start's."""
@@ -234,6 +268,9 @@ class Loop:
                 entries[place] = Multipliers(
                     *term.subgradient(self.point.at, self.point.scans[place])
                 )
+            for place, loss in self.presolved.objective.matrix_losses.items():
+                values = loss.farthest(loss.map.constants)
+                entries[place] = Multipliers(np.arange(len(values)), values)
             dual = Dual(tuple(entries), np.zeros((0, monitor.problem.X.shape[1])))
         else:
             return

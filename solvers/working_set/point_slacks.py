@@ -5,8 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
+from ...problems.support.jit import kernel
 from ...problems.terms.slack_programme import share_budgets
+from ..linalg.operator import budget_level
 from .block import Block
+
+_MOST_SWEEPS = 200  # The slacks start from the last projection's, so a few sweeps usually do.
+_SETTLED = 1e-10  # Of the largest slack: the change in a last sweep
 
 
 class PointSlacks(NamedTuple):
@@ -47,3 +52,51 @@ class PointSlacks(NamedTuple):
             return multipliers
         own, shared = np.split(multipliers, [-len(self.ends)])
         return np.append(own, share_budgets(shared, self.ends[:, 0], self.ends[:, 1], self.budgets))
+
+    def project(self, shifted: Floats, penalties: Floats, bounds: Floats, slacks: Floats) -> Floats:
+        """Return the last constraints' nearest multipliers within each budget; update `slacks`."""
+        rows = (each[-len(self.ends) :] for each in (shifted, penalties, bounds))
+        return _project(self.ends, self.budgets, *rows, slacks)
+
+
+@kernel
+def _project(
+    ends: Ints, budgets: Floats, shifted: Floats, penalties: Floats, bounds: Floats, slacks: Floats
+) -> Floats:
+    """Descend on one slack at a time. With the others fixed, it is the level of one budget."""
+    m, starts = len(ends), np.zeros(len(budgets) + 2, np.int64)
+    for k in range(2 * m):
+        starts[ends[k // 2, k % 2] + 2] += 1
+    for point in range(len(budgets)):
+        starts[point + 2] += starts[point + 1]
+    # Each point's constraints lie side by side, from starts[point] on.
+    partner, given = np.empty(2 * m, np.int64), np.empty(2 * m)
+    rates, limits, own = np.empty(2 * m), np.empty(2 * m), np.empty(2 * m)
+    for k in range(2 * m):
+        row, side = k // 2, k % 2
+        place = starts[ends[row, side] + 1]
+        starts[ends[row, side] + 1] += 1
+        partner[place], given[place] = ends[row, 1 - side], shifted[row]
+        rates[place], limits[place] = penalties[row], bounds[row]
+    for _ in range(_MOST_SWEEPS):
+        change = largest = 0.0
+        for point in range(len(budgets)):
+            first, last = starts[point], starts[point + 1]
+            for k in range(first, last):
+                own[k] = given[k] - rates[k] * slacks[partner[k]]
+            level = budget_level(
+                own[first:last],
+                rates[first:last],
+                limits[first:last],
+                budgets[point],
+                slacks[point],
+            )
+            change, largest = max(change, abs(level - slacks[point])), max(largest, level)
+            slacks[point] = level
+        if change <= _SETTLED * largest:
+            break
+    multipliers = np.empty(m)
+    for k in range(m):
+        free = shifted[k] - penalties[k] * (slacks[ends[k, 0]] + slacks[ends[k, 1]])
+        multipliers[k] = min(max(free, 0.0), bounds[k])
+    return multipliers

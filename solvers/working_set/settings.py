@@ -60,6 +60,9 @@ class BudgetSettings:
     widest_half_life: float = 0.07  # Satisfied constraints would crowd all else out of a wider one
     reach: tuple[float, float] = (0.2, 3.0)  # Plus so many steps: farther constraints do not cross
     favour: tuple[float, float] = (3.0, 10.0)  # Half-lives' lead for the violated: first, and most
+    # A softmax's sample must outnumber the ways in which M can avoid it, which grow with d.
+    draws_per_feature: float = 0.4
+    draws: tuple[int, int] = (32, 256)  # The fewest and the most for each point, at first
     rebalancing: float = 0.6  # Under 1, or the favour would overshoot
 
 
@@ -72,6 +75,7 @@ class ScalingSettings:
     least_size: float = 1e-3  # Of the mean, as a constraint between equal points has no size
     hard_multiplier: float = 4.0  # Of its even share of the objective, if a margin is all but hard
     most_multiplier: float = 100.0  # Of objective / margin; margins that conflict need more than 2
+    cap_growth: float = 10.0  # Of the last multipliers, which lifts that limit where it binds
     axis_floor: float = 0.3  # Of M's mean weight, so that an axis without any can still move
     least_weight: float = 0.1  # Of that mean, which is about 1 unless M has collapsed
     least_multiplier: float = 1e-3  # Of a term's largest; lesser ones are the solver's noise
@@ -83,11 +87,28 @@ class StartSettings:
 
     constraints_per_pilot: int = 400  # The pilot then costs less than a scan
     pilots: tuple[int, int] = (600, 60_000)  # Enough to hold violated ones, and then no more
+    draws: int = 16  # Of a softmax's impostors for each point, which is enough to find its scale
     slack_worth: float = 4.0  # A point's slack stands for its worst constraint, worth a few
     walk: tuple[float, float] = (3.0, 1.4)  # Factors of the search; the first round does the rest
     least_multiple: float = 0.1  # Of the turning point, or no constraint would be near its kink
     warm_distance: float = 0.03  # About how far a neighbouring problem's solution lies
 
 
+@dataclass(frozen=True)
+class SmoothRowSettings:
+    """A smooth loss beside other terms or under ADMM: its curvature, and its prox."""
+
+    settled: float = 0.1  # A round may end once a look gains under this share of its decrease,
+    long_step: float = 1.0  # if that decrease is this many times its accuracy.
+    probe: float = 1e-4  # The relative change of the distances that measures the curvature
+    shortest: float = 1e-3  # Of the mean distance, as equal points have none to be relative to
+    slope_share: float = 0.5  # A pair with a slope and no curvature soon meets some.
+    even_share: float = 0.05  # Of the mean, as a pair with neither may get both
+    curvature_per_penalty: float = 2.0  # The prox adds the penalty to about as much of the loss's.
+    floor: float = 0.01  # Of each distance. No distance falls further before ADMM tunes again.
+    forcing: float = 0.02  # The prox ends once its gradient has fallen to this share,
+    steps: int = 20  # or after so many steps. Anderson's method would extrapolate a larger error.
+
+
 TRUST, THINNING, BUDGET = TrustSettings(), ThinningSettings(), BudgetSettings()
-SCALING, START = ScalingSettings(), StartSettings()
+SCALING, START, SMOOTH_ROWS = ScalingSettings(), StartSettings(), SmoothRowSettings()

@@ -1,5 +1,7 @@
 """Where a solve starts: a warm start, or the best multiple of a few simple metrics."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +10,9 @@ from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
 from ...problems.support.axes import identity
 from ...problems.support.psd import blend, diagonal_factor, positive_factor, triangular_root
+from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
-from ..certificate.certify import distinct
-from ..dual import Dual, Multipliers
+from ..dual import Dual, Multipliers, distinct
 from ..monitor.monitor import Monitor
 from ..presolve.presolved import Presolved
 from ..result import Result
@@ -52,10 +54,10 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
     problem, warm = presolved.problem, monitor.options.warm_start
     if presolved.size == 0:
         return Start(np.zeros((0, 0)), {}, 1.0)
-    if not presolved.losses:
+    if not presolved.objective.constraint_count:
         return Start(presolved.unconstrained, {}, 1.0)
     if warm is None:
-        return Start(_cold_start(presolved), {}, 1.0)
+        return Start(_cold_start(presolved, monitor.workers), {}, 1.0)
 
     metric = warm.metric if isinstance(warm, Result) else warm
     if problem.diagonal:
@@ -72,9 +74,13 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
     if isinstance(warm, Result) and warm.fingerprint == monitor.fingerprint:
         kept = _active_constraints(presolved, warm.dual)
     if not factor.any():  # No constraint is near its kink, which says nothing of the way to go.
-        return Start(_cold_start(presolved), kept, 1.0)
-    if presolved.regularisation.value(factor) == np.inf:
-        return Start(blend(factor, _cold_start(presolved), 0.5, problem.diagonal), kept, 1.0)
+        return Start(_cold_start(presolved, monitor.workers), kept, 1.0)
+    smooth = presolved.objective.smooth_losses.values()
+    losses = sum(term.value(presolved.points, factor, monitor.workers) for term in smooth)
+    if presolved.regularisation.value(factor) + losses == np.inf:
+        return Start(
+            blend(factor, _cold_start(presolved, monitor.workers), 0.5, problem.diagonal), kept, 1.0
+        )
     distance = warm.distance if isinstance(warm, PredictedStart) else START.warm_distance
     return Start(factor, kept, distance)
 
@@ -87,10 +93,13 @@ def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
             indices, values = distinct(given, len(term.rows))
             least = np.inf if term.folds else SCALING.least_multiplier * values.max(initial=0.0)
             kept[place] = Kept(indices[values > least], Multipliers(indices, np.maximum(values, 0)))
+    for place in presolved.objective.matrix_losses:
+        if (given := dual.terms[place]) is not None:
+            kept[place] = Kept(given.indices, given)
     return kept
 
 
-def _cold_start(presolved: Presolved) -> Floats:
+def _cold_start(presolved: Presolved, workers: Workers) -> Floats:
     """Compare the shapes, each at its best multiple, on a seeded sample of the constraints."""
     rng = np.random.default_rng(0)
     pilots = []
@@ -114,8 +123,26 @@ def _cold_start(presolved: Presolved) -> Floats:
             lines.append(_Line(term, offset, near - far, weights))
             if len(spans := (near + far)[(offset != 0) & (near + far > 0)]):
                 turning.append(np.abs(offset).max() / np.sort(spans)[len(spans) // 2])
-        best.append(_best_multiple(presolved, shape, lines, turning or [1.0]))
+        losses: list[Callable[[float], float]] = [line.loss for line in lines]
+        for loss in presolved.objective.matrix_losses.values():
+            offset = loss.map.constants
+            slope = loss.map.apply(presolved.solver_basis @ shape) - offset
+            losses.append(partial(_along, loss.value, offset, slope))
+            if (crossing := offset * slope < 0).any():
+                turning.append(float(np.median(-offset[crossing] / slope[crossing])))
+        for smooth in presolved.objective.smooth_losses.values():
+            model = smooth.model(presolved.points, shape, workers, START.draws)
+            lengths = distances(Z, model.first, model.second)
+            losses.append(partial(_along, model.value, 0.0, lengths))
+            turning += [1.0, 1 / (lengths.mean() or 1.0)]
+        best.append(_best_multiple(presolved, shape, losses, turning or [1.0]))
     return min(best, key=lambda found: found[0])[1]
+
+
+def _along(
+    value: Callable[[Floats], float], offset: Floats | float, slope: Floats, multiple: float
+) -> float:
+    return value(offset + multiple * slope)
 
 
 def _shapes(presolved: Presolved) -> list[Floats]:
@@ -133,15 +160,20 @@ def _shapes(presolved: Presolved) -> list[Floats]:
 
 
 def _best_multiple(
-    presolved: Presolved, shape: Floats, lines: list[_Line], turning: list[float]
+    presolved: Presolved,
+    shape: Floats,
+    losses: list[Callable[[float], float]],
+    turning: list[float],
 ) -> tuple[float, Floats]:
     """Walk downhill by factors that shrink, from where half the constraints are violated."""
 
     def value(multiple: float) -> float:
         regularisation = presolved.regularisation.value(np.sqrt(multiple) * shape)
-        return regularisation + sum(line.loss(multiple) for line in lines)
+        return regularisation + sum(loss(multiple) for loss in losses)
 
     multiple, least, floor = max(turning), value(max(turning)), START.least_multiple * min(turning)
+    if least == np.inf:  # It is outside a smooth loss's domain.
+        least, multiple = min((value(each), each) for each in turning)
     for step in START.walk:
         for factor in (step, 1 / step):
             while multiple * factor > floor and (new := value(multiple * factor)) < least:

@@ -12,9 +12,10 @@ from ...problems.support.axes import diagonal_matrix, identity, outer_square
 from ...problems.support.psd import feasible_factor
 from ...problems.terms.regulariser import Divergence, least_quadratic
 from ..certificate.bound import push_ratio
-from ..linalg.operator import ConstraintOperator
+from ..linalg.operator import ConstraintOperator, project_multipliers
 from ..monitor.monitor import Monitor
 from .point_slacks import PointSlacks
+from .row_losses import RowLoss
 
 
 class Iterate(NamedTuple):
@@ -24,12 +25,20 @@ class Iterate(NamedTuple):
     multipliers: Floats
 
 
+class Levels(NamedTuple):
+    """The slacks that constraints share: one for each group, and one for each point."""
+
+    epigraph: Floats
+    point_slacks: Floats
+
+
 @dataclass(frozen=True)
 class Subproblem:
     """Minimise, over PSD M of size d and slacks t >= 0,
 
         <cost, M> + sum(curvature * (M - centre)^2) / 2 + divergence(M) + budgets . t
-                  + sum_k bounds_k * max(r_k(M) - the slacks of constraint k, 0).
+                  + sum_k bounds_k * max(r_k(M) - the slacks of constraint k, 0)
+                  + each of `losses`, on the residuals of its rows.
 
     The constraints come in groups. A group with a finite budget shares one slack: it is a maximum
     or a tail mean. The last constraints may use point slacks instead.
@@ -38,6 +47,9 @@ class Subproblem:
 
     X: Floats  # (points, d)
     constraints: Listed
+    matrices: Floats  # Of the first constraints, as a `ConstraintOperator` holds them
+    losses: list[tuple[slice, RowLoss]]
+    whole: int  # The number of first constraints that come from terms that are held whole
     bounds: Floats  # (m,)
     typical: Floats  # (m,): the size of each multiplier when it is neither 0 nor at its bound
     sizes: Floats  # (m,): the size of the distances in each constraint
@@ -58,13 +70,18 @@ class Subproblem:
     def size(self) -> int:
         return self.X.shape[1]
 
+    @property
+    def smooth(self) -> bool:
+        """Whether it has a smooth loss, which ties the bound to the metric."""
+        return any(loss.smooth for _, loss in self.losses)
+
     @cached_property
     def curvature(self) -> Floats:
         return outer_square(self.hessian_factor, not isinstance(self.centre, np.ndarray))
 
     @cached_property
     def operator(self) -> ConstraintOperator:
-        return ConstraintOperator(self.X, *self.constraints[:3], self.diagonal)
+        return ConstraintOperator(self.X, *self.constraints[:3], self.matrices, self.diagonal)
 
     @cached_property
     def lengths(self) -> Ints:
@@ -96,7 +113,31 @@ class Subproblem:
 
     def residuals_at(self, factor: Floats) -> Floats:
         """Return them at M = factor factor', which costs its rank and not d for each."""
-        return self.constraints.residuals(self.X @ factor)
+        residuals = self.constraints.residuals(self.X @ factor)
+        if len(self.matrices):
+            residuals[: len(self.matrices)] -= self.operator.apply_matrices(factor @ factor.T)
+        return residuals
+
+    def suited(self, penalties: Floats, residuals: Floats) -> Floats:
+        """Let each of `losses` choose its rows' penalties, in place."""
+        for rows, loss in self.losses:
+            penalties[rows] = loss.penalties(residuals[rows], penalties[rows])
+        return penalties
+
+    def next_multipliers(
+        self, multipliers: Floats, penalties: Floats, residuals: Floats, levels: Levels
+    ) -> Floats:
+        """Return the update of the method of multipliers, and bring `levels` up to date."""
+        shifted = penalties * residuals
+        shifted += multipliers
+        groups = self.starts, self.budgets, levels.epigraph
+        multipliers = project_multipliers(shifted, penalties, self.bounds, *groups)
+        for rows, loss in self.losses:
+            multipliers[rows] = loss.multipliers(residuals[rows], shifted[rows])
+        if shared := len(self.point_slacks.ends):
+            given = shifted, penalties, self.bounds, levels.point_slacks
+            multipliers[-shared:] = self.point_slacks.project(*given)
+        return multipliers
 
     def gradient(self, metric: Floats) -> Floats:
         """Return the gradient of the terms that depend on M alone."""
@@ -121,7 +162,7 @@ class Subproblem:
         loss += self.budgets[self.grouped] @ epigraph[self.grouped]
         if len(slacks):
             loss += shared.budgets @ (slacks + shared.covering(excess))
-        return float(loss)
+        return float(loss) + sum(each.value(residuals[rows]) for rows, each in self.losses)
 
     def assess(
         self, start: Iterate, found: Iterate, accuracy: float
@@ -138,8 +179,10 @@ class Subproblem:
         dual_slack = self.gradient(factor @ factor.T) - self.operator.adjoint(found.multipliers)
         # At the optimum a direction has weight or resists it, never both.
         spare = weights**2 < self.size * (factor * (dual_slack @ factor)).sum(axis=0)
-        # With point slacks, `value` cannot see what dropping a direction costs.
-        spare &= weights < (accuracy / 10 if len(self.point_slacks.ends) else np.sqrt(accuracy))
+        # With point slacks, `value` cannot see what dropping a direction costs. With a smooth
+        # loss, it costs the bound more than it costs the objective.
+        blind = len(self.point_slacks.ends) or self.smooth
+        spare &= weights < (accuracy / 10 if blind else np.sqrt(accuracy))
         # A divergence needs every direction, though rounding can give it a value without one.
         if (spare | (weights == 0)).any() and not self.divergence:
             trimmed = Iterate(factor[:, ~spare & (weights > 0)], found.multipliers)
@@ -171,7 +214,7 @@ class Subproblem:
         return np.maximum(epigraph, 0)
 
     def restricted(self, keep: Bools, multipliers: Floats) -> "Subproblem":
-        """Return the problem on some constraints, with the others' multipliers fixed as given."""
+        """Return the problem on the whole terms and some constraints, fixing other multipliers."""
         fixed = np.where(keep, 0.0, multipliers)
         lengths = np.bincount(self.group_of[keep], minlength=len(self.budgets))
         budgets = self.budgets - np.bincount(self.group_of, fixed, len(self.budgets))
@@ -221,6 +264,13 @@ class Subproblem:
         The estimate is the Lagrangian at a nearly optimal metric, less what a certificate would
         lose in making the gradient PSD.
         """
+        lagrangian = self.smooth_part(metric)
+        for rows, loss in (each for each in self.losses if each[1].smooth):
+            multipliers = multipliers.copy()
+            multipliers[rows] = loss.multipliers(residuals[rows], multipliers[rows])
+            lagrangian += loss.value(residuals[rows]) - float(multipliers[rows] @ residuals[rows])
+        if not (lagrangian := lagrangian + float(multipliers @ residuals)) < np.inf:
+            return -np.inf, np.inf
         dual_slack = self.gradient(metric) - self.operator.adjoint(multipliers)
         shortfall = float(np.vdot(dual_slack, metric))
         if self.divergence:
@@ -234,10 +284,11 @@ class Subproblem:
             shortfall -= least_quadratic(dual_slack / scale, 0.5, metric * scale, self.diagonal)[0]
         else:
             mixed = self.even_pull * (accuracy / 3)
-            pull = self.pull - self.operator.adjoint(multipliers * self.constraints.pulls)
+            pulling = multipliers * self.constraints.pulls
+            pulling[: self.whole] = 0.0  # Those terms' pull is part of `self.pull`.
+            pull = self.pull - self.operator.adjoint(pulling)
             pull += mixed + identity(self.size, self.diagonal) * (1e-3 * accuracy / self.size)
             shortfall += max(push_ratio(-dual_slack - mixed, pull, self.diagonal), 0.0)
-        lagrangian = self.smooth_part(metric) + float(multipliers @ residuals)
         return lagrangian - abs(shortfall), abs(shortfall)
 
 

@@ -15,8 +15,8 @@ _ROUNDING = 1e-13  # Of a decrease or a gap
 class TrustRegion:
     """A trust-region rule: the better the small problem predicts a step, the less it is damped."""
 
-    def __init__(self, presolved: Presolved, tol: float, distance: float, *, may_thin: bool):
-        self._presolved, self._tol, self.budget = presolved, tol, Budget(presolved, distance)
+    def __init__(self, presolved: Presolved, distance: float, *, may_thin: bool):
+        self._presolved, self.budget = presolved, Budget(presolved, distance)
         self._weight, self._step, self._progress = distance, distance, distance**2
         self._rigour, self._gap, self._rounds = 1.0, math.inf, 0
         self._surprised, self.stalled, self.stride = False, 0, 1
@@ -28,7 +28,9 @@ class TrustRegion:
         """Return which of a term's constraints the next scan should list."""
         return self.budget.sampling(place, inner, self._step, self.stride, seed=self._rounds)
 
-    def plan(self, gap: float, cutoff: float, inner: InnerSolver) -> tuple[float, float]:
+    def plan(
+        self, gap: float, tol: float, cutoff: float, inner: InnerSolver
+    ) -> tuple[float, float]:
         """Return the next small problem's proximal weight, and the relative gap to solve it to.
 
         If every constraint that the step can bring to its kink is listed, as `cutoff` tells, this
@@ -39,7 +41,7 @@ class TrustRegion:
         if inner.superlinear:
             share, least = TRUST.superlinear_accuracy
             share *= not exact
-        accuracy = max(share * min(gap, self._progress), least * self._tol)
+        accuracy = max(share * min(gap, self._progress), least * tol)
         accuracy = max(accuracy * self._rigour, _ROUNDING)
         bias = min(gap, TRUST.bias_per_accuracy * accuracy) if exact else gap
         return self._weight * min(1.0, TRUST.weight_per_gap * bias), accuracy

@@ -1,7 +1,7 @@
 """The estimators that learn from pairs, triplets and quadruplets."""
 
 from .orderings import LSML, TripletMetric
-from .pairs import ITML, MMC, PairMetric
+from .pairs import ITML, MMC, SDML, PairMetric
 from .supervised import Supervised
 
-__all__ = ["ITML", "LSML", "MMC", "PairMetric", "Supervised", "TripletMetric"]
+__all__ = ["ITML", "LSML", "MMC", "SDML", "PairMetric", "Supervised", "TripletMetric"]

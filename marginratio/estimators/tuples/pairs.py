@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from marginratio.problems import itml, mmc, soft_pairs
+from marginratio.problems import itml, mmc, sdml, soft_pairs
 from marginratio.problems.problem import Problem
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
@@ -201,6 +201,78 @@ class ITML(PairLearner):
             data.y,
             bounds=self.bounds,
             gamma=self.gamma,
+            prior=prior_matrix(self.prior, data.X),
+            diagonal=self.diagonal,
+        )
+
+
+class SDML(PairLearner):
+    """Sparse metric learning by an L1-penalised log-determinant (Qi and others, 2009).
+
+    It solves `marginratio.problems.sdml`.
+
+    Parameters
+    ----------
+    balance : float, optional
+        The weight of the pairs. The default is 0.5, or half of the largest that has an optimum.
+    sparsity : float, default 0.01
+        A larger one makes more of the entries off the metric's diagonal exactly 0.
+    prior : array-like of shape (n_features, n_features) or str, optional
+        As for `PairMetric`, but the default is the identity, as published.
+    diagonal, preprocessor, solver, tol, max_iter, time_limit
+        As for `PairMetric`.
+    n_components, warm_start, n_jobs, verbose
+        As for `PairMetric`.
+
+    Attributes
+    ----------
+    components_, result_, n_iter_, threshold_, classes_
+        As for `PairMetric`. The zeros are exact in ``result_.metric``.
+    balance_ : float
+    """
+
+    _recorded = ("balance",)
+
+    def __init__(
+        self,
+        *,
+        balance: float | None = None,
+        sparsity: float = 0.01,
+        prior: Prior = None,
+        diagonal: bool = False,
+        preprocessor: Any = None,
+        solver: AnySolver = "auto",
+        tol: float = DEFAULT_TOLERANCE,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_components: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ):
+        self.balance = balance
+        self.sparsity = sparsity
+        self.prior = prior
+        super().__init__(
+            diagonal=diagonal,
+            preprocessor=preprocessor,
+            solver=solver,
+            tol=tol,
+            max_iter=max_iter,
+            time_limit=time_limit,
+            n_components=n_components,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+
+    def _problem(self, data: Training) -> Problem:
+        return sdml(
+            data.X,
+            data.tuples,
+            data.y,
+            balance=self.balance,
+            sparsity=self.sparsity,
             prior=prior_matrix(self.prior, data.X),
             diagonal=self.diagonal,
         )

@@ -14,7 +14,7 @@ from ...support.workers import Workers
 from ..smooth_loss import ListedLoss, PairModel, Tangent
 
 if TYPE_CHECKING:
-    from ..symbol import Modelled
+    from ...maps.symbol import Modelled
 
 # Relative changes of the distances. Over the short one the curvature is below the allowance for
 # rounding, so only a wrong gradient can put the loss under its tangent.

@@ -8,7 +8,7 @@ from ...support.arrays import EPSILON, Bools, Floats, Ints
 from ..smooth_loss import ListedLoss
 
 if TYPE_CHECKING:
-    from ..symbol import Modelled
+    from ...maps.symbol import Modelled
 
 
 class SquaredResiduals(ListedLoss):

@@ -376,3 +376,19 @@ def test_json_has_null_for_an_objective_that_no_scan_has_valued(run, monkeypatch
     replace_solve(monkeypatch, lambda *_, **__: unvalued)
     fields = json.loads(run("solve data.csv --json")[1])
     assert (fields["objective"], fields["gap"]) == (None, None)
+
+
+def test_sparse_lmnn_prints_the_features_that_it_keeps(run):
+    labels, points = np.arange(90) % 3, np.random.default_rng(0).normal(size=(90, 5))
+    points[:, [1, 3]] += 4 * np.eye(3)[labels, :2]
+    np.savez("bare.npz", X=points, y=labels)
+    np.savez("named.npz", X=points, y=labels, feature_names=list("abcde"))
+    code, out, err = run("solve named.npz --problem sparse-lmnn")
+    assert (code, err) == (0, "") and out.endswith("2 of 5 features: 'b', 'd'\n")
+    fields = json.loads(run("solve bare.npz --problem sparse-lmnn --random-state 1 --json").out)
+    assert fields["kept_features"] == [2, 4]
+    problem = mr.problems.sparse_lmnn(points, labels, random_state=1)
+    assert fields["objective"] == pytest.approx(mr.solve(problem).objective, rel=1e-4)
+    _, out, err = run("solve named.npz --problem sparse-lmnn --lam 1e9")
+    assert out.endswith("0 of 5 features\n") and "lower" in err.lower() and "lam" in err
+    assert run("evaluate named.npz --problems sparse-lmnn --folds 2").code == 0

@@ -62,9 +62,10 @@ def test_a_direction_that_only_a_hinge_sees_is_free():
     assert result.objective == pytest.approx(0.25 + 1 + 1.5, rel=1e-6)  # At 4.5
 
 
-def test_point_slacks_beside_it_are_refused_by_name():
-    with pytest.raises(ValueError, match=r"Smooth term together with a PointSlack.*'clarabel'"):
-        mr.solve(Problem(X, [TERM, PointSlack(y, margin=2.0)]))
+@pytest.mark.parametrize("solver", ["auto", "admm", "factored"])
+def test_point_slacks_can_stand_beside_it(solver):
+    problem = Problem(X, [TERM, PointSlack(y, margin=2.0)])
+    assert_agree([mr.solve(problem, solver), mr.solve(problem, "clarabel")], 1e-4)
 
 
 def test_by_hand():

@@ -6,16 +6,16 @@ import pytest
 import marginratio as mr
 from benchmarks.brute_force import brute_force
 from marginratio import problems
-from tests.samples import assert_agree, blobs, bundled, drawn_tuples
+from tests.samples import assert_agree, blobs, bundled, drawn_tuples, reference_optimum
 
 
 @pytest.fixture(scope="module")
 def hard_margin():
     """Wine, and the least |M|^2 that meets every one of LMML's margins, from Clarabel."""
     X, y = bundled("wine", 40, 7)
-    result = mr.solve(problems.lmml(X, y, loss_weight=100), "clarabel", tol=1e-7)
-    assert np.square(result.metric).sum() == pytest.approx(result.objective, rel=1e-5)
-    return X, y, result.objective
+    optimum, harder = (reference_optimum(problems.lmml(X, y, loss_weight=w)) for w in (100, 200))
+    assert optimum == pytest.approx(harder, rel=1e-6)  # So no margin is broken
+    return X, y, optimum
 
 
 @pytest.mark.parametrize("solver", ["auto", "admm", "factored"])

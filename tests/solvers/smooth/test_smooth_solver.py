@@ -20,6 +20,7 @@ from marginratio.problems import (
 )
 from marginratio.problems.terms.smooth_loss import ListedLoss
 from marginratio.solvers import Dual
+from tests.samples import reference_optimum
 
 X, Y = (each[::5] for each in load_wine(return_X_y=True))
 X = (X / X.std(axis=0))[:, :5] * [1, 3, 0.5, 1, 2]
@@ -68,11 +69,6 @@ TERMS = {
 }
 
 
-def reference_optimum(problem):
-    _, objective, constraints = mr.to_cvxpy(problem)
-    return cp.Problem(objective, constraints).solve("CLARABEL")
-
-
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("name", TERMS)
 def test_the_optimum_is_that_of_cvxpy(name, diagonal):
@@ -104,7 +100,7 @@ def test_a_loss_that_is_infinite_at_zero_does_not_hide_the_gap():
     assert 0.1 < mr.certify(problem, np.eye(5), None).gap < 1  # The tangent at the metric itself
 
 
-def test_a_mix_with_hinges_is_certified_through_cvxpy_and_refused_elsewhere():
+def test_a_mix_with_hinges_is_certified_through_cvxpy_and_natively():
     hinge = Hinge(Pairs(PAIRS, similar=SIMILAR, margin=2.0), 0.2)
     problem = Problem(X, [LogDet(1.0), SOFTMAX, hinge])
     result = mr.solve(problem, "clarabel")
@@ -113,11 +109,10 @@ def test_a_mix_with_hinges_is_certified_through_cvxpy_and_refused_elsewhere():
     parts = (Problem(X, [term]).objective(result.metric) for term in problem.terms)
     assert result.objective == pytest.approx(sum(parts), rel=1e-10)
     assert mr.certify(problem, result.metric, result.dual).gap <= 1e-4
-    with pytest.raises(ValueError, match=r"Softmax term together with a Hinge term.*'clarabel'"):
-        mr.solve(problem)
+    assert mr.solve(problem).objective == pytest.approx(result.objective, rel=1e-4)
 
 
-@pytest.mark.parametrize("solver", ["admm", "ipm", "osqp"])
+@pytest.mark.parametrize("solver", ["ipm", "osqp"])
 def test_the_other_solvers_refuse_a_smooth_loss_by_name(solver):
     with pytest.raises(ValueError, match=r"cannot take a Softmax term.*'factored'"):
         mr.solve(Problem(X, TERMS["softmax, linear"], diagonal=True), solver)

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster
 
 import marginratio as mr
 from marginratio.problems import soft_lmnn
-from marginratio.solvers.smooth.chart import Chart
+from marginratio.solvers.factored.triangular import TriangularSubproblem
 from tests.samples import blobs, random_psd
 
 LARGE = soft_lmnn(*blobs(800, 130, classes=8, separation=0.25))
@@ -59,14 +59,14 @@ def test_limits_return_a_useful_metric_with_its_true_objective(solved):
 
 
 def test_ctrl_c_keeps_the_steps_of_an_unfinished_round(monkeypatch):
-    evaluate, calls = Chart.evaluate, iter(range(4))
+    evaluate, calls = TriangularSubproblem.evaluate, iter(range(4))
 
     def interrupted(chart, x):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return evaluate(chart, x)
 
-    monkeypatch.setattr(Chart, "evaluate", interrupted)
+    monkeypatch.setattr(TriangularSubproblem, "evaluate", interrupted)
     with pytest.raises(mr.Interrupted) as caught:
         mr.solve(LARGE)
     assert LARGE.objective(caught.value.result.metric) < LARGE.objective(PRIOR)

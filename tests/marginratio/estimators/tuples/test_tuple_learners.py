@@ -13,7 +13,7 @@ from sklearn.metrics import fbeta_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import marginratio as mr
-from marginratio.estimators import ITML, LSML, MMC, PairMetric, TripletMetric
+from marginratio.estimators import ITML, LSML, MMC, SDML, PairMetric, TripletMetric
 from tests.samples import blobs, bundled, drawn_tuples
 
 X, y = bundled("wine")
@@ -22,6 +22,7 @@ BUILDERS = {
     PairMetric: mr.problems.soft_pairs,
     ITML: mr.problems.itml,
     MMC: mr.problems.mmc,
+    SDML: mr.problems.sdml,
     TripletMetric: mr.problems.soft_triplets,
     LSML: mr.problems.lsml,
 }

@@ -27,6 +27,11 @@ class Symbol:
         if diagonal and not vector:
             self.constraints = [self.entries >= 0, *[cp.upper_tri(self.variable) == 0] * (size > 1)]
 
+    def matrix(self) -> cp.Expression:
+        """Return M, in the caller's coordinates."""
+        inner = cp.diag(self.variable) if self.variable.ndim == 1 else self.variable
+        return self.basis @ inner @ self.basis.T
+
     def inner(self, C: Floats) -> cp.Expression:
         """Return <C, N> for a symmetric C."""
         return (self.repeats * C[self.row, self.column]) @ self.entries

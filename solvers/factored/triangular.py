@@ -1,4 +1,4 @@
-"""One round's small problem, in variables that make its Hessian about the identity.
+"""A round's smooth problem, in variables that make its Hessian about the identity.
 
 The metric is F T T' F', for the round's factor F and a lower-triangular T that starts at I. A
 loss's Hessian is about dM -> C dM C, for a weighted scatter C of its pairs. F is rotated to make
@@ -16,13 +16,13 @@ from ...problems.support.workers import Workers
 from ...problems.terms.regulariser import Regularisation
 from ...problems.terms.smooth_loss import PairModel
 from ..linalg.lbfgs import Point
-from .panels import Panels
+from .panels import Panels, Pattern
 
 _PROBE = 1e-4  # The relative change of the distances that measures a loss's curvature
 _EVEN_SHARE = 0.01  # A pair with no slope may get one, so every pair has a little weight.
 
 
-class Chart:
+class TriangularSubproblem:
     """The models and the regularisation, as a function of the scaled entries x of T - I.
 
     Parameters
@@ -31,8 +31,9 @@ class Chart:
         The points times `factor`, in the precision to work in.
     gradient : ndarray of shape (d, d), optional
         The true losses' gradient, which a linear term makes the models match.
-    tilt : float
-        Reward distance by this much in all, which leaves the true gradient positive definite.
+    reward : float
+        Lowers the objective by this multiple of the pairs' mean relative distance. At the minimum,
+        the true gradient is then positive definite, which a bound needs without a penalty.
     """
 
     def __init__(
@@ -43,13 +44,13 @@ class Chart:
         regularisation: Regularisation,
         workers: Workers,
         gradient: Floats | None = None,
-        tilt: float = 0.0,
+        reward: float = 0.0,
     ):
         self._regularisation, diagonal, size = regularisation, regularisation.diagonal, len(factor)
         self._size, self._lower = size, None if diagonal else np.tri(size, dtype=bool)
-        self._panels = Panels(Z, models, diagonal, workers)
-        scatter, stiffness = _scatter(self._panels)
-        curvature = stiffness * scatter
+        self._models, self._workers = models, workers
+        self._panels = self._panels_of(Z)
+        scatter, curvature = self._scatter()
         if regularisation.weight:
             curvature += np.sqrt(2 * regularisation.weight) * (factor.T @ factor)
         if diagonal:
@@ -57,20 +58,20 @@ class Chart:
         else:
             loss_roots, turn = (each[..., ::-1] for each in np.linalg.eigh(curvature))
             turn = np.ascontiguousarray(turn)
-            self.origin, scatter = factor @ turn, turn.T @ scatter @ turn if tilt else scatter
-            self._panels = Panels(Z @ turn.astype(Z.dtype), models, diagonal, workers)
+            self.origin, scatter = factor @ turn, turn.T @ scatter @ turn if reward else scatter
+            self._panels = self._panels_of(Z @ turn.astype(Z.dtype))
         divergence = regularisation.divergence
         self._divergence = divergence and divergence.in_basis(self.origin)
 
-        value, losses_gradient = self._panels.evaluate(None)
-        slope = losses_gradient()
+        value, slopes = self._losses(None)
+        slope = 2 * self._gather(slopes)
         linear = 0 * identity(size, diagonal)
         if regularisation.root.size:
             linear += self.origin.T @ regularisation.cost @ self.origin
         if gradient is not None:
             linear += self.origin.T @ gradient @ self.origin - _symmetric(slope, diagonal) / 2
-        if tilt and scatter.any():
-            linear -= tilt / np.trace(scatter) * scatter
+        if reward and scatter.any():
+            linear -= reward / np.trace(scatter) * scatter
         self._linear = (linear if diagonal else linear.astype(Z.dtype)) if linear.any() else None
         start = np.zeros(size if diagonal else size * (size + 1) // 2, Z.dtype)
         value, slope = self._regularised(self._triangle(start), value, slope)
@@ -83,10 +84,10 @@ class Chart:
         if self._divergence and not triangle.diagonal().min() > 0:
             return Point(x, np.inf, x)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may be far too long.
-            value, losses_gradient = self._panels.evaluate(triangle)
+            value, slopes = self._losses(triangle)
             if not value < np.inf:
                 return Point(x, np.inf, x)
-            value, slope = self._regularised(triangle, value, losses_gradient())
+            value, slope = self._regularised(triangle, value, 2 * self._gather(slopes))
             return Point(x, value, self._scale * self._entries(slope))
 
     def factor(self, x: Floats) -> Floats:
@@ -96,6 +97,42 @@ class Chart:
     def gap(self, point: Point) -> float:
         """Estimate the certificate's gap, which is curved by the regularisation alone."""
         return float(np.square(point.gradient, dtype=np.float64) @ self._gap_weights) / 2
+
+    def _panels_of(self, Z: Floats) -> Panels:
+        pairs = [(model.first, model.second) for model in self._models]
+        pattern = Pattern.DIAGONAL if self._lower is None else Pattern.LOWER
+        return Panels(Z, pairs, self._size, pattern, self._workers)
+
+    def _losses(self, triangle: Floats | None) -> tuple[float, list[Floats]]:
+        """Return the models' sum at T, or at I, and each one's slopes."""
+        if triangle is not None and self._lower is None:
+            triangle = triangle.diagonal()
+        lengths = zip(self._models, self._panels.measure(triangle), strict=True)
+        values, slopes = zip(*(model.function(each) for model, each in lengths), strict=True)
+        return sum(values), list(slopes)
+
+    def _gather(self, weights: list[Floats]) -> Floats:
+        """Return the lower half of the pairs' weighted scatter, with T applied on the right."""
+        if self._panels.Y.dtype == np.float32:
+            # These are lost in the sum's rounding, and skipping them saves time.
+            floor = np.finfo(np.float32).eps * max(np.abs(each).mean() for each in weights)
+            weights = [each * (np.abs(each) > floor) for each in weights]
+        total = self._panels.gather(weights)
+        return diagonal_matrix(total) if self._lower is None else total
+
+    def _scatter(self) -> tuple[Floats, Floats]:
+        """Return the pairs' scatter, and its multiple C that makes dM -> C dM C the Hessian."""
+        random, weights, trace = np.random.default_rng(0), [], 0.0
+        for model, distances in zip(self._models, self._panels.measure(None), strict=True):
+            slopes = model.function(distances)[1]
+            longer = random.integers(2, size=len(slopes), dtype=bool)
+            nudge = distances * np.where(longer, _PROBE, -_PROBE)
+            value, nudged = model.function(distances + nudge)
+            if value < np.inf:
+                trace += max(float(nudge @ (nudged - slopes)), 0.0) / _PROBE**2
+            weights.append(np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean())
+        scatter = _symmetric(self._gather(weights), self._lower is None)
+        return scatter, scatter * (np.sqrt(trace) / (np.trace(scatter) or 1.0))
 
     def _triangle(self, entries: Floats) -> Floats:
         """Return T, given the entries of T - I."""
@@ -137,32 +174,16 @@ class Chart:
             return repeats * np.abs(roots[row] * roots[column])
 
         # M is quadratic in T, which turns its gradient into curvature.
-        turning = 2 * np.abs(slopes)[row]
-        hessian, own = products(loss_roots) + turning, None
+        second_order = 2 * np.abs(slopes)[row]
+        hessian, own = products(loss_roots) + second_order, None
         if self._divergence:
             own = products(np.diag(self._divergence.hessian_factor(identity(self._size, diagonal))))
             hessian += own
         elif weight := self._regularisation.weight:
-            own = 2 * weight * products(np.square(self.origin).sum(axis=0)) + turning
+            own = 2 * weight * products(np.square(self.origin).sum(axis=0)) + second_order
         hessian += 1e-24 * hessian.max() or 1.0
         weights = np.ones(len(row)) if own is None else hessian / np.maximum(own, 1e-12 * hessian)
         return hessian**-0.5, weights
-
-
-def _scatter(panels: Panels) -> tuple[Floats, float]:
-    """Return the pairs' scatter C, and s such that dM -> s^2 C dM C has the Hessian's trace."""
-    lengths, random = panels.measure(None), np.random.default_rng(0)
-    weights, trace = [], 0.0
-    for model, distances in zip(panels.models, lengths, strict=True):
-        slopes = model.function(distances)[1]
-        longer = random.integers(2, size=len(slopes), dtype=bool)
-        nudge = distances * np.where(longer, _PROBE, -_PROBE)
-        value, nudged = model.function(distances + nudge)
-        if value < np.inf:
-            trace += max(float(nudge @ (nudged - slopes)), 0.0) / _PROBE**2
-        weights.append(np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean())
-    scatter = _symmetric(panels.gather(weights), panels.diagonal)
-    return scatter, np.sqrt(trace) / (np.trace(scatter) or 1.0)
 
 
 def _symmetric(lower: Floats, diagonal: bool) -> Floats:

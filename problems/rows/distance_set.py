@@ -1,4 +1,4 @@
-"""What every set of constraints offers."""
+"""What every set of constraints on distances offers."""
 
 from abc import ABC, abstractmethod
 
@@ -10,7 +10,7 @@ from .listed import ConstraintSum, Listed
 from .repeats import Repeats
 
 
-class ConstraintSet(Immutable, ABC):
+class DistanceSet(Immutable, ABC):
     """Constraints with residual r(M) = offset + rho(anchor, near) - rho(anchor, far)."""
 
     implicit = False  # Whether labels define the constraints, which are then scanned in tiles
@@ -49,6 +49,10 @@ class ConstraintSet(Immutable, ABC):
     @abstractmethod
     def near_root(self, X: Floats, weights: Floats) -> tuple[Floats, float]:
         """Return R whose R'R is a weighted scatter of the near pairs, and the weights' total."""
+
+    def written_out(self) -> Listed:
+        """Return every constraint."""
+        return self.take(np.arange(len(self)))
 
     def pull_sum(self, X: Floats, weights: Floats, diagonal: bool) -> ConstraintSum | None:
         """Return the weighted sum of the constraints that only pull, if there are any."""

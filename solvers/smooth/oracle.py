@@ -1,4 +1,4 @@
-"""Look at the true losses at one metric, as closely as the stage of the solve deserves."""
+"""Evaluate the true losses at one metric, as precisely as the stage of the solve needs."""
 
 from contextlib import suppress
 from enum import IntEnum
@@ -24,24 +24,24 @@ _EXACT_OVER_ROUGH = 2.0  # How much longer a scan takes in float64
 _OVERTIME = 1.0  # Seconds past a limit or a Ctrl-C in which to value the last metric
 
 
-class Detail(IntEnum):
-    """How closely a visit looks. Each level's scan takes about twice as long as the last."""
+class Precision(IntEnum):
+    """What an evaluation finds. Each level's scan takes about twice as long as the last."""
 
     SAMPLE = 0  # The models alone, in float32
     GRADIENT = 1  # And the gradient that corrects them
     EXACT = 2  # In float64, which gives a certificate
 
 
-class Visit(NamedTuple):
+class Evaluation(NamedTuple):
     factor: Floats
-    detail: Detail
+    precision: Precision
     value: float
     models: list[PairModel]
     gradient: Floats | None  # Of the losses, if the models are only stand-ins
 
 
-class Visitor:
-    """Makes visits, and offers the monitor each true objective and bound."""
+class Oracle:
+    """Evaluates the losses, and offers the monitor each true objective and bound."""
 
     def __init__(self, presolved: Presolved, monitor: Monitor):
         self.presolved, self.monitor = presolved, monitor
@@ -49,32 +49,32 @@ class Visitor:
         scanned = sum(term.pair_count for term in self.losses.values() if term.scanned)
         self.sampled = scanned > 0
         cheap = scanned * (presolved.size + _OVERHEAD_FEATURES) <= _CHEAP_SCAN
-        self.least_detail = Detail.EXACT if cheap else Detail.SAMPLE
+        self.least_precision = Precision.EXACT if cheap else Precision.SAMPLE
         self._valuing_seconds = 0.0  # An estimate for `value`
         self._valued: Floats | None = None
 
-    def visit(self, factor: Floats, detail: Detail, draws: int) -> Visit:
+    def evaluate(self, factor: Floats, precision: Precision, draws: int) -> Evaluation:
         X, workers, began = self.presolved.points, self.monitor.workers, clock()
         value, tangents, models = self.presolved.regularisation.value(factor), {}, []
         with self.monitor.timing("scan"):
             for place, term in self.losses.items():
                 model: PairModel | None
-                if detail == Detail.SAMPLE:
+                if precision == Precision.SAMPLE:
                     model = term.model(X, factor, workers, draws)
                     value += model.function(distances(X @ factor, model.first, model.second))[0]
                 else:
-                    rough = detail < Detail.EXACT
+                    rough = precision < Precision.EXACT
                     tangents[place], model = term.tangent(
                         X, factor, workers, self.presolved.diagonal, draws, rough=rough
                     )
                     value += tangents[place].value
                 assert model is not None
                 models.append(model)
-        self._valuing_seconds = (clock() - began) * _EXACT_OVER_ROUGH / 2**detail
+        self._valuing_seconds = (clock() - began) * _EXACT_OVER_ROUGH / 2**precision
         # Where that would take most of the time left, a better metric is worth more than its value.
         if self._valuing_seconds <= (self.monitor.deadline - clock()) / 2:
             self.monitor.reserve(self._valuing_seconds)
-        if detail == Detail.EXACT and value < np.inf:
+        if precision == Precision.EXACT and value < np.inf:
             self._offer(value, factor)
             with self.monitor.timing("certify"):
                 sums = {place: tangent.minorant(factor) for place, tangent in tangents.items()}
@@ -84,7 +84,7 @@ class Visitor:
         gradient = None
         if self.sampled and tangents:
             gradient = reduce(add, (tangent.gradient for tangent in tangents.values()))
-        return Visit(factor, detail, value, models, gradient)
+        return Evaluation(factor, precision, value, models, gradient)
 
     def value(self, factor: Floats) -> None:
         """Offer the metric with its true objective, unless that was just done."""

@@ -1,0 +1,174 @@
+"""Constraints that the caller gives as matrices."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..rows.listed import Listed
+from ..support import checks
+from ..support.arrays import EPSILON, Bools, Floats, Ints
+from ..support.immutable import Immutable
+from ..support.memory import require_memory
+from ..support.psd import metric_of, triangular_root
+from .linear_map import LinearMap
+
+if TYPE_CHECKING:
+    from .symbol import Symbol
+
+_ASYMMETRY = 1e-6  # Of an entry's size, which allows for a matrix that was computed in float32
+_COPIES = 6  # Of the matrices in a solver's basis, as it scales and packs them
+
+
+class Affine(Immutable, LinearMap):
+    """A constraint set with the residuals <A_k, M> - b_k.
+
+    Parameters
+    ----------
+    matrices : array_like of shape (k, p, p), or a sequence of k dense or sparse (p, p) matrices
+        The symmetric A_k. A single (p, p) matrix is one constraint.
+    offsets : float or array_like of shape (k,)
+        The b_k.
+
+    Examples
+    --------
+    >>> trace_at_most_one = Hard(Affine([np.eye(4)], [1.0]))
+    """
+
+    implicit = False
+    offsets: Floats
+    # The rows of a sparse (k, p * p) matrix, as plain arrays so that any SciPy opens a pickle
+    _stored: tuple[Floats, Ints, Ints]
+    _size: int
+
+    def __init__(self, matrices: Any, offsets: ArrayLike):
+        from scipy.sparse import issparse, vstack
+
+        many = hasattr(matrices, "__iter__") and not issparse(matrices)
+        matrices = list(matrices) if many else [matrices]
+        if many and matrices and np.ndim(matrices[0]) == 1:  # These are the rows of one matrix.
+            matrices = [matrices]
+        if not len(matrices):
+            raise ValueError("matrices is empty, and Affine needs at least one constraint.")
+        each = [_as_symmetric(matrix, f"matrices[{k}]") for k, matrix in enumerate(matrices)]
+        if len(shapes := {matrix.shape for matrix in each}) > 1:
+            raise ValueError(f"matrices must have one shape, but has {sorted(shapes)}.")
+        values = checks.as_floats(offsets, "offsets")
+        if values.shape not in ((), (len(each),)):
+            raise ValueError(
+                f"offsets must be one number or {len(each)}, one for each matrix, but has shape "
+                f"{values.shape}."
+            )
+        table = vstack([matrix.reshape(1, -1) for matrix in each], format="csr")
+        stored = table.data, table.indices.astype(np.int64), table.indptr.astype(np.int64)
+        self._set(offsets=np.full(len(each), values), _stored=stored, _size=each[0].shape[0])
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("offsets", "_stored", "_size")}
+
+    def check(self, p: int) -> None:
+        """Raise unless the matrices fit p features."""
+        if p != self._size:
+            raise ValueError(
+                f"Affine's matrices have shape {(self._size,) * 2}, and X has {p} features."
+            )
+
+    def identity(self) -> tuple[Ints, Ints]:
+        """Return what gives the constraints' numbers their meaning, for a fingerprint."""
+        return self._stored[1:]
+
+    @property
+    def constants(self) -> Floats:
+        return -self.offsets
+
+    @property
+    def listed(self) -> Listed:
+        """The constraints without their matrices: each is a constant, on no pair of points."""
+        return Listed.of_constants(self.constants)
+
+    @cached_property
+    def pulls(self) -> Bools:
+        def is_psd(block: Floats) -> bool:
+            if not (block.diagonal() > 0).all():
+                return False
+            scale = np.sqrt(block.diagonal())
+            values = np.linalg.eigvalsh(block / np.outer(scale, scale))
+            return bool((values >= -4 * EPSILON * len(block)).all())
+
+        return np.array([is_psd(block) for _, block in self._blocks])
+
+    def apply(self, factor: Floats) -> Floats:
+        return self._table @ metric_of(factor).ravel() - self.offsets
+
+    def magnitudes(self, metric: Floats) -> Floats:
+        """Return |b_k| + sum |A_k * M| for each residual."""
+        return abs(self._table) @ np.abs(metric).ravel() + np.abs(self.offsets)
+
+    def matrices(self, basis: Floats, diagonal: bool) -> Floats:
+        width = basis.shape[1] if diagonal else basis.shape[1] ** 2
+        what = f"Holding {len(self):,} Affine constraints on {self._size:,} features"
+        require_memory(8.0 * _COPIES * len(self) * width, what, "Use fewer constraints.")
+        return np.array([_congruence(block, basis[used], diagonal) for used, block in self._blocks])
+
+    def adjoint(self, weights: Floats, basis: Floats, diagonal: bool) -> Floats:
+        return _congruence((weights @ self._table).reshape(self._size, -1), basis, diagonal)
+
+    def root(self, spread: Floats) -> Floats:
+        root = np.empty((0, self._size))
+        for used, block in self._blocks:
+            rows = np.zeros((len(used), self._size))
+            rows[:, used] = block / np.outer(spread[used], spread[used])
+            root = np.vstack([root, rows / (np.linalg.norm(rows) or 1.0)])
+            root = triangular_root(root) if len(root) > 2 * self._size else root
+        return root * spread
+
+    def expression(self, M: "Symbol") -> Any:
+        size = M.basis.shape[1]
+        forms = (M.basis[used].T @ block @ M.basis[used] for used, block in self._blocks)
+        rows = np.array([form.reshape(size, size)[M.row, M.column] for form in forms])
+        return (rows * M.repeats) @ M.entries - self.offsets
+
+    @cached_property
+    def _table(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(self._stored, shape=(len(self), self._size**2))
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Ints, Floats]]:
+        """For each matrix, the features that it uses and its dense block on them."""
+        return list(_dense_blocks(*self._stored, self._size))
+
+
+def _dense_blocks(
+    values: Floats, places: Ints, starts: Ints, size: int
+) -> Iterator[tuple[Ints, Floats]]:
+    for part in map(slice, starts[:-1], starts[1:]):
+        used, local = np.unique(np.divmod(places[part], size), return_inverse=True)
+        block = np.zeros((len(used),) * 2)
+        block[tuple(local.reshape(2, -1))] = values[part]
+        yield used, block
+
+
+def _congruence(matrix: Floats, basis: Floats, diagonal: bool) -> Floats:
+    mapped = matrix @ basis
+    return (basis * mapped).sum(axis=0) if diagonal else (basis.T @ mapped).ravel()
+
+
+def _as_symmetric(matrix: Any, name: str) -> Any:
+    from scipy.sparse import csr_array, issparse
+
+    if issparse(matrix):
+        checks.check_square(matrix, name, None)
+        matrix = csr_array(matrix, copy=True)
+        matrix.data = checks.as_floats(matrix.data, name)
+    else:
+        matrix = csr_array(checks.as_square(matrix, name))
+    if abs(matrix - matrix.T).max() > _ASYMMETRY * abs(matrix).max():
+        raise ValueError(f"{name} is not symmetric. (A + A.T) / 2 gives the same constraint.")
+    return csr_array(matrix + matrix.T) / 2

@@ -1,0 +1,67 @@
+"""A problem with its hard constraints replaced by exact penalties.
+
+Every multiplier of a penalty is one of the constraint too, so any bound on the relaxation holds
+for the problem. Once the weights pass the optimal multipliers, the two have the same optimum.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .problem import Problem, objective_of
+from .support.arrays import Floats, Ints
+from .support.axes import diagonal_matrix
+from .support.workers import Workers
+from .terms import Linear, Term
+
+_PROBES = 256  # Of a scanned term's constraints, to find their usual size
+_LEAST_SIZE = 0.01  # Of its matrix's norm: the size of a constraint whose offset is about 0
+_PRICE = 3.0  # Of the objective. A multiplier times its offset is rarely more than twice that.
+
+
+class Relaxation:
+    """At level 1, violating a constraint by its whole size costs a few times the objective."""
+
+    RAISE = 30.0  # From one level to the next. Higher penalties slow the first-order methods.
+
+    def __init__(self, problem: Problem):
+        self._problem, objective = problem, objective_of(problem)
+        self._objective, unit = objective, np.diag(1 / objective.spread)
+        offsets, norms = {}, {}
+        for place, term in objective.hard.items():
+            count = len(term.rows) if term.scanned is None else min(len(term.rows), _PROBES)
+            listed = term.listed(objective.X, np.arange(count) * (len(term.rows) // count))
+            offsets[place] = np.abs(listed.constants)
+            norms[place] = np.linalg.norm(listed.matrices(unit, problem.diagonal), axis=1)
+        offset, norm = (np.concatenate(list(each.values())) for each in (offsets, norms))
+        known = (offset > 0) & (norm > 0)
+        # At this multiple of the standardised identity, the constraints are about at their kinks.
+        multiple = float(np.median(offset[known] / norm[known])) if known.any() else 1.0
+        self._unit = np.sqrt(multiple) / objective.spread
+        value = sum(objective.parts(diagonal_matrix(self._unit), Workers()))
+        self._price = _PRICE * (value if 0 < value < np.inf else objective.magnitude or 1.0)
+        self._weights = {}
+        for place, term in objective.hard.items():
+            sizes = offsets[place] + _LEAST_SIZE * multiple * norms[place]
+            sizes = sizes if term.scanned is None else np.median(sizes, keepdims=True)
+            self._weights[place] = self._price / np.where(sizes > 0, sizes, 1.0)
+
+    def at(self, level: float, *, alone: bool = False) -> Problem:
+        """Return the relaxed problem. `alone` leaves only the penalties, beside traces."""
+        problem, objective = self._problem, self._objective
+        trace = Linear._of_differences(np.diag(np.sqrt(self._price / len(self._unit)) / self._unit))
+        terms: list[Term] = [trace] * (len(problem.terms) + 1) if alone else list(problem.terms)
+        for place, term in objective.hard.items():
+            terms[place] = term.penalised(objective.X, level * self._weights[place])
+        return Problem(problem.X, terms, diagonal=problem.diagonal)
+
+    def level_of(self, multipliers: Mapping[int, tuple[Ints, Floats]]) -> float:
+        """Return the least level that allows these multipliers, given by their terms' places."""
+        level = 0.0
+        for place, (indices, values) in multipliers.items():
+            if self._objective.hard[place].scanned is None:
+                used = (np.abs(values) / self._weights[place][indices]).max(initial=0.0)
+            else:
+                used = np.maximum(values, 0).sum() / self._weights[place][0]
+            level = max(level, float(used))
+        return level

@@ -1,0 +1,48 @@
+"""Set to 0 the entries that a penalty removes, which a solver only makes small."""
+
+import numpy as np
+
+from ...problems.objective import Objective
+from ...problems.support.arrays import Bools, Floats
+from ...problems.support.psd import diagonal_factor, metric_of, scaled_factor
+from ..dual import Dual, dense_multipliers
+
+# An entry is 0 if its multiplier is further inside its set than this many times the entry's
+# relative size. At the optimum one of the two is 0, so any factor finds the zeros in the end.
+_ROOM_PER_SIZE = 3.0
+# Of the gap's square root. The objective is flat at the optimum, so smaller weights are noise.
+_LEAST_WEIGHT = 0.1
+
+
+def removed_entries(objective: Objective, factor: Floats, dual: Dual, gap: float) -> Bools | None:
+    """Return the (p, p) entries that are 0 at the optimum, if any term penalises entries."""
+    losses = {k: loss for k, loss in objective.matrix_losses.items() if loss.map.entries}
+    if not losses:
+        return None
+    sizes = np.abs(metric_of(factor)) * np.outer(objective.spread, objective.spread)
+    sizes /= sizes.max() or 1.0
+    zeros, priced = sizes == 0, np.zeros(len(sizes), bool)
+    for place, loss in losses.items():
+        assert loss.map.entries is not None
+        (row, column), signs = loss.map.entries, np.sign(loss.map.apply(factor))
+        reach = loss.farthest(np.ones(len(row)))
+        moved = loss.project(dense_multipliers(dual.terms[place], len(row)))
+        moved += _ROOM_PER_SIZE * signs * sizes[row, column] * reach
+        inside = (loss.project(moved) == moved) & (reach > 0) & (row != column)
+        zeros[row[inside], column[inside]] = zeros[column[inside], row[inside]] = True
+        priced[row[(row == column) & (reach > 0)]] = True
+    if objective.regularisation.divergence is None:  # Which is infinite without every feature
+        alone = (zeros | np.eye(len(sizes), dtype=bool)).all(axis=1)
+        faint = sizes.diagonal() < np.where(alone, _LEAST_WEIGHT * np.sqrt(gap), gap / len(sizes))
+        zeros[priced & faint] = zeros[:, priced & faint] = True
+    return zeros
+
+
+def with_zeros(factor: Floats, zeros: Bools, diagonal: bool) -> Floats:
+    """Zero these entries of M, and restore PSD by raising the diagonal, which keeps them 0."""
+    metric = np.where(zeros, 0.0, metric_of(factor))
+    if diagonal or not (kept := metric.diagonal() > 0).any():
+        return diagonal_factor(metric.diagonal())
+    scale = np.sqrt(metric.diagonal()[kept])
+    least = np.linalg.eigvalsh(metric[np.ix_(kept, kept)] / np.outer(scale, scale))[0]
+    return scaled_factor(metric + np.diag(max(-least, 0.0) * metric.diagonal()))

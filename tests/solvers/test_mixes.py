@@ -1,0 +1,69 @@
+"""Any terms can stand together, on every solver that takes them."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import marginratio as mr
+from marginratio import problems
+from tests.group_lasso import GroupLasso
+from tests.samples import assert_agree, blobs, bundled, drawn_tuples, random_psd, reference_optimum
+
+X, y = blobs(14, 3, 2, separation=0.5)
+BETWEEN = problems.AllPairs(y, "between", similar=False, margin=1.0)
+PULL, HINGE = problems.lmnn(X, y, n_neighbors=1).terms
+PAIRS, SIMILAR, *_ = drawn_tuples(y, 12)
+INDEFINITE = random_psd(3, 1) - random_psd(3, 2)
+
+KINDS = {
+    "linear": PULL,
+    "frobenius": problems.Frobenius(0.5, random_psd(3)),
+    "logdet": problems.LogDet(0.5),
+    "hinge": HINGE,
+    "largest": problems.Largest(HINGE.rows, 5.0, 0.2),
+    "point-slack": problems.PointSlack(y, margin=1.0),
+    "softmax": problems.soft_lmnn(X, y, n_neighbors=2, beta=1.0).terms[-1],
+    "listed-smooth": problems.soft_pairs(X, PAIRS, SIMILAR, beta=1.0, threshold=3.0).terms[-1],
+    "l1": problems.L1(0.7),
+    "projected": GroupLasso(0.7),
+    "affine-hinge": problems.Hinge(problems.Affine([-np.eye(3), INDEFINITE], [-2.0, -0.3]), 3.0),
+    "hard-margin": problems.Hard(BETWEEN),
+    "equality": problems.Hard(problems.Affine([np.eye(3)], [40.0]), equal=True),
+}
+
+
+def assert_certified(problem, solvers, tol=1e-4):
+    results = [mr.solve(problem, solver, tol=tol) for solver in solvers]
+    assert_agree(results, tol)
+    for result in results:
+        assert mr.certify(problem, result.metric, result.dual).gap <= 1.01 * tol
+    return results
+
+
+@pytest.mark.parametrize("diagonal", [False, True], ids=["full", "diagonal"])
+@pytest.mark.parametrize("kinds", list(combinations(KINDS, 2)), ids="+".join)
+def test_every_pair_of_kinds_agrees_with_clarabel(kinds, diagonal):
+    terms = [KINDS[kind] for kind in kinds]
+    # Some pairs alone have an optimum of 0, or none.
+    terms += [problems.Linear(0.1 * np.eye(3))]
+    terms += [problems.Hinge(problems.Pairs(PAIRS[SIMILAR < 0], similar=False, margin=2.0), 0.3)]
+    problem = problems.Problem(X, terms, diagonal=diagonal)
+    optimum = reference_optimum(problem)
+    for result in assert_certified(problem, ["auto", "admm", "factored"]):
+        assert result.objective == pytest.approx(optimum, rel=1e-4)
+        assert result.lower_bound <= optimum * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("diagonal", [False, True], ids=["full", "diagonal"])
+def test_a_group_lasso_from_outside_the_package(diagonal):
+    X, y = bundled("wine", 45, 6)
+    terms = problems.lmnn(X, y, n_neighbors=1).terms
+    problem = problems.Problem(X, [*terms, GroupLasso(20.0)], diagonal=diagonal)
+    for result in assert_certified(problem, ["clarabel", "admm", "factored"]):
+        penalty = 20.0 * np.linalg.norm(result.metric, axis=1).sum()
+        rest = problems.Problem(X, terms).objective(result.metric)
+        assert result.objective == pytest.approx(rest + penalty, rel=1e-9)
+        assert penalty > 0.1 * rest
+    with pytest.raises(ValueError, match='"ipm" cannot take a GroupLasso'):
+        mr.solve(problem, "ipm")
