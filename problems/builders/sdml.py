@@ -10,7 +10,8 @@ from ..rows.distances import add_pairs
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
 from ..support.memory import require_copies
-from ..terms import L1, Term
+from ..terms import Term
+from ..terms.l1 import L1
 from ..terms.logdet import LogDet
 from .tuples import as_labelled_pairs, as_prior, under_prior
 
@@ -82,6 +83,7 @@ def sdml(
 
 def _signed_scatter(Z: Floats, pairs: Ints, similar: Bools) -> Floats:
     laplacian = np.zeros_like(Z)
-    add_pairs(laplacian, Z, *np.ascontiguousarray(pairs.T), np.where(similar, 1.0, -1.0))
+    first, second = np.ascontiguousarray(pairs.T)
+    add_pairs(laplacian, Z, first, second, np.where(similar, 1.0, -1.0))
     scatter = Z.T @ laplacian
     return (scatter + scatter.T) / 2

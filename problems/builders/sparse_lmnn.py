@@ -11,7 +11,7 @@ from ..rows.distances import add_pairs
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.memory import require_copies
-from ..terms import L1
+from ..terms.l1 import L1
 from ..terms.softmax import Softmax
 from .soft_lmnn import check_some_class_has_two
 
