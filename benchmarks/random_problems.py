@@ -31,6 +31,7 @@ ROUNDING_FAULTS = (
     *("grid", "float32 columns", "rounded columns", "fill value", "near-duplicates", "unscaled"),
 )
 FAULTS = (*ROUNDING_FAULTS, "separable", "timestamps", "wild cell")
+_LONGEST_SPAN = 1e6
 _MANY_FEATURES = 0.04  # The share of cases with 14 to 200 features, which take far longer
 
 
@@ -42,6 +43,8 @@ class Case:
     problem: mr.Problem
     equivalent: mr.Problem
     objective: Callable[..., float]  # Of a problem, components, and perhaps their rounded metric
+    feasible: bool = True
+    representable: bool = True  # False if the optimum may need more digits than a float64 M has
 
 
 def random_case(
@@ -74,7 +77,10 @@ def random_case(
             problem = build(X * scales, **options)
     shown = {name: value for name, value in options.items() if np.ndim(value) == 0}
     objective = partial(smooth_brute_force, kind, options) if kind in SMOOTH_KINDS else brute_force
-    return Case(f"{seed}: {kind} {X.shape}, {fault}, {shown}", problem, equivalent, objective)
+    name = f"{seed}: {kind} {X.shape}, {fault}, {shown}"
+    # Against the square of a long span of start times, the durations vanish in M's last digits.
+    representable = fault != "timestamps" or np.ptp(X[:, 0]) < _LONGEST_SPAN
+    return Case(name, problem, equivalent, objective, representable=bool(representable))
 
 
 def _lmnn_with_log_det(X: np.ndarray, diagonal: bool, **options: object) -> mr.Problem:

@@ -4,18 +4,25 @@ import argparse
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
 import marginratio as mr
 
 from .common import markdown_table
+from .random_mixes import random_mix
 from .random_problems import Case, random_case
 
 ROUNDING = 1e-7
 _LAST_DIGITS = 1e-12
 SHORTFALLS = ("beyond float64", "not certified")
-FAULTS = ("false optimal", "wrong objective", "invalid bound", "not confirmed", "crash")
+FAULTS = (
+    *("false optimal", "false infeasible", "wrong objective"),
+    *("invalid bound", "not confirmed", "crash"),
+)
+# With the least share of the cases that have an optimum in float64 which "auto" must certify
+GENERATORS = {"builders": (random_case, 0.995), "mixes": (random_mix, 0.99)}
 _MOST_FOR_CLARABEL = 13, 2500  # Features and constraints
 _SECONDS = 20
 # These causes are named to the user: no float64 metric has the answer, or there is none.
@@ -32,6 +39,8 @@ _NAMED_CAUSES = (
 
 def attained(case: Case, tol: float) -> float:
     """Return the least objective, by brute force, of a tighter solve's metric and Clarabel's."""
+    if not case.feasible:
+        return np.inf
     problem = case.equivalent
     results = [mr.solve(problem, tol=tol / 100, time_limit=_SECONDS / 10)]
     count = sum(len(getattr(term, "rows", ())) for term in problem.terms)
@@ -45,14 +54,22 @@ def outcome(case: Case, solver: str, least: float, tol: float) -> str:
     """Classify one solve, given an objective that some metric attains. No check has a floor."""
     problem = case.problem
     result = mr.solve(problem, solver, tol=tol, time_limit=_SECONDS)
+    if result.status == "infeasible":
+        proved = mr.certify(problem, result.metric, result.dual).lower_bound == np.inf
+        return "false infeasible" if case.feasible else "infeasible" if proved else "not confirmed"
     objective = case.objective(problem, result.components)
+    if objective == np.inf and result.status == "optimal":
+        return "false optimal"
     slack = ROUNDING * objective
     if result.lower_bound > min(objective, least) * (1 + ROUNDING):
         return "invalid bound"
     if result.status != "optimal":
-        if objective - result.objective > max(slack, result.objective - result.lower_bound):
+        claimed = result.objective
+        if claimed < np.inf and objective > claimed * (1 + max(ROUNDING, result.gap)):
             return "wrong objective"
-        return "beyond float64" if "float64" in result.message else "not certified"
+        if "float64" not in result.message:
+            return "not certified"
+        return "beyond float64" if case.representable else "no optimum"
     again = mr.certify(problem, result.metric, result.dual)
     if again.gap > tol * (1 + 1e-6):
         return "not confirmed"
@@ -79,11 +96,13 @@ def _is_only_rounding(case: Case, components: np.ndarray) -> bool:
     return max(others) >= 2 * objective
 
 
-def outcomes(seed: int, solvers: list[str], tol: float) -> tuple[str, dict[str, str]]:
+def outcomes(
+    seed: int, solvers: list[str], tol: float, generate: Callable[[int], Case] = random_case
+) -> tuple[str, dict[str, str]]:
     """Return a case's name, and how each solver that takes it fared."""
     name, found = str(seed), {}
     try:
-        case = random_case(seed)
+        case = generate(seed)
         name, least = case.name, attained(case, tol)
         for solver in solvers:
             found[solver] = outcome(case, solver, least, tol)
@@ -107,24 +126,27 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--tol", type=float, default=1e-4)
     parser.add_argument("--solvers", default="auto,admm")
+    parser.add_argument("--draw", choices=GENERATORS, default="builders")
     arguments = parser.parse_args()
     warnings.simplefilter("error", RuntimeWarning)
     for category in (mr.DataWarning, mr.ConvergenceWarning):
         warnings.simplefilter("ignore", category)
 
+    generate, least_share = GENERATORS[arguments.draw]
     counts: dict[str, Counter] = {solver: Counter() for solver in arguments.solvers.split(",")}
     for seed in range(arguments.first, arguments.first + arguments.count):
-        name, found = outcomes(seed, list(counts), arguments.tol)
+        name, found = outcomes(seed, list(counts), arguments.tol, generate)
         for solver, kind in found.items():
             counts[solver][kind] += 1
-            if kind != "optimal":
+            if kind not in ("optimal", "infeasible"):
                 print(f"{solver}: {kind}: {name}", file=sys.stderr)
-    kinds = ("optimal", "no optimum", *SHORTFALLS, *FAULTS)
+    kinds = ("optimal", "infeasible", "no optimum", *SHORTFALLS, *FAULTS)
     rows = [[solver, *(tally[kind] for kind in kinds)] for solver, tally in counts.items()]
     print(markdown_table(["solver", *kinds], rows))
     sound = not any(tally[kind] for tally in counts.values() for kind in FAULTS)
     auto = counts.get("auto", Counter())
-    return int(not (sound and auto["optimal"] >= 0.995 * (auto.total() - auto["no optimum"])))
+    proved = auto["optimal"] + auto["infeasible"]
+    return int(not (sound and proved >= least_share * (auto.total() - auto["no optimum"])))
 
 
 if __name__ == "__main__":

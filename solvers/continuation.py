@@ -25,6 +25,8 @@ _HIGHEST_LEVEL = 1e9  # Past this, the other terms are lost in the penalties' ro
 _AT_LIMIT = 0.9  # Of its limit: a multiplier this large would be larger if it could.
 _TRUSTED_GAP = 0.03  # From here on, the multipliers show whether the penalties are high enough.
 _SHARE, _TIGHTENING = 0.5, 0.2  # Of the tolerance at first, and each time finishing costs more
+# Of the tolerance. A weak feature gains so little over M = 0 that the tolerance alone would drop it.
+_SHARE_AT_ZERO = 1e-4
 _PROOF_LEVELS, _PROOF_TOLERANCE = (1e2, 1e5), 1e-6
 
 
@@ -39,7 +41,7 @@ def solve_and_finish(monitor: Monitor, solve: Callable[[], None]) -> None:
         return solve()
     with monitor.timing("setup"):
         relaxation = Relaxation(monitor.problem) if objective.hard else None
-    stage, level = None, 1.0
+    stage, level, monitor.best.tol_at_zero = None, 1.0, _SHARE_AT_ZERO * monitor.options.tol
     try:
         while level <= _HIGHEST_LEVEL and not monitor.solved:
             stage = _Stage(monitor, relaxation, level, stage)
@@ -51,6 +53,8 @@ def solve_and_finish(monitor: Monitor, solve: Callable[[], None]) -> None:
         if getattr(error, "status", Status.INACCURATE) == Status.INACCURATE:
             seek_infeasibility(monitor)
         raise
+    finally:
+        monitor.best.tol_at_zero = np.inf
     seek_infeasibility(monitor)
 
 

@@ -21,6 +21,7 @@ class Bracket:
     def __init__(self, problem: Problem, tol: float, threads: int):
         self.problem, self.objective = problem, objective_of(problem)
         self.tol, self._threads = tol, threads
+        self.tol_at_zero = math.inf  # Applies as well, while the best metric is 0
         # M = 0 needs no scan, so there is a true answer from the first moment.
         self.value, self.factor = self.objective.at_zero, np.zeros((problem.X.shape[1], 0))
         self.bound, self.dual = 0.0, Dual((None,) * len(problem.terms))
@@ -43,7 +44,8 @@ class Bracket:
 
     @property
     def closed(self) -> bool:
-        return self.certificate.gap <= self.tol
+        gap = self.certificate.gap
+        return gap <= self.tol and (gap <= self.tol_at_zero or bool(self.factor.any()))
 
     @property
     def ill_conditioned(self) -> bool:

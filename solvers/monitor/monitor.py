@@ -109,11 +109,15 @@ class Monitor(Progress):
         self.workers.deadline += spent
         self._timings["solve"] -= spent
 
+    def finish(self) -> None:
+        """Hand the working problem's best metric and bound on to the caller's problem."""
+        if self._after_round is not None:
+            self._after_round()
+
     def end_round(self, constraints: int) -> None:
         """Record a round, and raise `Stop` if it falls short and must be the last."""
         try:
-            if self._after_round is not None:
-                self._after_round()
+            self.finish()
         finally:  # A round that ends its relaxation still counts.
             self._record_round(constraints)
         if not self.solved:

@@ -57,6 +57,8 @@ class BestBounds:
             if not len(point_slacks):
                 self._offer_stretched(at, residuals)
             self._offer_multipliers(metric, residuals, at.multipliers, lower)
+        if self._first == np.inf:
+            self._first = upper
         self._offers += 1
         if self.gap < _GAIN * self._reference:
             self._last_gain, self._reference = self._offers, self.gap

@@ -69,7 +69,7 @@ class Block:
         margin = constraints.offset.min(initial=np.inf)
         most = SCALING.most_multiplier * point.objective
         self.cap = most / margin if most and 0 < margin < np.inf else np.inf
-        if kept is not None:  # Hard constraints that nearly conflict need larger ones.
+        if kept is not None and not self.term.folds:  # Hard constraints may nearly conflict.
             self.cap = max(self.cap, SCALING.cap_growth * kept.known.values.max(initial=0.0))
         self._cutoff = max(found.cutoff, 0.0)
         self._afar = nearness > self._cutoff
@@ -92,6 +92,8 @@ class Block:
             self.counts[self._was_kept] = 1.0
             here, there = _shared(indices, kept.known.indices)
             known = np.minimum(kept.known.values[there], self.bounds[here])
+            if known.max(initial=0.0) > self.cap:  # They belong to a far larger objective.
+                known *= self.cap / SCALING.most_multiplier / known.sum()
             self.multipliers[here] = np.where(self.counts[here] == 1, known, self.at_bound[here])
         self.unlisted = self.folded
         if self.folds:

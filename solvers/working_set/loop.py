@@ -276,6 +276,8 @@ class Loop:
             return
         with monitor.timing("certify"):
             monitor.offer_bound(dual_bound(self.presolved, dual, monitor.workers), dual)
+        if not self.trivial:
+            monitor.finish()
 
     def _require_memory(self, constraints: int, slacks: int = 0) -> None:
         size = self.presolved.size

@@ -88,8 +88,8 @@ def test_all_features_of_digits():
 
 
 def test_a_solver_names_the_term_that_it_cannot_take():
-    with pytest.raises(ValueError, match=r"\"factored\" cannot take a PointSlack.*'admm', 'ipm'"):
-        mr.solve(BUILDERS["diameter-point"](*blobs()), "factored")
+    with pytest.raises(ValueError, match=r"\"ipm\" cannot take a LogDet.*'admm', 'factored'"):
+        mr.solve(mr.problems.soft_lmnn(*blobs()), "ipm")
 
 
 @pytest.mark.parametrize("name", ["diameter", "diameter-tail", "lmnn", "transfer"])
