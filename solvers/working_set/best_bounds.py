@@ -34,7 +34,7 @@ class BestBounds:
         # A tangent's bound lags far behind the metric. After a long step, the next model will do
         # more for both than settling this one would.
         gained = self._first - self._upper
-        settled = 0 <= self._latest_gain < SMOOTH_ROWS.settled * gained
+        settled = 0 <= self._latest_gain < SMOOTH_ROWS.settled * gained < np.inf
         return self._small.smooth and settled and gained > SMOOTH_ROWS.long_step * self._accuracy
 
     @property
@@ -57,8 +57,6 @@ class BestBounds:
             if not len(point_slacks):
                 self._offer_stretched(at, residuals)
             self._offer_multipliers(metric, residuals, at.multipliers, lower)
-        if self._first == np.inf:
-            self._first = upper
         self._offers += 1
         if self.gap < _GAIN * self._reference:
             self._last_gain, self._reference = self._offers, self.gap

@@ -17,7 +17,7 @@ from marginratio.problems import (
     Problem,
     Smooth,
 )
-from tests.samples import BUILDERS, assert_agree, blobs, drawn_tuples
+from tests.samples import BUILDERS, assert_agree, blobs, drawn_tuples, reference_optimum
 
 X, y = blobs()
 PAIRS, SIMILAR, *_ = drawn_tuples(y, 25)
@@ -65,7 +65,9 @@ def test_a_direction_that_only_a_hinge_sees_is_free():
 @pytest.mark.parametrize("solver", ["auto", "admm", "factored"])
 def test_point_slacks_can_stand_beside_it(solver):
     problem = Problem(X, [TERM, PointSlack(y, margin=2.0)])
-    assert_agree([mr.solve(problem, solver), mr.solve(problem, "clarabel")], 1e-4)
+    result, optimum = mr.solve(problem, solver), reference_optimum(problem)
+    assert result.lower_bound <= optimum * (1 + 1e-7)
+    assert result.objective == pytest.approx(optimum, rel=1e-4)
 
 
 def test_by_hand():
