@@ -128,7 +128,9 @@ class _Draws:
             A = self._matrices(rng.integers(1, 4))
             b, total = self._at_inside(A), self._psd(rng.integers(1, self.p + 1)) * self.units
             last = -b.sum() - miss * np.abs(b).sum()
-            yield _hard(kind, None, np.concatenate([A, [total - A.sum(axis=0)]]), np.append(b, last))
+            yield _hard(
+                kind, None, np.concatenate([A, [total - A.sum(axis=0)]]), np.append(b, last)
+            )
         elif kind == "unequal equalities":
             A = self._matrices(1).repeat(2, axis=0)
             yield _hard(kind, None, A, self._at_inside(A) * [1, 1 + miss], equal=True)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .problems.support import checks
 from .problems.support.arrays import Floats
-from .solvers.result import Result
+from .solvers.result import Result, low_rank_of
 
 if TYPE_CHECKING:
     from pandas import Series
@@ -62,10 +62,15 @@ def result_of(model: "Model") -> Result:
     return model if isinstance(model, Result) else _learner(model)[1].result_
 
 
-def components_of(model: "Model") -> Floats:
-    """Return the rows of the map that are not 0. An estimator's may be cut or refitted."""
+def components_of(model: "Model", *, whole: bool = True) -> Floats:
+    """Return the rows of the map that are not 0. An estimator's may be cut or refitted.
+
+    Unless `whole`, those of a wide result along which no training points differ are left out.
+    """
     if isinstance(model, Result):
-        components = model.components if model.refitted is None else model.refitted
+        held, components = low_rank_of(model), model.refitted
+        if components is None:
+            components = held.components(held.rank) if whole else held.rows
     else:
         components = _learner(model)[1].components_
     return components[components.any(axis=1)]
@@ -83,7 +88,7 @@ def view(model: "Model", X: Any) -> View:
         if absent := [name for name in known if name not in given]:
             raise ValueError(f"X has no column {absent[0]!r}, which the metric was learned on.")
         X = X[list(known)]
-    X, components = checks.as_features(X), components_of(model)
+    X, components = checks.as_features(X), components_of(model, whole=False)
     if X.shape[1] != components.shape[1]:
         raise ValueError(f"X has {X.shape[1]} features, and the metric has {components.shape[1]}.")
     return View(X if result.scale is None else X / result.scale, components, known or names)

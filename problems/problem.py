@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .objective import Objective
 from .support import checks
 from .support.arrays import Floats
-from .support.immutable import Immutable
+from .support.immutable import Immutable, packed, unpacked
 from .support.workers import Workers
 from .terms import Term
 from .terms.loss import PiecewiseLinear
@@ -104,9 +104,12 @@ class Problem(Immutable):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in _STATE}
+        return {name: vars(self)[name] for name in _STATE} | {
+            "_parameters": packed(self._parameters)
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state | {"_parameters": unpacked(state["_parameters"])}
         super().__setstate__({name: state[name] for name in _STATE})
 
     @cached_property

@@ -25,7 +25,7 @@ _HIGHEST_LEVEL = 1e9  # Past this, the other terms are lost in the penalties' ro
 _AT_LIMIT = 0.9  # Of its limit: a multiplier this large would be larger if it could.
 _TRUSTED_GAP = 0.03  # From here on, the multipliers show whether the penalties are high enough.
 _SHARE, _TIGHTENING = 0.5, 0.2  # Of the tolerance at first, and each time finishing costs more
-# Of the tolerance. A weak feature gains so little over M = 0 that the tolerance alone would drop it.
+# Of the tolerance. A weak feature gains so little over M = 0 that `tol` alone would drop it.
 _SHARE_AT_ZERO = 1e-4
 _PROOF_LEVELS, _PROOF_TOLERANCE = (1e2, 1e5), 1e-6
 

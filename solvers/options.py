@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
-from .result import Result
+from .result import Result, feature_count
 
 DEFAULT_TOLERANCE = 1e-4
 
@@ -74,7 +74,10 @@ def checked_options(features: int, **given: Any) -> Options:
     if given["max_iter"] is not None:
         given["max_iter"] = checks.as_count(given["max_iter"], "max_iter", least=0)
     if isinstance(start := given["warm_start"], Result):
-        checks.as_square(start.metric, "warm_start", features)
+        if feature_count(start) != features:
+            raise ValueError(
+                f"warm_start must have shape {(features,) * 2}, not {(feature_count(start),) * 2}."
+            )
     elif start is not None:
         given["warm_start"] = checks.as_psd(start, "warm_start", features)
     if given["callback"] is not None and not callable(given["callback"]):

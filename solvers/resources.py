@@ -2,32 +2,38 @@
 
 from ..problems.problem import Problem, objective_of
 from ..problems.support.memory import require_memory
+from .components import is_wide
 
 # Traced peaks, in copies of X: the presolve's and a scan's, at full rank.
 _COPIES_OF_X = 14
 # In (p, p) matrices: a result's metric, components and dual reference.
-_MATRICES_OF_A_RESULT = 3
+MATRICES_OF_A_RESULT = 3
 # The presolve's and a round's, if M may have full rank. Inner solvers count their own.
 _MATRICES_AT_FULL_RANK = 8
 
 
-def require_room(problem: Problem) -> None:
-    """Raise `TooLargeError` unless the points' copies and the result fit."""
-    regularisation, (n, p) = objective_of(problem).regularisation, problem.X.shape
-    matrices = 0.0
+def require_room(problem: Problem, *, written_out: bool = True) -> None:
+    """Raise `TooLargeError` unless the points' copies and the result fit.
+
+    Unless it is to be `written_out`, a wide metric of low rank needs no (p, p) matrix.
+    """
+    objective, (n, p) = objective_of(problem), problem.X.shape
+    regularisation = objective.regularisation
+    full_rank = regularisation.divergence or not isinstance(regularisation.prior, float)
+    written_out |= bool(problem.diagonal or full_rank or objective.hard or objective.matrix_losses)
+    matrices = float(MATRICES_OF_A_RESULT * (written_out or not is_wide(n, p)))
     if not problem.diagonal:
-        has_prior = regularisation.divergence or not isinstance(regularisation.prior, float)
-        matrices = _MATRICES_AT_FULL_RANK * (1.0 if has_prior else min(n / p, 1.0))
+        matrices += _MATRICES_AT_FULL_RANK * (1.0 if full_rank else min(n / p, 1.0))
     require_room_for(n, p, matrices)
 
 
 def require_room_for(n: int, p: int, matrices: float) -> None:
-    """Raise unless a solve on (n, p) points fits, with this many more (p, p) matrices."""
-    points, squares = _COPIES_OF_X * n * p, (_MATRICES_OF_A_RESULT + matrices) * p * p
+    """Raise unless a solve on (n, p) points fits, with this many (p, p) matrices."""
+    points, squares = _COPIES_OF_X * n * p, matrices * p * p
     advice = "Use fewer points or features."
     if squares > points:
         advice = (
-            f"The result's metric is {p:,} x {p:,}, also if it is diagonal. Reduce the features "
-            "first, for example with PCA or TruncatedSVD."
+            f"The result's metric is {p:,} x {p:,}, also if it is diagonal. Set an estimator's "
+            "n_components, or reduce the features first, for example with PCA or TruncatedSVD."
         )
     require_memory(8.0 * (points + squares), f"A solve on {n:,} x {p:,} points", advice)

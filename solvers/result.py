@@ -2,15 +2,18 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..problems.support.arrays import Floats
 from . import storage
+from .components import LowRank
 from .dual import Dual
 from .records import Status as Status  # Pickles name it here.
+
+_MATRICES = ("metric", "components")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -22,7 +25,8 @@ class Result:
     metric : ndarray, shape (p, p)
         M = L'L, in the coordinates that the builder saw.
     components : ndarray, shape (p, p)
-        L. Its rows are ordered by the variance of X @ L.T, and are 0 past `rank`.
+        L. Its rows are ordered by the variance of X @ L.T, and are 0 past `rank`. With over 1,000
+        features and at most half as many points, both matrices are formed when they are first read.
     rank : int
     objective : float
         The objective over all constraints.
@@ -90,7 +94,7 @@ class Result:
         path : str or path
             Used as given, with no suffix added.
         """
-        storage.save(self, path)
+        storage.save(self, vars(self).get("_low_rank"), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":
@@ -109,14 +113,40 @@ class Result:
         ValueError
             If the file is damaged, is no saved result, or comes from a newer release.
         """
-        return cls(**storage.load(path))
+        return cls._of(**storage.load(path))
+
+    @classmethod
+    def _of(cls, **fields: Any) -> Self:
+        """Do as the constructor does, but take a `_low_rank` in place of the two matrices."""
+        result = object.__new__(cls)
+        vars(result).update(_kept(fields))
+        return result
+
+    def _with(self, **changes: Any) -> Self:
+        """Do as `dataclasses.replace` does, which would read and so form the matrices."""
+        return self._of(**vars(self) | changes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _kept(vars(self))
+
+    if not TYPE_CHECKING:  # A type checker would then allow any name.
+
+        def __getattr__(self, name: str) -> Floats:
+            if name not in _MATRICES or "_low_rank" not in vars(self):
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return vars(self).setdefault(name, getattr(self._low_rank, name)())
 
     def __repr__(self) -> str:
         return (
             f"<Result: {self.status} by {self.solver}, objective {self.objective:.8g}, "
-            f"gap {self.gap:.1e}, rank {self.rank} of {len(self.metric)}, "
+            f"gap {self.gap:.1e}, rank {self.rank} of {feature_count(self)}, "
             f"{self.timings['total']:.3g} s>"
         )
+
+
+def _kept(fields: dict[str, Any]) -> dict[str, Any]:
+    derived = _MATRICES if "_low_rank" in fields else ()
+    return {name: value for name, value in fields.items() if name not in derived}
 
 
 class Interrupted(KeyboardInterrupt):
@@ -136,36 +166,11 @@ class Interrupted(KeyboardInterrupt):
         return type(self), (self.result,)
 
 
-def components_of(factor: Floats, X: Floats, diagonal: bool) -> tuple[Floats, Floats, int]:
-    """Return M = factor factor', the canonical (p, p) L with L'L = M, and its rank."""
-    factor = factor[:, factor.any(axis=0)]
-    Z = X @ factor
-    Z -= Z.mean(axis=0)
-    p, rank = factor.shape
-    components = np.zeros((p, p))
-    if diagonal:
-        factor = np.abs(factor[:, np.argsort(-np.square(Z).sum(axis=0), kind="stable")])
-        features = (np.arange(p, dtype=float) @ np.sign(factor)).astype(int)
-        components[np.arange(rank), features] = factor.sum(axis=0)
-        return np.diag(np.square(factor).sum(axis=1)), components, rank
-    if rank > len(Z):
-        factor = _turned_to_few_points(factor, Z)
-    elif rank:
-        factor = factor @ np.linalg.eigh(Z.T @ Z)[1][:, ::-1]
-    # Signs follow the largest entry in standardised units, so they do not depend on X's units.
-    spread = np.abs(X).max(axis=0)
-    leading = np.abs(factor * np.where(spread > 0, spread, 1.0)[:, None]).argmax(axis=0)
-    components[:rank] = (factor * np.sign(factor[leading, np.arange(rank)])).T + 0.0
-    # Faint components come first in each sum, or a strong one would round them away one by one.
-    factor = np.ascontiguousarray(factor[:, ::-1])
-    return factor @ factor.T, components, rank
+def low_rank_of(result: Result) -> LowRank:
+    """Return a result's metric without forming a (p, p) matrix that it does not hold already."""
+    return vars(result).get("_low_rank") or LowRank(result.components[: result.rank])
 
 
-def _turned_to_few_points(factor: Floats, Z: Floats) -> Floats:
-    """Rotate a factor to Z's principal axes by n reflections, for Z of n < r points."""
-    from scipy.linalg import lapack, qr
-
-    (reflectors, scales), upper = qr(Z.T, mode="raw")
-    turned = lapack.dormqr("R", "N", reflectors, scales, factor, 128 * (len(factor) + 64))[0]
-    turned[:, : len(Z)] = turned[:, : len(Z)] @ np.linalg.eigh(upper @ upper.T)[1][:, ::-1]
-    return turned
+def feature_count(result: Result) -> int:
+    """Return p."""
+    return low_rank_of(result).rows.shape[1]

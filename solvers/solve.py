@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from ..problems.problem import Problem, objective_of
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
+from ..problems.support.clock import clock
 from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
 from .backends import AnySolver, Backend, resolve
 from .monitor.candidates import counted, judge
 from .monitor.monitor import Monitor
 from .monitor.progress import INTERRUPTED
 from .options import DEFAULT_TOLERANCE, checked_options
-from .resources import require_room
+from .presolve.span import Span
+from .resources import require_room, require_room_for
 from .result import Interrupted, Result, Status
 
 
@@ -106,11 +108,17 @@ def solve_quietly(
 
     `spent` is the part of `time_limit` that the caller has used, as in building the problem.
     """
-    require_room(problem)
+    objective_of(problem)
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
+    require_room_for(len(problem.X), problem.X.shape[1], 0.0)
     with one_blas_thread():
-        monitor = Monitor(problem, str(backend.name), options)
-        monitor.charge(spent)
+        began = clock()
+        # A caller's own solver is given the caller's own problem.
+        span = Span.of(problem) if isinstance(backend, Backend) else None
+        working = span.problem if span else problem
+        require_room(working, written_out=not isinstance(backend, Backend))
+        monitor = Monitor(working, str(backend.name), span.options(options) if span else options)
+        monitor.charge(spent + (clock() - began if span else 0.0))
 
         def drive() -> None:
             monitor.log.open(problem, backend.name, options.tol)
@@ -122,6 +130,7 @@ def solve_quietly(
 
         ending = monitor.run(drive)
         result = monitor.result(*ending)
+        result = span.lifted(result) if span else result
     if ending is INTERRUPTED:
         raise Interrupted(result)
     monitor.log.close(result.message)

@@ -17,10 +17,12 @@ from typing import IO, Any
 import numpy as np
 
 from ..problems.support import checks
+from .components import LowRank
 from .dual import Dual, Multipliers
 from .records import HISTORY, TRACE, Status
 
-FORMAT_VERSION = 1
+# The second holds a wide metric's low-rank form in place of the two matrices.
+FULL_VERSION, LOW_RANK_VERSION = 1, 2
 
 _SCALARS: dict[str, Any] = {
     "status": Status,
@@ -35,7 +37,7 @@ _SCALARS: dict[str, Any] = {
     "timings": lambda timings: {phase: float(time) for phase, time in dict(timings).items()},
     "fingerprint": str,
 }
-_ARRAYS = ("metric", "components", "history", "trace", "mean", "scale", "refitted")
+_ARRAYS = ("history", "trace", "mean", "scale", "refitted")
 
 
 def check_replaceable(path: str | os.PathLike[str]) -> None:
@@ -74,11 +76,19 @@ def scalar_fields(result: Any) -> dict[str, Any]:
     return {name: kind(getattr(result, name)) for name, kind in _SCALARS.items()}
 
 
-def save(result: Any, path: str | os.PathLike[str]) -> None:
-    """Write a result."""
-    fields = _checked({name: getattr(result, name) for name in (*_ARRAYS, "feature_names")})
+def save(result: Any, low_rank: LowRank | None, path: str | os.PathLike[str]) -> None:
+    """Write a result, whose metric may be held in a low-rank form."""
     header = scalar_fields(result)
-    count = _component_count(result.n_components, len(result.metric))
+    if low_rank is None:
+        version, fields = FULL_VERSION, _checked_matrices(result.metric, result.components)
+    else:
+        # At least the rows that `transform` applies, so that NumPy alone can apply them too.
+        rows = low_rank.components(max(len(low_rank.rows), result.n_components or 0))
+        version, fields = LOW_RANK_VERSION, {"components": rows, "span": low_rank.span}
+        header.update(rows=len(low_rank.rows), outside=low_rank.outside)
+    p = fields["components"].shape[1]
+    fields |= _checked({name: getattr(result, name) for name in (*_ARRAYS, "feature_names")}, p)
+    count = _component_count(result.n_components, p)
     header.update(feature_names=fields.pop("feature_names"), n_components=count, dual=[])
     arrays = {name: array for name, array in fields.items() if array is not None}
     if result.dual.reference is not None:
@@ -93,9 +103,7 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
     header["arrays"] = list(arrays)
     with replacing(path) as file:
         # Every array has a plain type by now, so none is pickled. NumPy 2.0 has no switch for it.
-        np.savez_compressed(
-            file, format_version=FORMAT_VERSION, header=json.dumps(header), **arrays
-        )
+        np.savez_compressed(file, format_version=version, header=json.dumps(header), **arrays)
 
 
 def load(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -104,16 +112,16 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
         try:
             arrays = read_arrays(file)
             version = checks.as_count(arrays["format_version"].item(), "format_version")
-            if version == FORMAT_VERSION:
-                return _assemble(arrays)
+            if version <= LOW_RANK_VERSION:
+                return _assemble(arrays, version)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(
                 f"{os.fspath(path)} is damaged, or is not a saved marginratio result: {cause}."
             ) from None
     raise ValueError(
-        f"{os.fspath(path)} has format version {version}, and this release reads version "
-        f"{FORMAT_VERSION}. A newer marginratio wrote it: upgrade to read it."
+        f"{os.fspath(path)} has format version {version}, and this release reads up to "
+        f"version {LOW_RANK_VERSION}. A newer marginratio wrote it: upgrade to read it."
     )
 
 
@@ -133,7 +141,7 @@ def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
         raise ValueError(str(error) or type(error).__name__) from None
 
 
-def _assemble(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _assemble(archive: Mapping[str, np.ndarray], version: int) -> dict[str, Any]:
     header = {"method": None} | json.loads(str(archive["header"]))
     arrays = {name: archive[name] for name in header["arrays"]}
     terms = tuple(
@@ -144,26 +152,40 @@ def _assemble(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
         )
         for k, entry in enumerate(header["dual"])
     )
-    fields = {name: arrays.get(name) for name in _ARRAYS}
+    metric: dict[str, Any]
+    if version == FULL_VERSION:
+        metric = _checked_matrices(arrays["metric"], arrays["components"])
+    else:
+        metric = {"_low_rank": _checked_low_rank(arrays, header)}
+    fields, p = {name: arrays.get(name) for name in _ARRAYS}, arrays["components"].shape[1]
     result = dict(
         **{name: kind(header[name]) for name, kind in _SCALARS.items()},
-        **_checked(fields | {"feature_names": header["feature_names"]}),
-        n_components=_component_count(header.get("n_components"), len(archive["metric"])),
+        **_checked(fields | {"feature_names": header["feature_names"]}, p),
+        **metric,
+        n_components=_component_count(header.get("n_components"), p),
         dual=Dual(terms, arrays.get("dual_reference")),
     )
-    if not 0 <= result["rank"] <= len(result["metric"]) or "total" not in result["timings"]:
+    if not 0 <= result["rank"] <= p or "total" not in result["timings"]:
         raise ValueError("its rank or its timings are wrong")
     return result
 
 
-def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+def _checked_matrices(metric: Any, components: Any) -> dict[str, Any]:
+    metric = checks.as_square(metric, "metric")
+    return {"metric": metric, "components": checks.as_square(components, "components", len(metric))}
+
+
+def _checked_low_rank(arrays: Mapping[str, np.ndarray], header: dict[str, Any]) -> LowRank:
+    rows = checks.as_floats(arrays["components"], "components")
+    span = checks.as_floats(arrays["span"], "span") if "span" in arrays else None
+    if rows.ndim != 2 or (span is not None and span.shape[1:] != rows.shape[1:]):
+        raise ValueError("components and span must be matrices of one width.")
+    rows = rows[: checks.as_count(header["rows"], "rows", least=0)]
+    return LowRank(rows, span, checks.as_number(header["outside"], "outside"))
+
+
+def _checked(fields: dict[str, Any], p: int) -> dict[str, Any]:
     """Return the arrays and the feature names in their stored types, or name the wrong one."""
-    metric = checks.as_square(fields["metric"], "metric")
-    p = len(metric)
-    fields = fields | {
-        "metric": metric,
-        "components": checks.as_square(fields["components"], "components", p),
-    }
     for name, records in (("history", HISTORY), ("trace", TRACE)):
         if getattr(fields[name], "dtype", None) != records or fields[name].ndim != 1:
             raise ValueError(f"{name} must be a vector with the fields {records.names}.")

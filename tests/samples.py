@@ -152,5 +152,4 @@ def reference_optimum(problem, **settings):
     import cvxpy as cp
 
     _, objective, constraints = to_cvxpy(problem)
-    # With its default of 0.99, Clarabel fails on some exponential cones.
-    return cp.Problem(objective, constraints).solve("CLARABEL", max_step_fraction=0.9, **settings)
+    return cp.Problem(objective, constraints).solve("CLARABEL", **settings)

@@ -7,7 +7,7 @@ from enum import IntEnum
 from importlib import import_module
 from typing import Any, TextIO
 
-from ..solvers.result import Result
+from ..solvers.result import Result, feature_count
 
 _MOST_LISTED = 8
 _PLURALS = {"query": "queries", "match": "matches"}
@@ -44,7 +44,9 @@ def show_json(fields: dict[str, Any]) -> None:
 
 def certificate_lines(result: Any) -> dict[str, str]:
     """Return what the report says of a `Result` or a `QueryMapResult`, by the lines' names."""
-    rank = {"rank": f"{result.rank} of {len(result.metric)}"} if isinstance(result, Result) else {}
+    rank = (
+        {"rank": f"{result.rank} of {feature_count(result)}"} if isinstance(result, Result) else {}
+    )
     return {
         "status": result.status,
         "objective": f"{result.objective:.8g}",

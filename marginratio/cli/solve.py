@@ -3,7 +3,6 @@
 import sys
 from argparse import Namespace
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +40,7 @@ def run(args: Namespace) -> ExitCode:
     except Interrupted as interruption:
         result = interruption.result
         tell("interrupted: this is the best result so far")
-    result = replace(task.described(result), n_components=kept)
+    result = task.described(result)._with(n_components=kept)
     # The files come first, and no output is lost because another cannot be written.
     with ExitStack() as outputs:
         outputs.callback(_show, result, task, args)

@@ -4,7 +4,7 @@ import inspect
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class Task:
     def described(self, result: Result) -> Result:
         """Return the result with what it takes to apply it to another file."""
         mean, scale = self.scaling
-        return replace(result, feature_names=self.data.feature_names, mean=mean, scale=scale)
+        return result._with(feature_names=self.data.feature_names, mean=mean, scale=scale)
 
 
 def prepare(args: Namespace, path: str | None = None) -> Task:

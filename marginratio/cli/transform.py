@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
 from ..ranking import for_dot_index, have_one_length
-from ..solvers.result import Result
+from ..solvers.result import Result, feature_count, low_rank_of
 from ..solvers.storage import replacing
 from .maps_file import holds_maps, load_maps
 from .reading.dataset import read_for
@@ -61,8 +61,8 @@ def run(args: Namespace) -> ExitCode:
 
 def _metric_map(args: Namespace) -> _Map:
     result = Result.load(args.result)
-    count = component_count(args, result.components.shape[1], result.n_components)
-    rows = result.components if result.refitted is None else result.refitted
+    count = component_count(args, feature_count(result), result.n_components)
+    rows = low_rank_of(result).components(count) if result.refitted is None else result.refitted
     if args.n_components is not None and count > len(rows):
         raise ValueError(f"--n-components {count} is more than the refitted map's {len(rows)}.")
     return _Map(rows[:count], result.feature_names, result.mean, result.scale)

@@ -6,7 +6,7 @@ takes that alone: `_problem` builds the problem, and `_learn` is for those that 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,11 +24,12 @@ from marginratio.problems.support.checks import as_flag
 from marginratio.problems.support.clock import clock
 from marginratio.problems.support.errors import warn
 from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.components import is_wide
 from marginratio.solvers.monitor.building import building_budget
 from marginratio.solvers.options import Options, checked_options
 from marginratio.solvers.query_map.result import QueryMapResult
-from marginratio.solvers.resources import require_room_for
-from marginratio.solvers.result import Result, Status
+from marginratio.solvers.resources import MATRICES_OF_A_RESULT, require_room_for
+from marginratio.solvers.result import Result, Status, feature_count, low_rank_of
 from marginratio.solvers.solve import solve_quietly, warn_of_data
 
 from .validation import validate_training_data
@@ -98,12 +99,16 @@ class ConvexLearner(BaseEstimator, ABC):
         self.__dict__.pop("components_", None)
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if len(shape) == 2:
-            # Before a sparse X is made dense. The one more matrix is `components_`.
-            require_room_for(shape[0], shape[1], 1.0)
+            self._require_room(shape[0], shape[1])  # Before a sparse X is made dense
         X, classes, codes = validate_training_data(self, X, y)
         if self._unpenalised and not as_flag(self.diagonal, "diagonal"):
             warn_of_overfitting(X, type(self).__name__, "SoftLMNN")
         return Training(X, classes[codes])
+
+    def _require_room(self, n: int, p: int) -> None:
+        """Refuse early what cannot fit. With `n_components`, wide points need no (p, p) array."""
+        cut = getattr(self, "n_components", None) is not None and self.diagonal is not True
+        require_room_for(n, p, 0 if cut and is_wide(n, p) else MATRICES_OF_A_RESULT + 1)
 
     def _fit(self, data: Training) -> Solved:
         """Learn, set the fitted attributes, and give one warning for all solves that fell short."""
@@ -156,16 +161,15 @@ class ConvexLearner(BaseEstimator, ABC):
         """Return the rows that `transform` applies."""
         if solved.refitted is not None:
             return solved.refitted
-        return solved.result.components[: getattr(self, "n_components", None)].copy()
+        return low_rank_of(solved.result).components(getattr(self, "n_components", None))
 
     def _described(self, result: Result, components: Floats) -> Result:
         """Return the result with the features' names and the map, so that a saved one has them."""
         names, count = getattr(self, "feature_names_in_", None), len(components)
-        is_cut = np.array_equal(components, result.components[:count])
-        return replace(
-            result,
+        is_cut = np.array_equal(components, low_rank_of(result).components(count))
+        return result._with(
             feature_names=None if names is None else tuple(map(str, names)),
-            n_components=count if count < len(result.components) else None,
+            n_components=count if count < feature_count(result) else None,
             refitted=None if is_cut else components.copy(),
         )
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from marginratio.problems.builders.targets import nearest_targets
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Ints
-from marginratio.solvers.result import Result
+from marginratio.solvers.result import Result, low_rank_of
 
 from .learner import Solved
 from .votes import embedded
@@ -44,7 +44,7 @@ def further_passes(
 
     def after(problem: Problem, result: Result) -> Problem:
         old = problem.parameters["targets"]
-        Z = embedded(problem.X, result.components[: result.rank])
+        Z = embedded(problem.X, low_rank_of(result).rows)
         targets = nearest_targets(Z, codes, old.shape[1])
         if np.array_equal(np.sort(targets), np.sort(old)):
             raise _SameTargets

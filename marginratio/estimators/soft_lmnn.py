@@ -18,9 +18,11 @@ from marginratio.problems.builders.soft_lmnn import check_some_class_has_two
 from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.problems.support.checks import as_count, as_flag, as_number, as_weights
+from marginratio.problems.support.psd import multiple_of
 from marginratio.problems.support.workers import Workers
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
+from marginratio.solvers.result import low_rank_of
 from marginratio.solvers.smooth.refit import refit
 
 from .cross_validated import CrossValidated, as_grid, best_setting, fold_solves
@@ -169,7 +171,7 @@ class SoftLMNN(MetricTransformer):
         seconds = math.inf if options.time_limit is None else options.time_limit
         with one_blas_thread(), closing(Workers(options.n_jobs)) as workers:
             # A spare dimension lets classes pass each other, which avoids poor local minima.
-            spare, lam = solved.result.components[: count + 1], problem.parameters["lam"]
+            spare, lam = low_rank_of(solved.result).components(count + 1), problem.parameters["lam"]
             spare = refit(problem, spare, lam, workers, seconds / 2)
             return solved._replace(refitted=refit(problem, spare[:-1], lam, workers, seconds / 2))
 
@@ -285,7 +287,7 @@ class SoftLMNNCV(CrossValidated):
     def _problem(self, data: Training) -> Problem:
         """Return the problem whose optimum is the scaled prior, with the beta and the targets."""
         given = self._plain(SoftLMNN)._problem(data).parameters
-        penalty = LogDet(1.0, given["beta"] * given["prior"])
+        penalty = LogDet(1.0, multiple_of(given["prior"], given["beta"]))
         problem = Problem(data.X, [penalty], diagonal=self.diagonal)
         return problem._described(beta=given["beta"], targets=given["targets"])
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginratio.problems.support.arrays import Floats
 from marginratio.problems.support.checks import as_count, as_floats
 from marginratio.problems.support.memory import require_memory
-from marginratio.solvers.result import Status
+from marginratio.solvers.result import Status, low_rank_of
 
 from .learner import ConvexLearner, Solved, Training
 from .validation import batches_of, validate_new_points
@@ -127,7 +127,7 @@ class MetricTransformer(MetricMap, ConvexLearner):
     def _fit(self, data: Training) -> Solved:
         solved = super()._fit(data)
         if self._pulls_whole_classes and solved.result.status != Status.TIME_LIMIT:
-            warn_if_worse(type(self).__name__, data.X, data.y, solved.result.components)
+            warn_if_worse(type(self).__name__, data.X, data.y, low_rank_of(solved.result).rows)
         return solved
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:

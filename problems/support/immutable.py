@@ -1,8 +1,10 @@
 """A base for values that do not change once built."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from .psd import is_scaled_identity, scaled_identity
 
 
 class Immutable:
@@ -18,8 +20,32 @@ class Immutable:
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return packed(vars(self))
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set(**{name: _owned(value) for name, value in state.items()})
+        self._set(**unpacked({name: _owned(value) for name, value in state.items()}))
+
+
+def packed(state: dict[str, Any]) -> dict[str, Any]:
+    """Return attributes for a pickle, in which a `scaled_identity` stays as small as it is."""
+    return {
+        name: _Identity(len(value), float(value[0, 0])) if is_scaled_identity(value) else value
+        for name, value in state.items()
+    }
+
+
+def unpacked(state: dict[str, Any]) -> dict[str, Any]:
+    """Undo `packed`."""
+    return {
+        name: scaled_identity(*value) if isinstance(value, _Identity) else value
+        for name, value in state.items()
+    }
+
+
+class _Identity(NamedTuple):
+    size: int
+    multiple: float
 
 
 def _owned(value: Any) -> Any:

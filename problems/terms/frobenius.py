@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..support import checks
 from ..support.arrays import Floats
 from ..support.axes import diagonal_matrix
-from ..support.psd import is_diagonal
+from ..support.psd import identity_multiple, is_diagonal, scaled_identity
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
@@ -52,6 +52,13 @@ class Frobenius(Regulariser):
                 2 * self.weight * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))
             )
         return Regularisation(np.empty((0, p)), diagonal, self.weight, prior, constant=rest)
+
+    @property
+    def isotropic_prior(self) -> float:
+        return identity_multiple(self.prior) if self.weight and self.prior is not None else 0.0
+
+    def on_axes(self, size: int) -> "Frobenius":
+        return Frobenius(self.weight, scaled_identity(size, self.isotropic_prior))
 
     def expression(self, M: "Symbol") -> "Modelled":
         import cvxpy as cp

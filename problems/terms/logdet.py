@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 from ..support import checks
 from ..support.arrays import EPSILON, Floats
 from ..support.axes import diagonal_matrix, identity
-from ..support.psd import eigenpairs, is_diagonal, triangular_root
+from ..support.psd import (
+    eigenpairs,
+    identity_multiple,
+    is_diagonal,
+    scaled_identity,
+    triangular_root,
+)
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
 
@@ -57,6 +63,13 @@ class LogDet(Regulariser):
             if diagonal:
                 divergence = _merged([divergence], _column_lengths(root), diagonal)
         return Regularisation(np.empty((0, p)), diagonal, divergence=divergence)
+
+    @property
+    def isotropic_prior(self) -> float:
+        return 1.0 if self.prior is None else identity_multiple(self.prior)
+
+    def on_axes(self, size: int) -> "LogDet":
+        return LogDet(self.weight, scaled_identity(size, self.isotropic_prior))
 
     def expression(self, M: "Symbol") -> "Modelled":
         import cvxpy as cp

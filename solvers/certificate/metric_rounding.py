@@ -5,6 +5,8 @@ import numpy as np
 from ...problems.objective import Objective
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.workers import Workers
+from ..components import is_wide
+from .zero import random_root
 
 _PROBES = 1000
 _ULPS = 2.0  # About five standard deviations of the errors' sum
@@ -35,14 +37,16 @@ def metric_rounding(
     share = float((np.square(differences) @ errors / np.where(sizes > 0, sizes, 1.0)).max())
     if share * sensitivity < negligible:
         return share * sensitivity
-    longer = np.hstack([factor, np.diag(np.sqrt(errors))])
     shorter = np.sqrt(max(1 - share, 0.25)) * factor  # At M = 0 a loss may be infinite.
-    refactored = objective.factor(factor @ factor.T)  # What `certify` will see
-    changes = [
-        sum(objective.parts(each, workers)) - value for each in (longer, shorter, refactored)
-    ]
+    if is_wide(max(len(X), factor.shape[1]), len(factor)):  # No (p, p) matrix is formed.
+        nearby = [np.hstack([factor, random_root(errors)]), shorter]
+    else:
+        refactored = objective.factor(factor @ factor.T)  # What `certify` will see
+        nearby = [np.hstack([factor, np.diag(np.sqrt(errors))]), shorter, refactored]
+    changes = [sum(objective.parts(each, workers)) - value for each in nearby]
     # The linear cost sees every entry's error at once, so these add up as random ones do.
-    cost = objective.regularisation.cost * np.sqrt(np.outer(errors, errors))
+    root = objective.regularisation.root * np.sqrt(errors)
+    cost = root @ root.T if len(root) < len(errors) else root.T @ root
     changes[0] = abs(changes[0] - np.trace(cost)) + np.linalg.norm(cost) / 2
     return float(np.abs(changes).max())
 

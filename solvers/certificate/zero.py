@@ -13,6 +13,12 @@ LARGEST_ZERO = 1e-9
 _PROBES = 8  # Columns of random errors, which stand for a diagonal matrix of them
 
 
+def random_root(errors: Floats) -> Floats:
+    """Return a thin factor of a matrix that has these (p,) errors on its diagonal."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(errors), _PROBES))
+    return signs * np.sqrt(errors / _PROBES)[:, None]
+
+
 def is_rounding(objective: Objective, factor: Floats, value: float) -> bool:
     """Whether rounding M = factor factor' can change each term by as much as the term's value.
 
@@ -27,9 +33,7 @@ def is_rounding(objective: Objective, factor: Floats, value: float) -> bool:
         # A change of basis leaks a little of the heaviest feature into each of the others.
         weights, spread = np.square(factor).sum(axis=1), np.square(objective.X).max(axis=0)
         leak = _SCALE_ERROR**2 * (weights @ spread) / np.where(spread > 0, spread, np.inf)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(weights), _PROBES))
-        errors = signs * np.sqrt((_ENTRY_ERROR * weights + leak) / _PROBES)[:, None]
-        rounded.append(np.hstack([factor, errors]))
+        rounded.append(np.hstack([factor, random_root(_ENTRY_ERROR * weights + leak)]))
     parts, *others = (np.array(objective.parts(each, Workers())) for each in (factor, *rounded))
     changes = np.abs(np.array(others) - parts).max(axis=0)
     return bool((parts <= np.maximum(changes, changes[0])).all() and changes.sum() <= most)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from ...problems.support.workers import Workers
 from ...problems.terms.hard import FEASIBILITY_TOLERANCE
 from ..certificate.certify import Certificate, certificate
 from ..certificate.metric_rounding import rounded_up
+from ..components import LowRank, canonical_rows, diagonal_components, is_wide
 from ..dual import Dual
 from ..options import Options
 from ..records import TRACE, Status
-from ..result import Result, components_of
+from ..result import Result
 from .bracket import Bracket
 from .progress import Progress
 from .progress import Stop as Stop
@@ -157,18 +158,11 @@ class Monitor(Progress):
             message = reason
         elif not self.solved:
             message = " ".join([message, *self._remarks(status, reason)])
-        metric, components, rank = components_of(
-            best.factor, best.objective.X, self.problem.diagonal
-        )
-        if best.objective.hard or best.objective.matrix_losses:
-            metric = with_exact_zeros(metric)
         dual = best.dual
         if dual.reference is not None:
             dual = Dual(dual.terms, np.asarray(dual.reference))
-        return Result(
-            metric=metric,
-            components=components,
-            rank=rank,
+        return Result._of(
+            **_metric_fields(best.factor, best.objective),
             objective=objective,
             lower_bound=bound,
             gap=gap,
@@ -197,3 +191,19 @@ class Monitor(Progress):
             yield f"The metric is infeasible: it misses a Hard term by {violation:.1e} of its size."
         elif best.stand_in is not None:
             yield "As no full scan has ended, the metric's objective is unknown."
+
+
+def _metric_fields(factor: Floats, objective: Objective) -> dict[str, Any]:
+    """Return the fields of a result that describe M = factor factor'."""
+    if objective.diagonal:
+        weights = np.square(factor).sum(axis=1)
+        components, rank = diagonal_components(weights, objective.X), np.count_nonzero(weights)
+        return {"metric": np.diag(weights), "components": components, "rank": int(rank)}
+    held = LowRank(canonical_rows(factor, objective.X))
+    if objective.hard or objective.matrix_losses:
+        metric = with_exact_zeros(held.metric())
+    elif is_wide(max(len(objective.X), held.rank), len(factor)):
+        return {"_low_rank": held, "rank": held.rank}
+    else:
+        metric = held.metric()
+    return {"metric": metric, "components": held.components(), "rank": held.rank}

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...problems.resolution.rounding import arithmetic_floor
 from ...problems.support.arrays import Floats
-from ...problems.support.psd import triangular_root
+from ...problems.support.psd import spanning_axes, triangular_root
 
 
 def split_directions(X: Floats, axes: Floats, root: Floats, weight: float) -> tuple[Floats, Floats]:
@@ -27,17 +27,6 @@ def split_directions(X: Floats, axes: Floats, root: Floats, weight: float) -> tu
         spanned = spanned - lever @ ((root @ lever).T @ (root @ spanned))
     costed, size, free = _right_singular(root @ spanned, floor)
     return spanned @ costed / size, spanned @ free
-
-
-def spanning_axes(X: Floats, count: int) -> Floats:
-    """Return (p, count) orthonormal columns, of which the first n span the n < p points."""
-    from scipy.linalg import lapack
-
-    # The recursive QR takes a third of the time of NumPy's, and no time limit can cut it short.
-    reflectors, blocks, _ = lapack.dgeqrt(min(len(X), 64), X.T)
-    return lapack.dgemqrt(reflectors, blocks, np.eye(X.shape[1], count, order="F"), overwrite_c=1)[
-        0
-    ]
 
 
 def _row_space(matrix: Floats, floor: float) -> tuple[Floats, Floats]:

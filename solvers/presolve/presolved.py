@@ -12,12 +12,11 @@ from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.axes import column_products, diagonal_matrix
-from ...problems.support.psd import diagonal_factor
+from ...problems.support.psd import diagonal_factor, spanning_axes
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
 from ...problems.terms.matrix_loss import MatrixLoss
 from ...problems.terms.regulariser import Regularisation
-from .directions import spanning_axes
 
 _FINEST = 1e-12  # No gap is reliably closed further.
 

@@ -6,9 +6,8 @@ from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Bools, Floats
 from ...problems.support.axes import identity
-from ...problems.support.psd import is_diagonal, positive_factor
+from ...problems.support.psd import identity_multiple, positive_factor, spanning_axes
 from ...problems.terms.regulariser import Regularisation
-from .directions import spanning_axes
 from .presolved import Presolved
 
 _FAINT = 1e-6  # Of the largest column. Rotating larger ones costs the bound at most 2e-9 of itself.
@@ -57,18 +56,28 @@ def _span(X: Floats, prior: Floats) -> tuple[Floats, Floats, float] | None:
 
     Return None if they would leave out no direction, or the prior ties the others to them.
     """
+    if (found := span_of(X, with_others=bool(prior.any()))) is None:
+        return None
+    axes, size, rounding_bound = found
+    span = np.ascontiguousarray(axes[:, :size])
+    kept = _prior_outside(span, axes[:, size:], prior)
+    return None if kept is None else (span, kept, rounding_bound)
+
+
+def span_of(X: Floats, *, with_others: bool) -> tuple[Floats, int, float] | None:
+    """Return orthonormal axes, how many of the first span the points, and the rotation's error.
+
+    Return None if that takes all p axes. `with_others` asks for the remaining ones too.
+    """
     (n, p), spread = X.shape, np.abs(X).max(axis=0)
     # A rotation would lose these in rounding. They keep their axes, if that at most doubles n.
     faint = (spread > 0) & (spread < _FAINT * spread.max())
     faint &= faint.sum() <= n
     if (size := n + int(faint.sum())) >= p:
         return None
-    axes = _axes(X, faint, p if prior.any() else size)
-    span = np.ascontiguousarray(axes[:, :size])
-    if (kept := _prior_outside(span, axes[:, size:], prior)) is None:
-        return None
     least = spread[(spread > 0) & ~faint].min(initial=np.inf)
-    return span, kept, 8 * EPSILON * float(spread.max() / least)
+    axes = _axes(X, faint, p if with_others else size)
+    return axes, size, 8 * EPSILON * float(spread.max() / least)
 
 
 def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None:
@@ -76,9 +85,8 @@ def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None
 
     Return None if the prior ties those directions to the points' span.
     """
-    weights = np.diag(prior)
-    if is_diagonal(prior) and (weights == weights[0]).all():
-        return unused * np.sqrt(weights[0])
+    if (multiple := identity_multiple(prior)) or not prior.any():
+        return unused * np.sqrt(multiple)
     if np.linalg.norm(span.T @ prior @ unused) > 8 * len(prior) * EPSILON * np.linalg.norm(prior):
         return None
     return unused @ positive_factor(unused.T @ prior @ unused)

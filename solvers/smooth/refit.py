@@ -10,9 +10,10 @@ from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.workers import Workers
 from ...problems.terms.smooth_loss import PairModel
+from ..components import LowRank, canonical_rows
 from ..linalg.lbfgs import Point, descend
 from ..presolve.presolve import presolve
-from ..result import components_of
+from ..presolve.span import Span
 
 _DRAWS = 64
 _STEPS = 12  # On one sample. In few dimensions a point's impostors soon change.
@@ -28,6 +29,10 @@ def refit(
     The problem has smooth losses and a divergence from a prior. A thin factor has no volume,
     so that trace is all that is left of the divergence.
     """
+    if (span := Span.of(problem)) is not None:
+        count = min(len(components), span.axes.shape[1])
+        rows = refit(span.problem, components[:count] @ span.axes, weight, workers, seconds)
+        return LowRank(rows @ span.axes.T).components(len(components))
     deadline, presolved = clock() + seconds, presolve(problem)
     X, losses = presolved.points, presolved.objective.smooth_losses.values()
     # In these coordinates the loss and the penalty together are about equally curved all round.
@@ -62,4 +67,4 @@ def refit(
         for _, found in zip(range(steps), descend(evaluate, point, 0.0), strict=False):
             x = found.x
     factor = presolved.basis @ axes @ (best.x / stretch)
-    return components_of(factor, presolved.objective.X, False)[1][: len(components)].copy()
+    return LowRank(canonical_rows(factor, presolved.objective.X)).components(len(components))

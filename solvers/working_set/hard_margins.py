@@ -1,7 +1,9 @@
 """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""
 
+import numpy as np
+
 from ..presolve.presolved import Presolved
-from .block import Visit
+from .block import Block, Visit
 
 _CLEARANCE = 0.01  # Of the tolerance, so that the constraints still hold once M is rounded
 
@@ -9,6 +11,12 @@ _CLEARANCE = 0.01  # Of the tolerance, so that the constraints still hold once M
 def clearance(tol: float) -> float:
     """Return the multiple of M that takes it off the kinks, at a small part of the tolerance."""
     return 1 + _CLEARANCE * min(tol, 1e-2)
+
+
+def needs_clearance(blocks: list[Block]) -> bool:
+    """Whether some margin is all but hard, and no upper bound on a distance resists a stretch."""
+    capped = any(block.cap < block.bounds.min(initial=np.inf) for block in blocks)
+    return capped and not any((block.constraints.offset < 0).any() for block in blocks)
 
 
 def stretch_past_margins(presolved: Presolved, visit: Visit, tol: float) -> float:

@@ -26,7 +26,7 @@ from ..result import Result, Status
 from .assembly import WorkingSet, tangent_bound
 from .block import Block, Visit
 from .budget import Budget
-from .hard_margins import clearance, stretch_past_margins
+from .hard_margins import clearance, needs_clearance, stretch_past_margins
 from .settings import BUDGET, TRUST
 from .start import starting_point
 from .subproblem import InnerSolver, Iterate
@@ -160,7 +160,7 @@ class Loop:
         for place, block in blocks.items():
             violated = int(np.count_nonzero(block.at_bound))
             region.budget.rebalance(place, len(block.at_bound) - violated, violated)
-        if any(block.cap < block.bounds.min(initial=np.inf) for block in blocks.values()):
+        if needs_clearance(list(blocks.values())):
             factor = factor * np.sqrt(clearance(monitor.options.tol))
         new = self._visit(factor)
         if monitor.solved:

@@ -55,8 +55,8 @@ class PointSlacks(NamedTuple):
 
     def project(self, shifted: Floats, penalties: Floats, bounds: Floats, slacks: Floats) -> Floats:
         """Return the last constraints' nearest multipliers within each budget; update `slacks`."""
-        rows = (each[-len(self.ends) :] for each in (shifted, penalties, bounds))
-        return _project(self.ends, self.budgets, *rows, slacks)
+        k = slice(-len(self.ends), None)
+        return _project(self.ends, self.budgets, shifted[k], penalties[k], bounds[k], slacks)
 
 
 @kernel

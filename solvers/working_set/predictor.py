@@ -34,11 +34,12 @@ def predict_start(problem: Problem, earlier: Solved, last: Solved) -> Result:
     fields: dict[str, Any] = vars(last.result) | {"dual": _reweighted(last, problem)}
     # The distance is of first order in the move, and of second order from the secant.
     ratio, distance = (then - now) / (now - before or math.inf), 0.05 * abs(then - now)
-    if 0 < ratio <= 2 and earlier.result.fingerprint == last.result.fingerprint:
+    same = earlier.result.fingerprint == last.result.fingerprint
+    if 0 < ratio <= 2 and same and "_low_rank" not in fields:
         components = _extrapolated(earlier.result, last, ratio)
         fields |= {"components": components, "metric": components.T @ components}
         distance *= min(2 * abs(then - now), 1.0)
-    return PredictedStart(**fields, distance=min(max(distance, 0.005), 0.5))
+    return PredictedStart._of(**fields, distance=min(max(distance, 0.005), 0.5))
 
 
 def _position(problem: Problem) -> float:

@@ -15,7 +15,7 @@ from ...problems.terms.loss import PiecewiseLinear
 from ..dual import Dual, Multipliers, distinct
 from ..monitor.monitor import Monitor
 from ..presolve.presolved import Presolved
-from ..result import Result
+from ..result import Result, low_rank_of
 from .block import Kept
 from .predictor import PredictedStart
 from .settings import SCALING, START
@@ -59,13 +59,12 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
     if warm is None:
         return Start(_cold_start(presolved, monitor.workers), {}, 1.0)
 
-    metric = warm.metric if isinstance(warm, Result) else warm
     if problem.diagonal:
-        factor = diagonal_factor(np.diag(metric))
+        factor = diagonal_factor(np.diag(warm.metric if isinstance(warm, Result) else warm))
     elif isinstance(warm, Result):
-        factor = warm.components[: warm.rank].T
+        factor = low_rank_of(warm).components(warm.rank).T
     else:
-        factor = presolved.objective.factor(metric)
+        factor = presolved.objective.factor(warm)
     factor = presolved.pull_back(factor)
     factor = factor[:, factor.any(axis=0)]
     if factor.shape[1] > presolved.size:  # With the free directions it would pass p columns.

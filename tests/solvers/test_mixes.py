@@ -49,7 +49,8 @@ def test_every_pair_of_kinds_agrees_with_clarabel(kinds, diagonal):
     terms += [problems.Linear(0.1 * np.eye(3))]
     terms += [problems.Hinge(problems.Pairs(PAIRS[SIMILAR < 0], similar=False, margin=2.0), 0.3)]
     problem = problems.Problem(X, terms, diagonal=diagonal)
-    optimum = reference_optimum(problem)
+    # With its default of 0.99, Clarabel fails on some exponential cones.
+    optimum = reference_optimum(problem, max_step_fraction=0.9)
     for result in assert_certified(problem, ["auto", "admm", "factored"]):
         assert result.objective == pytest.approx(optimum, rel=1e-4)
         assert result.lower_bound <= optimum * (1 + 1e-6)

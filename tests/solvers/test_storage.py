@@ -168,7 +168,7 @@ def test_a_pickled_array_is_refused_though_its_values_are_right(result, path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 2, "metric": None}, "format version 2.*upgrade"),
+        ({"format_version": 3, "metric": None}, "format version 3.*upgrade"),
         ({"format_version": 0}, "damaged.*format_version"),
         ({"format_version": 1.5}, "damaged.*format_version"),
         ({"scale": None}, "has no 'scale'"),

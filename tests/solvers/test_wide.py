@@ -116,16 +116,15 @@ def test_an_estimator_refuses_before_it_allocates(estimator, shape, monkeypatch)
     assert traced_peak(fit) < 1e6
 
 
-@pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("name", ["margin_ratio", "lmnn", "lmml", "transfer", "soft_lmnn"])
-def test_builders_need_no_square_matrix_and_solve_refuses_one(name, diagonal, monkeypatch):
+def test_builders_need_no_square_matrix_and_solve_refuses_one(name, monkeypatch):
     monkeypatch.setattr(memory, "usable_memory", lambda: 4e9)
     build, (X, y) = getattr(problems, name), blobs(12, 20_000)
     build(X[:, :3], y)  # Compiling allocates too.
 
     def solve():
         with pytest.raises(mr.TooLargeError, match="20,000 x 20,000"):
-            mr.solve(build(X, y, diagonal=diagonal))
+            mr.solve(build(X, y, diagonal=True))
 
     assert traced_peak(solve) < 40 * X.nbytes
 
@@ -182,3 +181,9 @@ def test_a_time_limit_and_ctrl_c_wait_for_no_batch(monkeypatch):
         mr.solve(problem)
     result = caught.value.result
     assert result.objective == pytest.approx(problem.objective(result.metric))
+
+
+def test_margins_on_both_sides_that_are_all_but_hard_are_certified():
+    """The distances nearly tie, so a stretch that clears one margin breaks the other."""
+    problem = problems.transfer(*blobs(12, 900, separation=0.02))
+    assert_agree([mr.solve(problem, solver) for solver in ("ipm", "admm")], 1e-4)

@@ -12,6 +12,7 @@ from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.errors import DataWarning, warn
 from ...solvers.monitor.log import ProgressLine
+from ...solvers.result import low_rank_of
 from ...solvers.solve import solve_quietly, warn_of_data
 from ..arguments import EVALUATED_FOR
 from ..reading.source import Source
@@ -84,7 +85,7 @@ class MetricTrials:
         result = solve_quietly(problem, args.solver, **options)
         seconds = clock() - began
         warn_of_data(problem, result)
-        factor = result.components[: min(self._count, max(result.rank, 1))].T
+        factor = low_rank_of(result).components(min(self._count, max(result.rank, 1))).T
         scores = splits.scores(X @ factor, y, held @ factor, truth)
         return Outcome(scores, seconds, result.gap, result.status)
 

@@ -16,7 +16,6 @@ from marginratio.problems.support.checks import check_choice
 from marginratio.problems.terms.logdet import as_definite
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
-from marginratio.solvers.resources import require_room_for
 
 from ..learner import ConvexLearner
 from ..transformer import MetricMap, check_n_components
@@ -66,7 +65,7 @@ class TupleLearner(MetricMap, ConvexLearner, auto_wrap_output_keys=None):  # typ
         points, indices = read_tuples(tuples, self._tuple_size, self.preprocessor)
         named = hasattr(self.preprocessor, "columns") and np.ndim(tuples) == 2
         validate_data(self, self.preprocessor if named else points, skip_check_array=True)
-        require_room_for(len(points), points.shape[1], 1.0)  # One more matrix is `components_`.
+        self._require_room(len(points), points.shape[1])
         check_n_components(self.n_components, points)
         weights = as_tuple_weights(sample_weight, len(indices), "sample_weight")
         kept = weights > 0

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginratio.advice import warn_of_overfitting
 from marginratio.problems.support.arrays import Bools, Floats
-from marginratio.solvers.result import Result, Status
+from marginratio.solvers.result import Result, Status, low_rank_of
 
 from ..transformer import MetricMap
 from ..validation import validate_training_data
@@ -106,7 +106,9 @@ class Supervised(MetaEstimatorMixin, MetricMap):
             # LSML's loss is a mean, as in metric-learn. As a sum, it would swamp the prior.
             learner.fit(draw.quadruplets(), sample_weight=np.full(draw.count, 1 / draw.count))
         if learner.result_.status != Status.TIME_LIMIT:
-            warn_if_worse("Supervised", X[labelled], codes[labelled], learner.result_.components)
+            warn_if_worse(
+                "Supervised", X[labelled], codes[labelled], low_rank_of(learner.result_).rows
+            )
         self.estimator_ = learner.set_params(preprocessor=None)
         if hasattr(self, "feature_names_in_"):
             learner.feature_names_in_ = self.feature_names_in_

@@ -11,7 +11,7 @@ from scipy.linalg import hadamard
 
 import marginratio as mr
 from marginratio import problems
-from marginratio.solvers.result import components_of
+from marginratio.solvers.components import LowRank, canonical_rows
 from tests.samples import assert_agree, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
@@ -208,7 +208,8 @@ def test_the_matrix_keeps_many_faint_components_beside_a_strong_one():
     p = 128
     factor = hadamard(p) * np.r_[1, np.full(p - 1, 5e-9)]
     X = np.random.default_rng(0).normal(size=(200, p))
-    metric, components, _ = components_of(factor, X, diagonal=False)
+    held = LowRank(canonical_rows(factor, X))
+    metric, components = held.metric(), held.components()
     exact = [float(sum(Fraction(entry) ** 2 for entry in column)) for column in components.T]
     assert np.abs(np.diag(metric) - exact).max() <= 3 * np.finfo(float).eps
     assert np.array_equal(metric, metric.T)

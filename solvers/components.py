@@ -1,0 +1,93 @@
+"""A metric's canonical components, in a form that stays small when the features are many."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..problems.support.arrays import Floats
+from ..problems.support.memory import require_memory
+from ..problems.support.psd import spanning_axes
+
+_MOST_NARROW = 1000  # Up to here a (p, p) matrix takes 8 MB, which is not worth avoiding.
+
+
+def is_wide(n: int, p: int) -> bool:
+    """Whether a (p, p) matrix is both large, and much larger than n rows of p features."""
+    return p > _MOST_NARROW and 2 * n <= p
+
+
+class LowRank(NamedTuple):
+    """M = rows' rows + outside * (I - span' span), where the rows lie in the span."""
+
+    rows: Floats  # (r, p), in the order of `Result.components`
+    span: Floats | None = None  # (k, p), orthonormal. None means that M has no second part.
+    outside: float = 0.0
+
+    @property
+    def rank(self) -> int:
+        count, p = self.rows.shape
+        return count if self.span is None else count + p - len(self.span)
+
+    def components(self, count: int | None = None) -> Floats:
+        """Return the first `count` of the p components, or all."""
+        known, p = self.rows.shape
+        count = p if count is None else min(count, p)
+        _require_rows(count * (1 + (self.span is not None)), p)
+        components = np.zeros((count, p))
+        components[:known] = self.rows[:count]
+        if self.span is not None and (more := min(count, self.rank) - known) > 0:
+            axes = spanning_axes(self.span, len(self.span) + more)[:, len(self.span) :]
+            np.multiply(axes.T, np.sqrt(self.outside), out=components[known : known + more])
+        return components
+
+    def metric(self) -> Floats:
+        """Return the (p, p) matrix."""
+        p = self.rows.shape[1]
+        _require_rows(p * (1 + (self.span is not None)), p)
+        # Faint components come first in each sum, or a strong one would round them away one by one.
+        factor = np.ascontiguousarray(self.rows[::-1].T)
+        metric = factor @ factor.T
+        if self.span is not None:
+            root = np.sqrt(self.outside) * self.span
+            metric -= root.T @ root
+            metric.flat[:: p + 1] += self.outside
+        return metric
+
+
+def canonical_rows(factor: Floats, X: Floats) -> Floats:
+    """Return the (rank, p) L with L'L = factor factor' whose rows are X's principal axes."""
+    factor = factor[:, factor.any(axis=0)]
+    Z, rank = X @ factor, factor.shape[1]
+    Z -= Z.mean(axis=0)
+    if rank > len(Z):
+        factor = _turned_to_few_points(factor, Z)
+    elif rank:
+        factor = factor @ np.linalg.eigh(Z.T @ Z)[1][:, ::-1]
+    # Signs follow the largest entry in standardised units, so they do not depend on X's units.
+    spread = np.abs(X).max(axis=0)
+    leading = np.abs(factor * np.where(spread > 0, spread, 1.0)[:, None]).argmax(axis=0)
+    return np.ascontiguousarray((factor * np.sign(factor[leading, np.arange(rank)])).T) + 0.0
+
+
+def diagonal_components(weights: Floats, X: Floats) -> Floats:
+    """Return the (p, p) L of a diagonal metric: a row for each feature in use, by its variance."""
+    used = np.flatnonzero(weights)
+    used = used[np.argsort(-weights[used] * X.var(axis=0)[used], kind="stable")]
+    components = np.zeros((len(weights),) * 2)
+    components[np.arange(len(used)), used] = np.sqrt(weights[used])
+    return components
+
+
+def _turned_to_few_points(factor: Floats, Z: Floats) -> Floats:
+    """Rotate a factor to Z's principal axes by n reflections, for Z of n < r points."""
+    from scipy.linalg import lapack, qr
+
+    (reflectors, scales), upper = qr(Z.T, mode="raw")
+    turned = lapack.dormqr("R", "N", reflectors, scales, factor, 128 * (len(factor) + 64))[0]
+    turned[:, : len(Z)] = turned[:, : len(Z)] @ np.linalg.eigh(upper @ upper.T)[1][:, ::-1]
+    return turned
+
+
+def _require_rows(count: int, p: int) -> None:
+    advice = "Set n_components, to use only the leading rows."
+    require_memory(8.0 * count * p, f"Writing out a metric on {p:,} features", advice)
