@@ -39,7 +39,7 @@ TARGETS = {
     "spambase": (8, 8),
     "musk": (15, 15),
     "semeion": (60, 60),
-    "shuttle": (30, 30),
+    "shuttle": (30, 8),
 }
 STEADINESS = 2
 MAIN = ("margin ratio", "LMNN")

@@ -257,6 +257,8 @@ def features(folder: Path) -> Iterator[Line]:
     unit = unit_seconds(folder)
     model, seconds, _, megabytes = fit_alone(SoftLMNN(), *synthetic(500, 4096))
     yield cost_line("500 x 4,096", model, seconds, unit, megabytes, 20)
+    model, seconds, _, megabytes = fit_alone(SoftLMNN(n_components=10), *synthetic(100, 20_000))
+    yield cost_line("100 x 20,000, 10 components", model, seconds, unit, megabytes, 3)
 
 
 def threads(folder: Path) -> Iterator[Line]:
