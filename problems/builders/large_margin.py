@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from ..problem import Problem
 from ..rows import Impostors
+from ..rows.distances import difference_root
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.errors import DataWarning, warn
 from ..support.memory import require_copies
+from ..support.psd import rows_per_block
 from ..terms import Frobenius, Hinge, Largest, Linear, Term
 from .targets import nearest_targets
 
@@ -81,8 +83,9 @@ def regulariser_of(kind: str, X: Floats, anchor: Ints, near: Ints) -> Term:
     """Return LMNN's pull on these pairs, or LMML's penalty."""
     if kind != "pull":
         return Frobenius(1.0)
-    require_copies(X, _COPIES_OF_DIFFERENCES * len(anchor) / len(X))
-    return Linear._of_differences(X[anchor] - X[near])
+    held = min(len(anchor), rows_per_block(X.shape[1]))
+    require_copies(X, _COPIES_OF_DIFFERENCES * held / len(X))
+    return Linear._of_differences(difference_root(X, anchor, near))
 
 
 def _large_margin(

@@ -5,6 +5,7 @@ import numpy as np
 from ..support.arrays import Floats, Ints
 from ..support.axes import column_products
 from ..support.jit import kernel
+from ..support.psd import rows_per_block, triangular_root
 from .pair_ops import add_pair, cross_distance
 
 _FEATURES_IN_CACHE = 64  # Rows of a factor that all points pass before the next are read
@@ -41,6 +42,16 @@ def outer_sum(X: Floats, laplacian: Floats, diagonal: bool = False) -> Floats:
     """Return the sum of outer products that `laplacian` has gathered, or only its diagonal."""
     total = column_products(X, laplacian, diagonal)
     return total if diagonal else (total + total.T) / 2
+
+
+def difference_root(X: Floats, first: Ints, second: Ints) -> Floats:
+    """Return R whose R'R is the listed pairs' scatter, with no more rows than columns."""
+    block, roots = rows_per_block(X.shape[1]), [X[:0]]
+    for k in range(0, len(first), block):
+        rows = X.take(first[k : k + block], axis=0) - X.take(second[k : k + block], axis=0)
+        roots.append(triangular_root(rows) if len(rows) > X.shape[1] else rows)
+    root = np.vstack(roots)
+    return triangular_root(root) if len(roots) > 2 else root
 
 
 def embed(X: Floats, factor: Floats) -> Floats:

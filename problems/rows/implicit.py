@@ -10,6 +10,7 @@ from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.axes import column_products
 from .distance_set import DistanceSet
+from .distances import difference_root
 from .listed import ConstraintSum, Listed
 from .repeats import Repeats, Twins
 
@@ -198,7 +199,7 @@ class Impostors(ImplicitSet):
 
     def near_root(self, X: Floats, weights: Floats) -> tuple[Floats, float]:
         anchor, _, near = self._target_pairs()
-        return np.sqrt(weights) * (X[anchor] - X[near]), float(weights) * len(anchor)
+        return np.sqrt(weights) * difference_root(X, anchor, near), float(weights) * len(anchor)
 
     def pair_count(self) -> float:
         return self._rivals().sum() / 2

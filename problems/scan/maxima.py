@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..rows import AllPairs, DistanceSet, Impostors
+from ..rows.distances import distances
 from ..support.arrays import Bools, Floats, Ints, sorted_set
 from ..support.jit import kernel
 from ..support.workers import Workers
@@ -31,11 +32,15 @@ def largest(
     residuals = listed.residuals(at.Z)
     falling = (-residuals).argsort(kind="stable")
     top = float(residuals[falling[0]])
-    if len(indices) > sampling.capacity > 0:
-        partner = np.where(far == anchor, near, far)
-        crowding = _earlier_pairs(anchor[falling], partner[falling], len(at.Z))
-        shortfall = (top - residuals) / (abs(top) + at.floor)
+    partner = np.where(far == anchor, near, far)
+    shortfall = (top - residuals) / (abs(top) + at.floor)
+    # A pair that is longer than the largest, before the metric, can gain on it that much faster.
+    lengths = distances(at.X, anchor, partner)
+    pace = np.maximum(lengths / (lengths[falling[0]] or np.inf), 1.0)
+    falling = falling[(shortfall <= sampling.reach * pace)[falling]]
+    if len(falling) > sampling.capacity > 0:
         shortfall[remote[anchor] | remote[partner]] *= 1e-3
+        crowding = _earlier_pairs(anchor[falling], partner[falling], len(at.Z))
         keys = shortfall[falling] + 40 * sampling.half_life * np.log1p(crowding)
         falling = falling[keys.argpartition(sampling.capacity)]
     return max(top, 0.0), np.sort(indices[falling[: sampling.capacity]])

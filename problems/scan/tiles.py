@@ -180,7 +180,7 @@ class TileScanner:
         first, stop, features = self.layout.first, self.layout.stop, self.layout.X.shape[1]
         height = 1024 if features <= 32 else 512
         width = LANES * min(max(2**13 // max(features, 1), 8), 128)
-        width *= 1 if self.filter is None else _BOXED_WIDTH
+        width *= min(self.sampling.stride, _BOXED_WIDTH) if self.filter is None else _BOXED_WIDTH
         tiles = []
         for top in range(0, len(first), height):
             bottom = min(top + height, len(first))

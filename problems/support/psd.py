@@ -7,6 +7,8 @@ from .axes import diagonal_matrix, identity
 
 _LEAST_REFLECTED = 64  # Under this size, one eigendecomposition is as quick as two smaller calls.
 _CANCELLED = 1e-12  # Of sqrt(M_ii M_jj). A factorisation and a rotation leave a hundredth of this.
+_CACHED_ENTRIES = 2**16  # Half a megabyte
+_ROWS_PER_COLUMN = 32  # So that merging the blocks' roots adds little
 
 
 def scaled_identity(size: int, multiple: float = 1.0) -> Floats:
@@ -107,6 +109,9 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
 
 def triangular_root(rows: Floats) -> Floats:
     """Return R with R'R = rows' rows and no more rows than columns, without forming that."""
+    if len(rows) > (block := rows_per_block(rows.shape[1])):
+        starts = range(0, len(rows), block)
+        return triangular_root(np.vstack([triangular_root(rows[k : k + block]) for k in starts]))
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
@@ -118,6 +123,11 @@ def spanning_axes(X: Floats, count: int) -> Floats:
     reflectors, blocks, _ = lapack.dgeqrt(min(len(X), 64), X.T)
     axes = np.eye(X.shape[1], count, order="F")
     return lapack.dgemqrt(reflectors, blocks, axes, overwrite_c=1)[0]
+
+
+def rows_per_block(columns: int) -> int:
+    """Return how many rows to factor at once. QR passes over them once for each column."""
+    return max(_CACHED_ENTRIES // max(columns, 1), _ROWS_PER_COLUMN * columns)
 
 
 def blend(first: Floats, second: Floats, share: float, diagonal: bool) -> Floats:

@@ -11,6 +11,7 @@ from ..linalg.normal_matrix import NormalMatrix
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
 from .cone import Cone, rescale
+from .products import Products
 from .settings import INTERIOR
 from .slacks import Slacks, central_slacks, update_weights
 from .step import Objective, advance, measure
@@ -90,7 +91,7 @@ def _central_start(
     to_primal, to_dual, norm = np.zeros((3, d, d))
     cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
     objective = Objective(
-        small.operator,
+        Products.of(small.operator, *system.differences),
         system.svec,
         small.constraints.offset,
         small.cost - small.curvature * small.centre,

@@ -87,6 +87,11 @@ class NormalMatrix:
         step = self._width * math.ceil(m / (self._width * tasks))
         self._spans = [(first, min(first + step, m)) for first in range(0, m, step)]
 
+    @property
+    def differences(self) -> tuple[Floats, Floats]:
+        """The (d, m) vectors of the constraints' near pairs, and of their far pairs."""
+        return self._constraints.near, self._constraints.far
+
     @staticmethod
     def memory(size: int, variables: int, constraints: int) -> float:
         return 24.0 * variables**2 + 32.0 * size * constraints

@@ -43,6 +43,8 @@ class Budget:
             capacity = len(term.rows)
         half_life = min(BUDGET.half_life * step, BUDGET.widest_half_life)
         reach = (BUDGET.reach[0] + BUDGET.reach[1] * step) * self._growth[True] ** 2
+        if not term.folds and capacity < len(term.rows):
+            reach = (BUDGET.maximum_reach[0] + BUDGET.maximum_reach[1] * step) * self._growth[False]
         favour = self._favours[place] * half_life
         return Sampling(int(min(capacity, BUDGET.most)), half_life, seed, stride, reach, favour)
 

@@ -59,6 +59,8 @@ class BudgetSettings:
     half_life: float = 0.7  # Of a step: a sample should be dense over the constraints it crosses
     widest_half_life: float = 0.07  # Satisfied constraints would crowd all else out of a wider one
     reach: tuple[float, float] = (0.2, 3.0)  # Plus so many steps: farther constraints do not cross
+    # Likewise under a maximum, where thousands that cannot reach it slow interior point down
+    maximum_reach: tuple[float, float] = (0.002, 10.0)
     favour: tuple[float, float] = (3.0, 10.0)  # Half-lives' lead for the violated: first, and most
     # A softmax's sample must outnumber the ways in which M can avoid it, which grow with d.
     draws_per_feature: float = 0.4

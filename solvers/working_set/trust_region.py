@@ -42,6 +42,9 @@ class TrustRegion:
             share, least = TRUST.superlinear_accuracy
             share *= not exact
         accuracy = max(share * min(gap, self._progress), least * tol)
+        if inner.superlinear and not exact and self._step <= THINNING.error:
+            # A looser barrier would round the sampled kinks off over more than the step's length.
+            accuracy = min(accuracy, share * max(self._step**2, tol))
         accuracy = max(accuracy * self._rigour, _ROUNDING)
         bias = min(gap, TRUST.bias_per_accuracy * accuracy) if exact else gap
         return self._weight * min(1.0, TRUST.weight_per_gap * bias), accuracy
