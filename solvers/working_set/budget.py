@@ -66,4 +66,4 @@ class Budget:
         self._growth[True] = max(self._growth[True] / BUDGET.growth, 1.0)
 
     def reset(self) -> None:
-        self._growth[True] = 1.0
+        self._growth = {True: 1.0, False: 1.0}
