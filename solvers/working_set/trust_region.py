@@ -76,7 +76,8 @@ class TrustRegion:
             return True
         if missed > allowed / 2:
             self.budget.grow(folding=False)
-        if error - missed > allowed / 2:
+        # A step that went uphill is mended by the constraints that it crossed, which are kept.
+        if error - missed > allowed / 2 and actual >= 0:
             self.budget.grow(folding=True)
         if actual < TRUST.close * predicted:
             self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
