@@ -10,6 +10,7 @@ from ..rows import Impostors
 from ..rows.distances import add_pairs
 from ..rows.matches import Matches
 from ..scan.softmax.layout import Layout
+from ..scan.softmax.remote import with_remote_anchors_whole
 from ..scan.softmax.sweep import Request, Sample, sweep
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
@@ -105,12 +106,12 @@ class Softmax(SmoothLoss):
         tangent = Tangent.of(found.loss, X, laplacian, point_squares(X, degrees), diagonal)
         if not rough:
             tangent = tangent._replace(value=found.loss + found.excess, excess=found.excess)
-        return tangent, found.sample and _as_model(found.sample, factor)
+        return tangent, found.sample and _as_model(found.sample, X, factor)
 
     def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
         sample = sweep(self._layout, X, factor, Request(False, draws, True), workers).sample
         assert sample is not None
-        return _as_model(sample, factor)
+        return _as_model(sample, X, factor)
 
     def pair_root(self, X: Floats) -> Floats:
         return (X - X[0]) / np.sqrt(len(X))
@@ -146,7 +147,8 @@ class Softmax(SmoothLoss):
         return impostors, anchor, target, rows.shares, 0.0
 
 
-def _as_model(sample: Sample, factor: Floats) -> PairModel:
+def _as_model(sample: Sample, X: Floats, factor: Floats) -> PairModel:
+    sample = with_remote_anchors_whole(sample, X @ factor)
     if sample.layout.classes is not None and factor.shape[1] >= _MERGING_WIDTH:
         return PairModel(*sample.merged())
     return PairModel(*sample.pairs(), sample.loss)

@@ -19,6 +19,8 @@ from ..linalg.lbfgs import Point
 from .panels import Panels, Pattern
 
 _PROBE = 1e-4  # The relative change of the distances that measures a loss's curvature
+_OUTLYING = 100.0  # Of the median squared distance, so ten times as long as the usual pair
+_MEDIAN_SAMPLE = 1000
 _EVEN_SHARE = 0.01  # A pair with no slope may get one, so every pair has a little weight.
 
 
@@ -50,6 +52,7 @@ class TriangularSubproblem:
         self._size, self._lower = size, None if diagonal else np.tri(size, dtype=bool)
         self._models, self._workers = models, workers
         self._panels = self._panels_of(Z)
+        self.has_outliers = False
         scatter, curvature = self._scatter()
         if regularisation.weight:
             curvature += np.sqrt(2 * regularisation.weight) * (factor.T @ factor)
@@ -125,12 +128,17 @@ class TriangularSubproblem:
         random, weights, trace = np.random.default_rng(0), [], 0.0
         for model, distances in zip(self._models, self._panels.measure(None), strict=True):
             slopes = model.function(distances)[1]
+            # An outlier's pairs add curvature in a few directions alone, which L-BFGS must learn.
+            probed = distances[:: 1 + len(distances) // _MEDIAN_SAMPLE]
+            probed = probed[probed > 0]
+            usual = distances <= _OUTLYING * (np.median(probed) if len(probed) else np.inf)
+            self.has_outliers |= not usual.all()
             longer = random.integers(2, size=len(slopes), dtype=bool)
-            nudge = distances * np.where(longer, _PROBE, -_PROBE)
+            nudge = usual * distances * np.where(longer, _PROBE, -_PROBE)
             value, nudged = model.function(distances + nudge)
             if value < np.inf:
                 trace += max(float(nudge @ (nudged - slopes)), 0.0) / _PROBE**2
-            weights.append(np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean())
+            weights.append(usual * (np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean()))
         scatter = _symmetric(self._gather(weights), self._lower is None)
         return scatter, scatter * (np.sqrt(trace) / (np.trace(scatter) or 1.0))
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...problems.support.arrays import Floats
 from ...problems.support.jit import summing_kernel
 
-_DEPTH = 12
+DEPTH = 12
 _TRIALS = 25
 _FIRST_LENGTH = 0.5  # The preconditioner averages the curvature, so it misses the stiffest part.
 _DECREASE, _FLATTENING = 1e-4, 0.9  # Wolfe's conditions
@@ -30,7 +30,7 @@ def descend(
     length: float = _FIRST_LENGTH,
 ) -> Iterator[Point]:
     """Yield each new point, until no step helps. Values within `noise` cannot be told apart."""
-    memory = memory or Memory(point.x, _DEPTH)
+    memory = memory or Memory(point.x, DEPTH)
     while found := _search(evaluate, point, memory.direction(point.gradient), length, noise):
         memory.add(found.x - point.x, found.gradient - point.gradient)
         point, length = found, 1.0

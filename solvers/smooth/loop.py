@@ -12,7 +12,7 @@ from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
 from ...problems.support.workers import OutOfTime
 from ..factored.triangular import TriangularSubproblem
-from ..linalg.lbfgs import descend
+from ..linalg.lbfgs import DEPTH, Memory, descend
 from ..monitor.candidates import offer_zero
 from ..monitor.monitor import Monitor, Stop
 from ..presolve.presolve import presolve
@@ -167,7 +167,9 @@ class _Loop:
         elif here.precision == Precision.EXACT:
             aim = min(aim, first_gap / 10)  # The gap is open, whatever the estimate says.
         noise = 32 * float(np.finfo(Z.dtype).eps) * (abs(point.value) + scale)
-        points = descend(small.evaluate, point, noise)
+        deep = min(self.steps, SMOOTH.most_remembered // len(point.x)) * small.has_outliers
+        memory = Memory(point.x, max(deep, DEPTH))
+        points = descend(small.evaluate, point, noise, memory)
         try:
             for _ in range(self.steps):
                 if gap <= aim or not monitor.allowance(1):

@@ -9,6 +9,7 @@ class SmoothSettings:
 
     first_steps: int = 12  # The first sample and preconditioner are soon out of date.
     most_steps: int = 200  # The steps of a round double up to this.
+    most_remembered: int = 2**23  # Entries. With outliers, L-BFGS keeps all of a round's steps.
     aim: float = 0.3  # The share of the tolerance that a round aims for
     sample_accuracy: float = 1e-3  # A sample with no gradient correction is no more accurate.
     near: float = 0.15  # After a smaller relative decrease, the sample's error is what is left.

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 import marginratio as mr
 from marginratio.problems import soft_lmnn
 from marginratio.solvers.factored.triangular import TriangularSubproblem
-from tests.samples import blobs, random_psd
+from tests.samples import blobs, bundled, random_psd
 
 LARGE = soft_lmnn(*blobs(800, 130, classes=8, separation=0.25))
 PRIOR = LARGE.terms[0].prior
@@ -135,3 +135,11 @@ def test_a_softmax_that_falls_forever_gives_a_valid_interval_and_no_overflow_war
     result = mr.solve(problem)
     assert np.isfinite(result.metric).all()
     assert result.lower_bound <= problem.objective(result.metric) < problem.objective(np.eye(30))
+
+
+@pytest.mark.parametrize("cell", [(0, 0), (7, 3), (100, 10)])
+def test_a_wild_cell_costs_few_more_iterations(cell):
+    X, y = bundled("breast_cancer")
+    usual = mr.solve(mr.problems.soft_lmnn(X, y)).iterations
+    X[cell] = -999
+    assert mr.solve(mr.problems.soft_lmnn(X, y), max_iter=15 * usual).status == "optimal"
