@@ -46,7 +46,7 @@ def parser() -> ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
 
     def command(name: str, operands: str, purpose: str) -> ArgumentParser:
-        usage = f"marginratio {name} {operands} [options]"
+        usage = f"marginratio {name} {operands} [options]" if operands else None
         return commands.add_parser(
             name, usage=usage, help=purpose, description=purpose, allow_abbrev=False
         )
@@ -60,6 +60,7 @@ def parser() -> ArgumentParser:
     _add_transform(
         command("transform", "RESULT DATA", "Map rows to where the metric is Euclidean.")
     )
+    command("compile", "", "Compile the kernels now, for an image or a read-only install.")
     return top
 
 

@@ -1,10 +1,11 @@
 """The one way in which this package compiles a function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from .clock import compiling
 from .kernel_cache import KernelCache
@@ -18,8 +19,13 @@ def _compile(function: Function, **options: Any) -> Function:
     if dispatcher is not function:  # NUMBA_DISABLE_JIT hands it back as it is.
         # Set on each kernel, as numba's listeners would also run for other people's functions.
         dispatcher._cache = KernelCache(dispatcher)
-        dispatcher.compile = compiling()(dispatcher.compile)
+        dispatcher.compile = compiling()(partial(_for_plain_types, dispatcher.compile))
     return cast(Function, dispatcher)
+
+
+def _for_plain_types(compile: Callable[..., Any], types: tuple[Any, ...]) -> Any:
+    """Without this, numba compiles a kernel again for each constant that another passes to it."""
+    return compile(tuple(map(numba.types.unliteral, types)))
 
 
 def kernel(function: Function) -> Function:
@@ -34,6 +40,14 @@ def summing_kernel(function: Function) -> Function:
     another order, and then a cached process gives other bits than the one that compiled.
     """
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def subroutine(function: Function) -> Function:
+    """Do as `kernel` does, for a function that only kernels call.
+
+    It needs no code to unpack Python's objects, which can take longer to compile than it does.
+    """
+    return cast(Function, register_jitable(error_model="numpy", fastmath=False)(function))
 
 
 def emitted(generator: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,6 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,9 +18,12 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, serialize
+from numba.core import caching, compiler, serialize
+
+from .clock import clock
 
 _TOOLS = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
+_PAUSE = 0.25  # Seconds of other work, after which a person may think that compiling is over
 
 
 class KernelCache(caching.NullCache):
@@ -39,19 +41,20 @@ class KernelCache(caching.NullCache):
             self._format = None
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if self._format is not None:
+        for folder in self._folders():
             with suppress(OSError):
-                seal, _, code = self._path(signature).read_bytes().partition(b"\n")
+                seal, _, code = (folder / self._name(signature)).read_bytes().partition(b"\n")
                 if seal == self._seal(signature, code):
                     context.refresh()
-                    return self._format.rebuild(context, pickle.loads(code))
-        _announce_compilation()
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        _announcer.compiling()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if self._format is None or not self._format.check_cachable(compiled):
             return
-        code, path = serialize.dumps(self._format.reduce(compiled)), self._path(signature)
+        code = serialize.dumps(self._format.reduce(compiled))
+        path = Path(self._format.locator.get_cache_path(), self._name(signature))
         draft = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
         with suppress(OSError):
             try:
@@ -60,13 +63,22 @@ class KernelCache(caching.NullCache):
             finally:
                 draft.unlink(missing_ok=True)
 
-    def _path(self, signature: Any) -> Path:
+    def _folders(self) -> Iterator[Path]:
+        """Yield the writable folder, and then the usual one, which an image may hold read-only."""
+        if self._format is not None:
+            yield Path(self._format.locator.get_cache_path())
+        source = self._dispatcher.py_func.__code__.co_filename
+        if chosen := vars(numba.config)["CACHE_DIR"]:
+            yield Path(chosen, caching._CacheLocator.get_suitable_cache_subpath(source))
+        else:
+            yield Path(source).with_name("__pycache__")
+
+    def _name(self, signature: Any) -> str:
         """Name the file so that a new version replaces the old, and variants stand side by side."""
         function = self._dispatcher.py_func
         processor = self._dispatcher.targetctx.codegen().magic_tuple()
         variant = self._digest(signature, processor, _TOOLS[0], function.__closure__)
-        name = f"{Path(function.__code__.co_filename).stem}.{function.__name__}-{variant[:16]}.nbc"
-        return Path(self._format.locator.get_cache_path(), name)
+        return f"{Path(function.__code__.co_filename).stem}.{function.__name__}-{variant[:16]}.nbc"
 
     def _seal(self, signature: Any, code: bytes) -> bytes:
         checked = vars(numba.config)["BOUNDSCHECK"]
@@ -76,6 +88,12 @@ class KernelCache(caching.NullCache):
     def _digest(self, *values: Any) -> str:
         package = self._dispatcher.py_func.__module__.partition(".")[0]
         return hashlib.sha256(repr(_Description(package).of(values)).encode()).hexdigest()
+
+
+def folder_of(kernel: Any) -> Path | None:
+    """Return the folder in which a kernel is saved, if any is writable."""
+    saver = kernel._cache._format
+    return saver and Path(saver.locator.get_cache_path())
 
 
 class _Description:
@@ -144,8 +162,17 @@ def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-@cache
-def _announce_compilation() -> None:
-    """Tell a person at a terminal, once, why the first solve is slow."""
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("marginratio: compiling kernels for this machine (once) ...", file=sys.stderr)
+class _Announcer:
+    """Tells a person at a terminal why a solve is slow, whenever compiling begins or resumes."""
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+
+    def compiling(self) -> None:
+        last, self._last = self._last, clock()  # The clock stands still while kernels compile.
+        if (last is None or self._last - last > _PAUSE) and sys.stderr and sys.stderr.isatty():
+            which = "kernels for this machine" if last is None else "more kernels"
+            print(f"marginratio: compiling {which} (once) ...", file=sys.stderr)
+
+
+_announcer = _Announcer()

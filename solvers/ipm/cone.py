@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ...problems.support.jit import kernel
+from ...problems.support.jit import kernel, subroutine
 from ..linalg.dense import eigen, factor_lower, multiply
 
 
@@ -25,7 +25,7 @@ class Cone(NamedTuple):
     diagonal: bool
 
 
-@kernel
+@subroutine
 def _congruence(P: Floats, A: Floats) -> Floats:
     return multiply(multiply(P, False, A, False), False, P, True)
 
@@ -63,7 +63,7 @@ def rescale(cone: Cone) -> bool:
     return True
 
 
-@kernel
+@subroutine
 def predicted_dual_step(cone: Cone, dM: Floats) -> Floats:
     """Return the dS that goes with dM in a step with no centring."""
     d = len(dM)
@@ -76,7 +76,7 @@ def predicted_dual_step(cone: Cone, dM: Floats) -> Floats:
     return dS
 
 
-@kernel
+@subroutine
 def corrected_pull(cone: Cone, target: float, weight: float, dM: Floats, dS: Floats) -> Floats:
     """Return what dS + W^-1 dM W^-1 should be, less S: the centring and second-order terms."""
     values, d = cone.values, len(cone.values)
@@ -98,7 +98,7 @@ def corrected_pull(cone: Cone, target: float, weight: float, dM: Floats, dS: Flo
     return multiply(cone.to_primal, True, multiply(middle, False, cone.to_primal, False), False)
 
 
-@kernel
+@subroutine
 def cone_blocking(point: Floats, scaling: Floats, step: Floats, diagonal: bool) -> float:
     """Return the reciprocal of the longest step that stays in the cone."""
     if not diagonal:

@@ -11,7 +11,7 @@ from ..linalg.normal_matrix import NormalMatrix
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
 from .cone import Cone, rescale
-from .products import Products
+from .products import streamed
 from .settings import INTERIOR
 from .slacks import Slacks, central_slacks, update_weights
 from .step import Objective, advance, measure
@@ -42,11 +42,12 @@ class InteriorPointMethod:
         whole = self.whole or len(small.bounds) == monitor.objective.constraint_count
         spread = _depth(monitor.certificate.gap) if whole else _spread(small, last, accuracy)
         objective, cone, slacks = _central_start(small, system, last, spread)
+        vectors = streamed(small.operator, system.differences)
         constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(point_budgets), None)
         curvature = small.curvature[system.svec.row, system.svec.column]
         hessian_diagonal = np.concatenate([curvature, point_budgets])
-        gap, primal, dual = measure(objective, cone, slacks)
+        gap, primal, dual = measure(objective, vectors, cone, slacks)
         best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
         for _ in range(INTERIOR.most_iterations):
             if least <= accuracy or stalled >= INTERIOR.patience or not monitor.allowance(1):
@@ -64,8 +65,8 @@ class InteriorPointMethod:
                 break  # Rounding has caught up with the iterates.
             bold = setbacks < INTERIOR.setbacks
             overrun = bold, bold and dual < INTERIOR.dual_lag * gap
-            advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
-            before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
+            advance(objective, vectors, cone, slacks, factor, gap, gap / degree, overrun)
+            before, (gap, primal, dual) = gap, measure(objective, vectors, cone, slacks)
             if gap > before:  # From now on, the primal and the dual step have one length.
                 objective = objective._replace(same_lengths=True)
                 setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
@@ -91,7 +92,7 @@ def _central_start(
     to_primal, to_dual, norm = np.zeros((3, d, d))
     cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
     objective = Objective(
-        Products.of(small.operator, *system.differences),
+        small.operator,
         system.svec,
         small.constraints.offset,
         small.cost - small.curvature * small.centre,

@@ -4,33 +4,25 @@ Constraints that share a few points are quickest to read from those. A sample fr
 shares almost none, and gathering them misses the cache, where written-out vectors stream.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ...problems.rows.pair_ops import row_product
 from ...problems.support.arrays import Floats, Ints
-from ...problems.support.jit import inlined, kernel
+from ...problems.support.jit import inlined, subroutine
 from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
 
 _CACHED_BYTES = 2**20  # Of the points. With fewer, they and their products stay in the cache.
 _CHUNK = 256  # Constraints whose vectors fit in the innermost cache
 
 
-class Products(NamedTuple):
-    """An operator, with its near and far pairs' (d, m) differences."""
+Vectors = tuple[Floats, Floats]  # The near and the far pairs' (d, m) differences
 
-    operator: ConstraintOperator
-    near: Floats
-    far: Floats
-    streams: bool
 
-    @classmethod
-    def of(cls, operator: ConstraintOperator, near: Floats, far: Floats) -> "Products":
-        points = operator.X
-        scattered = points.nbytes > _CACHED_BYTES and 8 * len(points) > len(operator.anchor)
-        plain = not (operator.diagonal or len(operator.matrices))
-        return cls(operator, near, far, scattered and plain)
+def streamed(operator: ConstraintOperator, vectors: Vectors) -> Vectors | None:
+    """Return the vectors if they are quicker to read. With None, their code is not compiled."""
+    points = operator.X
+    scattered = points.nbytes > _CACHED_BYTES and 8 * len(points) > len(operator.anchor)
+    return vectors if scattered and not (operator.diagonal or len(operator.matrices)) else None
 
 
 @inlined
@@ -41,12 +33,12 @@ def _has_pairs(anchor: Ints, partner: Ints, start: int, stop: int) -> bool:
     return False
 
 
-@kernel
-def values_at(products: Products, metric: Floats) -> Floats:
+@subroutine
+def values_at(operator: ConstraintOperator, differences: Vectors | None, metric: Floats) -> Floats:
     """Return <A_k, M> for each constraint."""
-    operator, near, far, streams = products
-    if not streams:
+    if differences is None:
         return constraint_values(operator, metric)
+    near, far = differences
     values, partial = np.zeros(len(operator.anchor)), np.empty(_CHUNK)
     for start in range(0, len(values), _CHUNK):
         stop = min(start + _CHUNK, len(values))
@@ -65,12 +57,14 @@ def values_at(products: Products, metric: Floats) -> Floats:
     return values
 
 
-@kernel
-def weighted_sum(products: Products, weights: Floats) -> Floats:
+@subroutine
+def weighted_sum(
+    operator: ConstraintOperator, differences: Vectors | None, weights: Floats
+) -> Floats:
     """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
-    operator, near, far, streams = products
-    if not streams:
+    if differences is None:
         return adjoint(operator, weights)
+    near, far = differences
     d = len(near)
     total, plain, weighted = np.zeros((d, d)), np.zeros((d, _CHUNK)), np.empty((1, _CHUNK))
     for start in range(0, len(weights), _CHUNK):

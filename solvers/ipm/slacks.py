@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
-from ...problems.support.jit import kernel
+from ...problems.support.jit import kernel, subroutine
 from ..working_set.subproblem import Subproblem
 from .settings import INTERIOR
 
@@ -68,7 +68,7 @@ def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slac
     )
 
 
-@kernel
+@subroutine
 def update_lack(slacks: Slacks, offset: Floats, values: Floats) -> None:
     """Recompute what each equation lacks, given each <A_k, M>."""
     primal, dual, lack, budgets, starts, slots, ends = slacks[:7]
@@ -107,7 +107,7 @@ def update_weights(slacks: Slacks) -> None:
             pivots[group], shifts[group] = total, 1.0 - np.sqrt(own / total)
 
 
-@kernel
+@subroutine
 def eliminate(
     slacks: Slacks, products: Floats, moves: Floats, primal_step: Floats, dual_step: Floats
 ) -> None:
@@ -144,7 +144,7 @@ def eliminate(
         primal_step[k] = (products[k] - primal[k] * dual_step[k]) / dual[k]
 
 
-@kernel
+@subroutine
 def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
     """Return the reciprocal of the longest step that keeps the values non-negative.
 
@@ -169,7 +169,7 @@ def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
     return worst[0]
 
 
-@kernel
+@subroutine
 def move(
     slacks: Slacks,
     forward: float,

@@ -8,8 +8,9 @@ from ...problems.support.arrays import Floats
 from ...problems.support.jit import summing_kernel
 from ..linalg.dense import substitute
 from ..linalg.normal_matrix import Svec
+from ..linalg.operator import ConstraintOperator
 from .cone import Cone, cone_blocking, corrected_pull, predicted_dual_step
-from .products import Products, values_at, weighted_sum
+from .products import Vectors, values_at, weighted_sum
 from .slacks import Slacks, blocking, eliminate, move, update_lack
 
 _SHORT_PREDICTION = 0.3  # A prediction that is cut shorter says little about the second-order term.
@@ -19,7 +20,7 @@ _LEAST_FRACTION, _MOST_FRACTION = 0.9, 0.99  # Of the way to the boundary, by th
 class Objective(NamedTuple):
     """The constraints, and the gradient cost + curvature * M of the linear and quadratic terms."""
 
-    constraints: Products
+    operator: ConstraintOperator
     svec: Svec
     offset: Floats
     cost: Floats
@@ -29,12 +30,14 @@ class Objective(NamedTuple):
 
 
 @summing_kernel
-def measure(objective: Objective, cone: Cone, slacks: Slacks) -> tuple[float, float, float]:
+def measure(
+    objective: Objective, vectors: Vectors | None, cone: Cone, slacks: Slacks
+) -> tuple[float, float, float]:
     """Update the residuals; return the duality gap, and what they may cost primal and dual."""
-    constraints, _, offset, cost, curvature, misfit, _ = objective
+    operator, _, offset, cost, curvature, misfit, _ = objective
     primal, dual, lack, m = slacks.primal, slacks.dual, slacks.lack, len(offset)
-    update_lack(slacks, offset, values_at(constraints, cone.primal))
-    pushed = weighted_sum(constraints, dual[:m])
+    update_lack(slacks, offset, values_at(operator, vectors, cone.primal))
+    pushed = weighted_sum(operator, vectors, dual[:m])
     gap = primal_error = dual_error = squares = 0.0
     for f in range(len(cost)):
         for g in range(len(cost)):
@@ -52,6 +55,7 @@ def measure(objective: Objective, cone: Cone, slacks: Slacks) -> tuple[float, fl
 @summing_kernel
 def advance(
     objective: Objective,
+    vectors: Vectors | None,
     cone: Cone,
     slacks: Slacks,
     factor: Floats,
@@ -63,11 +67,12 @@ def advance(
 
     `overrun` says whether the primal and the dual step may pass a few constraints' bounds.
     """
-    constraints, svec, offset, _, curvature, misfit, same_lengths = objective
+    operator, svec, offset, _, curvature, misfit, same_lengths = objective
     row, column, scale, d = svec
     primal, dual, m, entries = slacks.primal, slacks.dual, len(offset), len(row)
     shared = len(primal) - len(factor)  # Added to a point slack's place in the system
-    products, primal_step, dual_step = np.empty((3, len(primal)))
+    products, primal_step = np.empty(len(primal)), np.empty(len(primal))
+    dual_step = np.empty(len(primal))
     for k in range(len(primal)):
         products[k] = -primal[k] * dual[k]
     pull, dM, right = np.zeros((d, d)), np.zeros((d, d)), np.empty(len(factor))
@@ -77,7 +82,7 @@ def advance(
         for k in range(entries, len(right)):
             primal_step[shared + k] = 0.0
         eliminate(slacks, products, np.zeros(m), primal_step, dual_step)
-        pushed = weighted_sum(constraints, dual_step[:m])
+        pushed = weighted_sum(operator, vectors, dual_step[:m])
         for k in range(entries):
             f, g = row[k], column[k]
             right[k] = scale[k] * (pushed[f, g] + pull[f, g] - cone.dual[f, g] - misfit[f, g])
@@ -88,9 +93,9 @@ def advance(
             dM[row[k], column[k]] = dM[column[k], row[k]] = right[k] / scale[k]
         for k in range(entries, len(right)):
             primal_step[shared + k] = right[k]
-        eliminate(slacks, products, values_at(constraints, dM), primal_step, dual_step)
+        eliminate(slacks, products, values_at(operator, vectors, dM), primal_step, dual_step)
         if correcting:  # From the dual equation, so that the solve's error cannot enter it
-            dS = weighted_sum(constraints, dual_step[:m])
+            dS = weighted_sum(operator, vectors, dual_step[:m])
             for f in range(d):
                 for g in range(d):
                     dS[f, g] = misfit[f, g] + curvature[f, g] * dM[f, g] - dS[f, g]

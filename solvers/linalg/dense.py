@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from ...problems.support.arrays import Floats
-from ...problems.support.jit import kernel
+from ...problems.support.jit import kernel, subroutine
 
 _N, _T, _U, _V = b"NTUV"
 
@@ -30,7 +30,7 @@ _dpotrf = _routine("lapack", "dpotrf", 5)
 _dsyevd = _routine("lapack", "dsyevd", 11)
 
 
-@kernel
+@subroutine
 def _integers(a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int) -> np.ndarray:
     """Fortran takes every argument by address. A letter is the low byte of its slot."""
     slots = np.empty(8, np.int32)
@@ -39,7 +39,7 @@ def _integers(a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int) ->
     return slots
 
 
-@kernel
+@subroutine
 def multiply(A: Floats, transpose_a: bool, B: Floats, transpose_b: bool) -> Floats:
     """Return the product of two matrices, each transposed if asked."""
     rows, inner = (A.shape[1], A.shape[0]) if transpose_a else A.shape
@@ -56,7 +56,7 @@ def multiply(A: Floats, transpose_a: bool, B: Floats, transpose_b: bool) -> Floa
     return out
 
 
-@kernel
+@subroutine
 def add_gram(lower: Floats, chunk: Floats, columns: int) -> None:
     """Add C C' to the top left of a lower triangle, where C is the chunk's first columns."""
     one = np.empty(1)
@@ -76,7 +76,7 @@ def factor_lower(matrix: Floats) -> bool:
     return n[2] == 0
 
 
-@kernel
+@subroutine
 def eigen(matrix: Floats, vectors: bool) -> Floats:
     """Return rising eigenvalues, or NaNs. The matrix is overwritten, by their vectors as rows."""
     size = len(matrix)
@@ -92,7 +92,7 @@ def eigen(matrix: Floats, vectors: bool) -> Floats:
     return values
 
 
-@kernel
+@subroutine
 def substitute(lower: Floats, vector: Floats) -> None:
     """Solve lower lower' x = vector in place."""
     for transpose in (_T, _N):
@@ -103,7 +103,7 @@ def substitute(lower: Floats, vector: Floats) -> None:
         )  # fmt: skip
 
 
-@kernel
+@subroutine
 def project_psd(matrix: Floats) -> Floats:
     """Return the nearest PSD matrix, built from the positive eigenpairs only."""
     vectors = matrix.copy()

@@ -12,7 +12,7 @@ from ...problems.rows.distances import add_constraints, distances
 from ...problems.rows.pair_ops import cross_distance
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.axes import diagonal_matrix
-from ...problems.support.jit import kernel
+from ...problems.support.jit import kernel, subroutine
 from .dense import multiply
 
 
@@ -38,7 +38,7 @@ class ConstraintOperator(NamedTuple):
         """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
         if self.diagonal:
             return diagonal_matrix(adjoint_diagonal(self, weights))
-        return adjoint(self, weights)
+        return adjoint(self, weights) if weights.any() else np.zeros((self.X.shape[1],) * 2)
 
     def apply_matrices(self, metric: Floats) -> Floats:
         """Return <A_k, M> for the constraints that are matrices."""
@@ -117,8 +117,6 @@ def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
         for f in range(X.shape[1]):
             total[f, f] = entries[f]
         return total
-    if not weights.any():
-        return np.zeros((X.shape[1], X.shape[1]))
     laplacian = np.zeros(X.shape)
     add_constraints(laplacian, X, anchor, near, far, weights)
     total = multiply(X, True, laplacian, False)
@@ -147,7 +145,7 @@ def adjoint_diagonal(operator: ConstraintOperator, weights: Floats) -> Floats:
     return entries
 
 
-@kernel
+@subroutine
 def _spent(shifted: Floats, penalties: Floats, bounds: Floats, level: float) -> tuple[float, float]:
     """Return the multipliers' total at a level, and the rate at which it falls there."""
     total = rate = 0.0

@@ -176,11 +176,25 @@ def test_other_numba_code_compiles_and_does_not_stop_the_clock(package):
     assert clock.compile_seconds() > before
 
 
-def test_a_terminal_is_told_once_of_compilation_and_never_of_loading(package, monkeypatch, capsys):
+def test_a_terminal_is_told_when_compiling_begins_or_resumes(package, monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    kernel_cache._announce_compilation.cache_clear()
+    monkeypatch.setattr(kernel_cache, "_announcer", kernel_cache._Announcer())
+    monkeypatch.setattr(kernel_cache, "clock", lambda: 0.0)
     package.run()
     assert capsys.readouterr().err == ""
     package.edit("constants", "SCALE = 2.0", "SCALE = 3.0")
     package.run()
     assert capsys.readouterr().err.count("compiling kernels") == 1
+    monkeypatch.setattr(kernel_cache, "clock", lambda: 60.0)
+    package.edit("constants", "SCALE = 3.0", "SCALE = 4.0")
+    package.run()
+    assert capsys.readouterr().err.count("compiling more kernels") == 1
+
+
+def test_a_read_only_install_loads_the_kernels_that_it_holds(package, monkeypatch, capsys):
+    def unwritable(_):
+        raise RuntimeError("no locator available")
+
+    monkeypatch.setattr(kernel_cache.caching, "CompileResultCacheImpl", unwritable)
+    monkeypatch.setattr(kernel_cache._announcer, "compiling", lambda: pytest.fail("It compiled."))
+    package.run()
