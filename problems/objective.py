@@ -14,7 +14,7 @@ from .scan.embedding import Embedding
 from .scan.sampling import Sampling
 from .support import checks
 from .support.arrays import Floats, Ints
-from .support.axes import diagonal_matrix
+from .support.diagonal import Diagonal, Matrix, dense
 from .support.psd import diagonal_factor, is_diagonal, scaled_factor
 from .support.workers import Workers
 from .terms.hard import FEASIBILITY_TOLERANCE, Hard
@@ -141,9 +141,9 @@ class Objective:
         return size if size < np.inf else 0.0
 
     @cached_property
-    def best_identity(self) -> Floats:
+    def best_identity(self) -> Matrix:
         """The factor of about the best multiple of the identity, in standardised units."""
-        factor = diagonal_matrix(1 / (self.spread * np.sqrt(len(self.spread))))
+        factor = Diagonal(1 / (self.spread * np.sqrt(len(self.spread))))
         best = sum(self.parts(factor, Workers()))
         for stride in (2.0, 0.5):
             first = best
@@ -162,34 +162,34 @@ class Objective:
         whole = sum(loss.value(loss.map.constants) for loss in self.matrix_losses.values())
         return smooth + whole + sum(term.at_zero(len(self.X)) for term in self.losses.values())
 
-    def factor(self, metric: ArrayLike) -> Floats:
+    def factor(self, metric: ArrayLike) -> Matrix:
         """Return a factor of a caller's matrix, with its negative part clipped."""
         metric = checks.as_square(metric, "metric", self.X.shape[1])
         if not self.diagonal:
             spread = np.abs(self.X).max(axis=0)
-            return np.asarray(scaled_factor(metric, np.where(spread > 0, spread, 1.0)))
+            return dense(scaled_factor(metric, np.where(spread > 0, spread, 1.0)))
         if not is_diagonal(metric):
             raise ValueError("This problem has diagonal=True, but the metric is not diagonal.")
         return diagonal_factor(np.diag(metric))
 
-    def embedding(self, factor: Floats) -> Embedding:
+    def embedding(self, factor: Matrix) -> Embedding:
         return Embedding.of(self.X @ factor)
 
-    def value(self, factor: Floats, workers: Workers) -> float:
+    def value(self, factor: Matrix, workers: Workers) -> float:
         """Return the objective at M = factor factor'."""
         if self.violation(factor, workers) > FEASIBILITY_TOLERANCE:
             return np.inf
         return sum(self.parts(factor, workers))
 
-    def violation(self, factor: Floats, workers: Workers) -> float:
+    def violation(self, factor: Matrix, workers: Workers) -> float:
         """Return the largest violation of a hard constraint, relative to that one's size."""
         found = (term.violation(self.X, factor, workers)[0] for term in self.hard.values())
         return max(found, default=0.0)
 
-    def parts(self, factor: Floats, workers: Workers) -> list[float]:
+    def parts(self, factor: Matrix, workers: Workers) -> list[float]:
         """Return the value of the regularisation, and of each loss. Hard terms are left out."""
         for column in self.wild:
-            column.check(float(np.square(factor[column.number]).sum()))
+            column.check(float((factor[column.number : column.number + 1, :] ** 2).sum()))
         losses = [term.value(self.X, factor, workers) for term in self.smooth_losses.values()]
         losses += [loss.value(loss.map.apply(factor)) for loss in self.matrix_losses.values()]
         if self.losses:

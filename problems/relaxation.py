@@ -10,7 +10,7 @@ import numpy as np
 
 from .problem import Problem, objective_of
 from .support.arrays import Floats, Ints
-from .support.axes import diagonal_matrix
+from .support.diagonal import Diagonal
 from .support.workers import Workers
 from .terms import Linear, Term
 
@@ -38,7 +38,7 @@ class Relaxation:
         # At this multiple of the standardised identity, the constraints are about at their kinks.
         multiple = float(np.median(offset[known] / norm[known])) if known.any() else 1.0
         self._unit = np.sqrt(multiple) / objective.spread
-        value = sum(objective.parts(diagonal_matrix(self._unit), Workers()))
+        value = sum(objective.parts(Diagonal(self._unit), Workers()))
         self._price = _PRICE * (value if 0 < value < np.inf else objective.magnitude or 1.0)
         self._weights = {}
         for place, term in objective.hard.items():

@@ -8,6 +8,7 @@ from .problem import Problem, objective_of
 from .rows import DistanceSet
 from .scan.embedding import Embedding
 from .support.arrays import Floats, Ints
+from .support.diagonal import Matrix
 from .support.memory import require_memory
 from .terms import Hinge
 from .terms.hard import Hard
@@ -17,7 +18,7 @@ _BATCH = 2**18
 _BYTES_PER_CONSTRAINT = 800  # To list it, and to solve with it
 
 
-def restricted(problem: Problem, factor: Floats, band: float, extra: float) -> Problem:
+def restricted(problem: Problem, factor: Matrix, band: float, extra: float) -> Problem:
     """Keep each loss's constraints that are violated or within `band` of it, and some more.
 
     `band` is relative to the distances in a constraint, so 1 keeps them all.

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..problems.problem import Problem
 from ..problems.relaxation import Relaxation
+from ..problems.support.diagonal import dense
 from .certificate.certify import hard_multipliers
 from .finishing.farkas import proof_near
 from .monitor.bracket import Bracket
@@ -101,7 +102,7 @@ class _Stage:
         self._monitor, self._relaxation, self._level = monitor, relaxation, level
         self._options = replace(monitor.options, tol=_SHARE * monitor.options.tol)
         if last is not None and (factor := last.relaxed.factor).any():
-            self._options = replace(self._options, warm_start=np.asarray(factor @ factor.T))
+            self._options = replace(self._options, warm_start=dense(factor @ factor.T))
         self._finished: tuple[float, float] | None = None
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..problems.problem import Problem, objective_of
 from ..problems.support import checks
 from ..problems.support.arrays import Floats, Ints
+from ..problems.support.diagonal import Matrix, dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +50,21 @@ class Dual:
     reference: Floats | None = None
 
 
+class DualAt(Dual):
+    """A dual at a (p, r) factor, which for a diagonal problem is written out only if it is read."""
+
+    def __init__(self, terms: tuple[Multipliers | None, ...], factor: Matrix):
+        vars(self).update(terms=terms, _factor=factor)
+
+    @cached_property
+    def reference(self) -> Floats:  # type: ignore[override]
+        return dense(vars(self)["_factor"].T)
+
+
 AnyMultipliers = Dual | Sequence[Multipliers | ArrayLike | None] | None
 
 
-def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Floats) -> Dual:
+def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Matrix) -> Dual:
     """Return a caller's multipliers as a `Dual`, given the (p, r) factor that they came with."""
     if not isinstance(multipliers, Dual):
         multipliers = Dual(_by_term(problem, multipliers))
@@ -61,7 +74,7 @@ def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Floats) -> Du
             f"{len(problem.terms)}."
         )
     if multipliers.reference is None and objective_of(problem).smooth_losses:
-        return Dual(multipliers.terms, factor.T)
+        return DualAt(multipliers.terms, factor)
     return multipliers
 
 

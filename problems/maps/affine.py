@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..rows.listed import Listed
 from ..support import checks
 from ..support.arrays import EPSILON, Bools, Floats, Ints
+from ..support.diagonal import Matrix
 from ..support.immutable import Immutable
 from ..support.memory import require_memory
 from ..support.psd import metric_of, triangular_root
@@ -102,7 +103,7 @@ class Affine(Immutable, LinearMap):
 
         return np.array([is_psd(block) for _, block in self._blocks])
 
-    def apply(self, factor: Floats) -> Floats:
+    def apply(self, factor: Matrix) -> Floats:
         return self._table @ metric_of(factor).ravel() - self.offsets
 
     def magnitudes(self, metric: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..rows.listed import Listed
 from ..support.arrays import Bools, Floats
+from ..support.diagonal import Matrix, dense
 from .linear_map import LinearMap, Rows, no_matrices, outer_products
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Distances(LinearMap):
     def pulls(self) -> Bools:
         return self.listed.pulls
 
-    def apply(self, factor: Floats) -> Floats:
+    def apply(self, factor: Matrix) -> Floats:
         return self.listed.residuals(np.ascontiguousarray(self.X @ factor))
 
     def magnitudes(self, metric: Floats) -> Floats:
@@ -51,7 +52,7 @@ class Distances(LinearMap):
     def adjoint(self, weights: Floats, basis: Floats, diagonal: bool) -> Floats:
         total = self.listed.weighted_sum(np.ascontiguousarray(self.X @ basis), weights, diagonal)
         matrix = total.pull - total.push
-        return matrix.diagonal() if diagonal else matrix.ravel()
+        return matrix.diagonal() if diagonal else dense(matrix).ravel()
 
     def root(self, spread: Floats) -> Floats:
         return np.vstack(self._differences()) / np.sqrt(len(self.constants))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..rows.listed import Listed
 from ..support.arrays import Bools, Floats, Ints
+from ..support.diagonal import Matrix
 from ..support.psd import metric_of
 from .linear_map import LinearMap, Rows, no_matrices, outer_products
 
@@ -33,7 +34,7 @@ class Entries(LinearMap):
     def entries(self) -> tuple[Ints, Ints]:
         return self.row, self.column
 
-    def apply(self, factor: Floats) -> Floats:
+    def apply(self, factor: Matrix) -> Floats:
         return metric_of(factor)[self.row, self.column]
 
     def matrices(self, basis: Floats, diagonal: bool) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..rows.listed import Listed
 from ..support.arrays import Bools, Floats, Ints
+from ..support.diagonal import Matrix
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -43,7 +44,7 @@ class LinearMap(ABC):
         return None
 
     @abstractmethod
-    def apply(self, factor: Floats) -> Floats:
+    def apply(self, factor: Matrix) -> Floats:
         """Return the (k,) residuals."""
 
     @abstractmethod

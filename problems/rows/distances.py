@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..support.arrays import Floats, Ints
-from ..support.axes import column_products
+from ..support.diagonal import Matrix, column_products
 from ..support.jit import kernel
 from ..support.psd import rows_per_block, triangular_root
 from .pair_ops import add_pair, cross_distance
@@ -38,10 +38,15 @@ def add_pairs(laplacian: Floats, X: Floats, first: Ints, second: Ints, weights: 
     add_constraints(laplacian, X, first, first, second, weights)
 
 
-def outer_sum(X: Floats, laplacian: Floats, diagonal: bool = False) -> Floats:
-    """Return the sum of outer products that `laplacian` has gathered, or only its diagonal."""
-    total = column_products(X, laplacian, diagonal)
-    return total if diagonal else (total + total.T) / 2
+def outer_sum(X: Floats, laplacian: Floats) -> Floats:
+    """Return the sum of outer products that `laplacian` has gathered."""
+    total = X.T @ laplacian
+    return (total + total.T) / 2
+
+
+def scatter_of(X: Floats, laplacian: Floats, diagonal: bool) -> Matrix:
+    """Return that sum, or only its diagonal."""
+    return column_products(X, laplacian, True) if diagonal else outer_sum(X, laplacian)
 
 
 def difference_root(X: Floats, first: Ints, second: Ints) -> Floats:
@@ -54,7 +59,7 @@ def difference_root(X: Floats, first: Ints, second: Ints) -> Floats:
     return triangular_root(root) if len(roots) > 2 else root
 
 
-def embed(X: Floats, factor: Floats) -> Floats:
+def embed(X: Floats, factor: Matrix) -> Floats:
     """Return X @ factor with the same bits on any machine and any number of threads."""
     return _ordered_product(X, factor) if isinstance(factor, np.ndarray) else X @ factor
 

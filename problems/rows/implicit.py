@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import Floats, Ints
-from ..support.axes import column_products
+from ..support.diagonal import column_products
 from .distance_set import DistanceSet
 from .distances import difference_root
 from .listed import ConstraintSum, Listed

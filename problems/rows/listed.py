@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support.arrays import Bools, Floats, Ints
-from ..support.axes import diagonal_matrix
-from .distances import add_constraints, distances, outer_sum
+from ..support.diagonal import Diagonal, Matrix
+from .distances import add_constraints, distances, scatter_of
 
 
 @dataclass(slots=True)  # Not frozen, which would triple the cost of the many small sums
@@ -20,8 +20,8 @@ class ConstraintSum:
     For a diagonal problem, both hold their diagonals only.
     """
 
-    pull: Floats
-    push: Floats
+    pull: Matrix
+    push: Matrix
     pull_offset: float = 0.0
     push_offset: float = 0.0
     mass: float = 0.0  # sum_k y_k
@@ -96,13 +96,13 @@ class Listed(NamedTuple):
         pull, push = self._scatter(X, -pulled, diagonal), self._scatter(X, pushed, diagonal)
         return ConstraintSum(pull, push, *offsets, float(weights.sum()))
 
-    def _scatter(self, X: Floats, weights: Floats, diagonal: bool) -> Floats:
+    def _scatter(self, X: Floats, weights: Floats, diagonal: bool) -> Matrix:
         if not np.count_nonzero(weights):
             return _zeros(X.shape[1], diagonal)
         laplacian = np.zeros(X.shape)
         add_constraints(laplacian, X, *self[:3], weights)
-        return outer_sum(X, laplacian, diagonal)
+        return scatter_of(X, laplacian, diagonal)
 
 
-def _zeros(size: int, diagonal: bool) -> Floats:
-    return diagonal_matrix(np.zeros(size)) if diagonal else np.zeros((size, size))
+def _zeros(size: int, diagonal: bool) -> Matrix:
+    return Diagonal(np.zeros(size)) if diagonal else np.zeros((size, size))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..rows.distances import embed
 from ..support.arrays import Floats
-from ..support.axes import identity
+from ..support.diagonal import Matrix, identity
 
 _USUAL_LENGTH = 10.0  # Times the median
 
@@ -17,7 +17,7 @@ class Embedding:
     With `diagonal`, a scan returns only the diagonal of its sums of outer products.
     """
 
-    def __init__(self, X: Floats, factor: Floats, diagonal: bool = False):
+    def __init__(self, X: Floats, factor: Matrix, diagonal: bool = False):
         self.X, self.diagonal = np.ascontiguousarray(X), diagonal
         self.factor = np.array(factor, order="C") if isinstance(factor, np.ndarray) else factor
         self.Z = embed(self.X, self.factor)

@@ -8,6 +8,7 @@ from ..rows import DistanceSet, ExplicitSet, ImplicitSet
 from ..rows.distances import add_constraints
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats, Ints
+from ..support.diagonal import inner
 from ..support.workers import Workers
 from .embedding import Embedding
 from .lanes import LANES
@@ -100,7 +101,7 @@ def _scan_tiles(
     scatter = singles.total(layout.X, at.diagonal, laplacian)
     if not crowd.empty:
         crowded = crowd.total(layout.X, at.diagonal)
-        loss -= sign * float(np.vdot(crowded @ at.factor, at.factor))
+        loss -= sign * float(inner(crowded @ at.factor, at.factor))
         scatter = scatter + crowded
     none, offset = ConstraintSum.zero(features, at.diagonal).pull, violated * constraints.margin
     if sign < 0:

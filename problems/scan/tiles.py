@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..rows import AllPairs, ImplicitSet, Impostors
-from ..rows.distances import distances, outer_sum
+from ..rows.distances import distances, outer_sum, scatter_of
 from ..support.arrays import Floats, Ints
-from ..support.axes import diagonal_matrix
+from ..support.diagonal import Diagonal, Matrix
 from ..support.jit import kernel
 from ..support.workers import Workers
 from .boxes import LEAST_PAIRS_PER_POINT, BoxIndex, indexable
@@ -75,13 +75,13 @@ class Scatter:
             self.empty = False
             add_part(self._total, part)
 
-    def total(self, X: Floats, diagonal: bool, laplacian: Floats | None = None) -> Floats:
+    def total(self, X: Floats, diagonal: bool, laplacian: Floats | None = None) -> Matrix:
         """Return the sum, with that of one more Laplacian product on the scan's points X."""
         if self._by_point:
             own = self._total if laplacian is None else self._total + laplacian
-            return outer_sum(X, own, diagonal)
+            return scatter_of(X, own, diagonal)
         total = self._total if laplacian is None else self._total + outer_sum(X, laplacian)
-        return diagonal_matrix(np.diag(total)) if diagonal else total
+        return Diagonal(total.diagonal()) if diagonal else total
 
 
 def add_part(total: Floats, part: Part) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .arrays import EPSILON, Floats
-from .axes import diagonal_matrix, identity
+from .diagonal import Diagonal, Matrix, dense, identity, stored
 
 _LEAST_REFLECTED = 64  # Under this size, one eigendecomposition is as quick as two smaller calls.
 _CANCELLED = 1e-12  # Of sqrt(M_ii M_jj). A factorisation and a rotation leave a hundredth of this.
@@ -35,21 +35,21 @@ def is_scaled_identity(matrix: object) -> bool:
     )
 
 
-def is_diagonal(matrix: Floats) -> bool:
-    return is_scaled_identity(matrix) or np.count_nonzero(matrix) == np.count_nonzero(
-        np.diag(matrix)
-    )
+def is_diagonal(matrix: Matrix) -> bool:
+    if is_scaled_identity(matrix):
+        return True
+    return np.count_nonzero(stored(matrix)) == np.count_nonzero(matrix.diagonal())
 
 
-def identity_multiple(matrix: Floats) -> float:
+def identity_multiple(matrix: Matrix) -> float:
     """Return c if the matrix is c I, and else 0."""
     even = is_diagonal(matrix) and (matrix.diagonal() == matrix.diagonal()[0]).all()
     return float(matrix.diagonal()[0]) if even else 0.0
 
 
-def metric_of(factor: Floats) -> Floats:
+def metric_of(factor: Matrix) -> Floats:
     """Return factor factor' as an array, with exact zeros where its products cancel."""
-    return with_exact_zeros(np.asarray(factor @ factor.T))
+    return with_exact_zeros(dense(factor @ factor.T))
 
 
 def with_exact_zeros(metric: Floats) -> Floats:
@@ -58,16 +58,19 @@ def with_exact_zeros(metric: Floats) -> Floats:
     return np.where(np.abs(metric) > _CANCELLED * np.outer(scale, scale), metric, 0.0)
 
 
-def eigenpairs(matrix: Floats, diagonal: bool) -> tuple[Floats, Floats]:
+def eigenpairs(matrix: Matrix, diagonal: bool) -> tuple[Floats, Matrix]:
     """Return the eigenvalues and vectors of a symmetric matrix, or of its diagonal."""
-    return (np.diag(matrix), identity(len(matrix), True)) if diagonal else np.linalg.eigh(matrix)
+    if diagonal:
+        return matrix.diagonal(), identity(len(matrix), True)
+    return np.linalg.eigh(dense(matrix))
 
 
-def factor_eigenpairs(factor: Floats, diagonal: bool) -> tuple[Floats, Floats]:
+def factor_eigenpairs(factor: Matrix, diagonal: bool) -> tuple[Floats, Matrix]:
     """Return the eigenpairs of factor factor'; at low rank, by reflections that cost d^2 r."""
     size, rank = factor.shape
     if diagonal or size < _LEAST_REFLECTED or not 0 < 2 * rank < size:
         return eigenpairs(factor @ factor.T, diagonal)
+    factor = dense(factor)
     values, turn = np.linalg.eigh(factor.T @ factor)
     axes = np.linalg.qr(factor @ turn[:, ::-1], mode="complete")[0]
     return np.append(np.zeros(size - rank), values), np.asarray(axes[:, ::-1], float, order="C")
@@ -80,17 +83,17 @@ def positive_factor(matrix: Floats) -> Floats:
     return vectors[:, keep] * np.sqrt(values[keep])
 
 
-def diagonal_factor(diagonal: Floats) -> Floats:
+def diagonal_factor(diagonal: Floats) -> Matrix:
     """Factor the diagonal matrix that holds the positive entries of a vector."""
-    return diagonal_matrix(np.sqrt(np.maximum(diagonal, 0)))[:, diagonal > 0]
+    return Diagonal(np.sqrt(np.maximum(diagonal, 0)))[:, diagonal > 0]
 
 
-def feasible_factor(matrix: Floats, diagonal: bool) -> Floats:
+def feasible_factor(matrix: Matrix, diagonal: bool) -> Matrix:
     """Factor the nearest PSD matrix, or the nearest that is also diagonal."""
-    return diagonal_factor(np.diag(matrix)) if diagonal else positive_factor(matrix)
+    return diagonal_factor(matrix.diagonal()) if diagonal else positive_factor(dense(matrix))
 
 
-def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Floats:
+def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Matrix:
     """Factor a nearly PSD matrix whose rows may be on very different scales.
 
     Negative eigenvalues are clipped at unit diagonal, where rounding is even. A solver's
@@ -130,10 +133,10 @@ def rows_per_block(columns: int) -> int:
     return max(_CACHED_ENTRIES // max(columns, 1), _ROWS_PER_COLUMN * columns)
 
 
-def blend(first: Floats, second: Floats, share: float, diagonal: bool) -> Floats:
+def blend(first: Matrix, second: Matrix, share: float, diagonal: bool) -> Matrix:
     """Factor the matrix that lies this share of the way from one factor's to another's."""
     if diagonal:
-        before, after = (np.square(factor).sum(axis=1) for factor in (first, second))
+        before, after = ((factor**2).sum(axis=1) for factor in (first, second))
         return diagonal_factor((1 - share) * before + share * after)
-    both = np.hstack([np.sqrt(1 - share) * first, np.sqrt(share) * second])
+    both = np.hstack([np.sqrt(1 - share) * dense(first), np.sqrt(share) * dense(second)])
     return triangular_root(both.T).T if both.shape[1] > len(both) else both

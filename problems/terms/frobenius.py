@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import Floats
-from ..support.axes import diagonal_matrix
+from ..support.diagonal import Diagonal, Matrix
 from ..support.psd import identity_multiple, is_diagonal, scaled_identity
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
@@ -43,11 +43,12 @@ class Frobenius(Regulariser):
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         if self.prior is None or not self.weight:
             return Regularisation(np.empty((0, p)), diagonal, self.weight)
-        prior, rest = self.prior, 0.0
+        prior: Matrix = self.prior
+        rest = 0.0
         if is_diagonal(prior):
-            prior = diagonal_matrix(np.diag(prior))
+            prior = Diagonal(np.diag(self.prior))
         elif diagonal:
-            prior = diagonal_matrix(np.diag(self.prior))
+            prior = Diagonal(np.diag(self.prior))
             rest = (
                 2 * self.weight * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))
             )

@@ -13,6 +13,7 @@ from ..scan.maxima import largest
 from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints
+from ..support.diagonal import Matrix
 from ..support.memory import require_memory
 from ..support.psd import metric_of
 from ..support.workers import Workers
@@ -76,7 +77,7 @@ class Hard(Term):
         constants = self.listed(X, np.arange(count)).constants
         return not (constants != 0 if self.equal else constants > 0).any()
 
-    def violation(self, X: Floats, factor: Floats, workers: Workers) -> tuple[float, Ints]:
+    def violation(self, X: Floats, factor: Matrix, workers: Workers) -> tuple[float, Ints]:
         """Return the largest relative violation, and the constraints nearest to failing."""
         metric = metric_of(factor)
 

@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import Floats
+from ..support.diagonal import dense
 from ..support.psd import scaled_factor, triangular_root
 from .regulariser import Regularisation, Regulariser
 from .term import Structure
@@ -30,7 +30,7 @@ class Linear(Regulariser):
 
     def __init__(self, C: ArrayLike):
         C = checks.as_psd(C, "C")
-        self._set(C=C, _root=np.asarray(scaled_factor(C).T))
+        self._set(C=C, _root=dense(scaled_factor(C).T))
 
     @classmethod
     def _of_differences(cls, differences: Floats) -> "Linear":

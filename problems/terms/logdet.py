@@ -1,5 +1,6 @@
 """The LogDet divergence from a prior, of Davis and others (2007)."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.arrays import EPSILON, Floats
-from ..support.axes import diagonal_matrix, identity
+from ..support.diagonal import Diagonal, Matrix, dense, identity, inverse
 from ..support.psd import (
     eigenpairs,
     identity_multiple,
@@ -58,7 +59,7 @@ class LogDet(Regulariser):
             root = root if self.prior is None else root / np.sqrt(np.diag(self.prior))
             divergence = _Divergence(self.weight, root, diagonal)
         else:
-            root = _inverse(np.linalg.cholesky(self.prior).T).T
+            root = _inverse(np.linalg.cholesky(self.prior).T.astype(np.float64)).T
             divergence = _Divergence(self.weight, root, False)
             if diagonal:
                 divergence = _merged([divergence], _column_lengths(root), diagonal)
@@ -100,61 +101,61 @@ class _Divergence:
     """weight * (tr N - log det N - d) + constant at N = root M root', for a square root."""
 
     weight: float
-    root: Floats
+    root: Matrix
     diagonal: bool
     constant: float = 0.0
 
     @cached_property
-    def whitening(self) -> tuple[np.ndarray, Floats]:
-        return np.linalg.inv(self.root), self.root
+    def whitening(self) -> tuple[Matrix, Matrix]:
+        return inverse(self.root), self.root
 
     @cached_property
-    def _cost(self) -> Floats:
+    def _cost(self) -> Matrix:
         return self.weight * self.root.T @ self.root
 
-    def value(self, metric: Floats) -> float:
+    def value(self, metric: Matrix) -> float:
         if (upper := _cholesky(self.root @ metric @ self.root.T)) is None:
             return np.inf
         # Added up so, every part is at least 0, and nothing cancels near the prior.
-        pivots = np.diag(upper) ** 2
+        pivots = upper.diagonal() ** 2
         parts = np.maximum(pivots - 1 - np.log(pivots), 0).sum()
         parts += np.square(np.triu(upper, 1)).sum() if isinstance(upper, np.ndarray) else 0.0
         return self.weight * float(parts) + self.constant
 
-    def gradient(self, metric: Floats) -> Floats:
-        return self._cost - np.sqrt(self.weight) * self.hessian_factor(metric)
+    def gradient(self, metric: Matrix) -> Matrix:
+        return self._cost - math.sqrt(self.weight) * self.hessian_factor(metric)
 
-    def hessian_factor(self, metric: Floats) -> Floats:
-        return np.sqrt(self.weight) * np.linalg.inv(metric)
+    def hessian_factor(self, metric: Matrix) -> Matrix:
+        return math.sqrt(self.weight) * inverse(metric)
 
-    def of_triangle(self, triangle: Floats) -> tuple[float, Floats]:
-        pivots = np.diag(triangle)
+    def of_triangle(self, triangle: Matrix) -> tuple[float, Matrix]:
+        pivots = triangle.diagonal()
         volume = np.log(pivots, dtype=float).sum()
-        if self.diagonal:
-            lengths = np.diag(self._cost) * pivots
-            gradient = diagonal_matrix(2 * (lengths - self.weight / pivots))
+        if isinstance(triangle, Diagonal):
+            lengths = self._cost.diagonal() * pivots
+            gradient = Diagonal(2 * (lengths - self.weight / pivots))
             return float(lengths @ pivots - 2 * self.weight * volume), gradient
-        half = np.asarray(self._cost, triangle.dtype) @ triangle
+        half = dense(self._cost).astype(triangle.dtype, copy=False) @ triangle
         value = (half * triangle).sum(dtype=float) - 2 * self.weight * volume
         half.flat[:: len(half) + 1] -= self.weight / pivots
         return float(value), 2 * half
 
-    def prox(self, matrix: Floats, step: float) -> Floats:
+    def prox(self, matrix: Matrix, step: float) -> Matrix:
         values, vectors = eigenpairs(matrix - step * self._cost, self.diagonal)
         # The positive root of x^2 - value x = step weight, in a form that does not cancel.
         larger = (np.abs(values) + np.hypot(values, 2 * np.sqrt(step * self.weight))) / 2
         return vectors * np.sqrt(np.where(values > 0, larger, step * self.weight / larger))
 
-    def minimiser(self, slope: Floats) -> Floats | None:
+    def minimiser(self, slope: Matrix) -> Matrix | None:
         basis = self.whitening[0]
         upper = _cholesky(
             identity(len(basis), self.diagonal) + basis.T @ slope @ basis / self.weight
         )
         return None if upper is None else basis @ _inverse(upper)
 
-    def in_basis(self, basis: Floats, scale: float = 1.0) -> "_Divergence":
+    def in_basis(self, basis: Matrix, scale: float = 1.0) -> "_Divergence":
         root = self.root @ basis
-        root = root if len(root) == root.shape[1] else triangular_root(root)
+        root = root if len(root) == root.shape[1] else triangular_root(dense(root))
         return _Divergence(scale * self.weight, root, self.diagonal, scale * self.constant)
 
     def __add__(self, other: "_Divergence") -> "_Divergence":
@@ -164,32 +165,32 @@ class _Divergence:
         ]
         if self.diagonal:
             return _merged([self, other], _column_lengths(*shares), True)
-        return _merged([self, other], triangular_root(np.vstack(shares)), False)
+        return _merged([self, other], triangular_root(np.vstack(list(map(dense, shares)))), False)
 
 
-def _column_lengths(*roots: Floats) -> Floats:
+def _column_lengths(*roots: Matrix) -> Matrix:
     """Return the diagonal root that agrees, on diagonal matrices, with these stacked."""
-    return diagonal_matrix(np.sqrt(sum(np.square(root).sum(axis=0) for root in roots)))
+    return Diagonal(np.sqrt(sum((root**2).sum(axis=0) for root in roots)))
 
 
-def _merged(parts: list[_Divergence], root: Floats, diagonal: bool) -> _Divergence:
+def _merged(parts: list[_Divergence], root: Matrix, diagonal: bool) -> _Divergence:
     """Return the divergence that differs from the parts' sum by a constant, given its root."""
-    least = np.linalg.inv(root)
+    least = inverse(root)
     constant = sum(part.value(least @ least.T) for part in parts)
     return _Divergence(sum(part.weight for part in parts), root, diagonal, constant)
 
 
-def _cholesky(matrix: Floats) -> Floats | None:
+def _cholesky(matrix: Matrix) -> Matrix | None:
     """Return U with U'U = matrix, if that is positive definite."""
     from scipy.linalg import lapack
 
-    if not isinstance(matrix, np.ndarray):
-        return np.sqrt(matrix) if (np.diag(matrix) > 0).all() else None
+    if isinstance(matrix, Diagonal):
+        return matrix**0.5 if (matrix.diagonal() > 0).all() else None
     upper, failed = lapack.dpotrf(matrix)
     return None if failed else upper
 
 
-def _inverse(upper: np.ndarray) -> Floats:
+def _inverse(upper: Matrix) -> Matrix:
     from scipy.linalg import lapack
 
-    return lapack.dtrtri(upper)[0] if isinstance(upper, np.ndarray) else np.linalg.inv(upper)
+    return lapack.dtrtri(upper)[0] if isinstance(upper, np.ndarray) else inverse(upper)

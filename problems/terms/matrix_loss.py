@@ -8,7 +8,7 @@ import numpy as np
 from ..maps.linear_map import LinearMap
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats
-from ..support.axes import diagonal_matrix
+from ..support.diagonal import Diagonal
 
 _FAR = 1e100  # Outside any set of multipliers, and its square is still finite
 
@@ -79,6 +79,6 @@ class MatrixLoss:
         pull, push = (
             self.map.adjoint(each, basis, diagonal) for each in (pulling, pulling - multipliers)
         )
-        shaped = diagonal_matrix if diagonal else lambda flat: flat.reshape(size, size)
+        shaped = Diagonal if diagonal else lambda flat: flat.reshape(size, size)
         offsets = pulling @ self.map.constants, (multipliers - pulling) @ self.map.constants
         return ConstraintSum(shaped(pull), shaped(push), *map(float, offsets))

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..support.arrays import Floats
-from ..support.axes import column_products, diagonal_matrix
+from ..support.diagonal import Diagonal, Matrix, column_products, inner
 from ..support.psd import eigenpairs
 from .term import Term
 
@@ -20,29 +20,29 @@ class Divergence(Protocol):
     """
 
     @property
-    def whitening(self) -> tuple[Floats, Floats]:
+    def whitening(self) -> tuple[Matrix, Matrix]:
         """B and its inverse: at M = B N B' it depends on N's spectrum alone, and is least at I."""
 
-    def value(self, metric: Floats) -> float: ...
+    def value(self, metric: Matrix) -> float: ...
 
-    def gradient(self, metric: Floats) -> Floats: ...
+    def gradient(self, metric: Matrix) -> Matrix: ...
 
-    def hessian_factor(self, metric: Floats) -> Floats:
+    def hessian_factor(self, metric: Matrix) -> Matrix:
         """Return H such that the Hessian is about dM -> H dM H."""
 
-    def of_triangle(self, triangle: Floats) -> tuple[float, Floats]:
+    def of_triangle(self, triangle: Matrix) -> tuple[float, Matrix]:
         """Return its value at T T', less a constant, and the lower half of its gradient in T.
 
         T is lower triangular, with a positive diagonal, and may be float32.
         """
 
-    def prox(self, matrix: Floats, step: float) -> Floats:
+    def prox(self, matrix: Matrix, step: float) -> Matrix:
         """Return a factor of the M that minimises step * itself + |M - matrix|^2 / 2."""
 
-    def minimiser(self, slope: Floats) -> Floats | None:
+    def minimiser(self, slope: Matrix) -> Matrix | None:
         """Return a factor of the M that minimises <slope, M> + itself, or None if none does."""
 
-    def in_basis(self, basis: Floats, scale: float = 1.0) -> Self:
+    def in_basis(self, basis: Matrix, scale: float = 1.0) -> Self:
         """Return scale * itself as a function of N, with M = basis N basis' on the basis's span."""
 
     def __add__(self, other: Self) -> Self: ...
@@ -55,12 +55,12 @@ class Regularisation:
     root: Floats  # (k, d)
     diagonal: bool
     weight: float = 0.0
-    prior: Floats | float = 0.0
+    prior: Matrix | float = 0.0
     divergence: Divergence | None = None
     constant: float = 0.0
 
     @cached_property
-    def cost(self) -> Floats:
+    def cost(self) -> Matrix:
         return column_products(self.root, self.root, self.diagonal)
 
     @property
@@ -71,7 +71,7 @@ class Regularisation:
     def __add__(self, other: "Regularisation") -> "Regularisation":
         weight, constant = self.weight + other.weight, self.constant + other.constant
         share = other.weight / (weight or 1.0)
-        constant += self.weight * share * float(np.square(self.prior - other.prior).sum())
+        constant += self.weight * share * _squared_norm(self.prior - other.prior)
         first, second = self.divergence, other.divergence
         divergence = first + second if first and second else first or second
         root, prior = (
@@ -80,9 +80,9 @@ class Regularisation:
         )
         return Regularisation(root, self.diagonal, weight, prior, divergence, constant)
 
-    def in_basis(self, basis: Floats, unit: float) -> "Regularisation":
+    def in_basis(self, basis: Matrix, unit: float) -> "Regularisation":
         """Return its form at M = basis N basis'. With a weight, unit * basis is orthonormal."""
-        prior = basis.T @ np.dot(self.prior, basis) * unit**4 if np.ndim(self.prior) else 0.0
+        prior = 0.0 if isinstance(self.prior, float) else basis.T @ (self.prior @ basis) * unit**4
         divergence, weight = (
             self.divergence and self.divergence.in_basis(basis),
             self.weight / unit**4,
@@ -91,30 +91,32 @@ class Regularisation:
             self.root @ basis, self.diagonal, weight, prior, divergence, self.constant
         )
 
-    def value(self, factor: Floats) -> float:
+    def value(self, factor: Matrix) -> float:
         """Return its value at M = factor factor'."""
         linear = factor * (self.cost @ factor) if self.diagonal else np.square(self.root @ factor)
         value = self.constant + float(linear.sum())
-        if self.divergence is None and np.isscalar(self.prior):  # Which is 0, so M is not needed
-            value += self.weight and self.weight * float(np.square(factor.T @ factor).sum())
+        if self.divergence is None and isinstance(
+            self.prior, float
+        ):  # Which is 0, so M is not needed
+            value += self.weight and self.weight * float(((factor.T @ factor) ** 2).sum())
         else:
             metric = factor @ factor.T
-            value += self.weight * float(np.square(metric - self.prior).sum())
+            value += self.weight * float(((metric - self.prior) ** 2).sum())
             value += self.divergence.value(metric) if self.divergence else 0.0
         return value
 
-    def least(self, slope: Floats) -> tuple[float, Floats | None]:
+    def least(self, slope: Matrix) -> tuple[float, Matrix | None]:
         """Return the least <slope, M> + itself, and that M's factor, if it is strict."""
-        total = diagonal_matrix(np.diag(slope + self.cost)) if self.diagonal else slope + self.cost
+        total = Diagonal((slope + self.cost).diagonal()) if self.diagonal else slope + self.cost
         if self.divergence is None:
             value, root = least_quadratic(total, self.weight, self.prior, self.diagonal)
             return self.constant + value, root
-        factor: Floats | None
+        factor: Matrix | None
         if self.weight:
             factor = self.divergence.prox(self.prior - total / (2 * self.weight), 0.5 / self.weight)
         elif (factor := self.divergence.minimiser(total)) is None:
             return -np.inf, None
-        return float(np.vdot(slope @ factor, factor)) + self.value(factor), factor
+        return float(inner(slope @ factor, factor)) + self.value(factor), factor
 
 
 class Regulariser(Term):
@@ -135,15 +137,19 @@ class Regulariser(Term):
 
 
 def least_quadratic(
-    slope: Floats, weight: float, prior: Floats | float, diagonal: bool
-) -> tuple[float, Floats]:
+    slope: Matrix, weight: float, prior: Matrix | float, diagonal: bool
+) -> tuple[float, Matrix]:
     """Return the least <slope, M> + weight |M - prior|^2 over PSD M, and that M's factor."""
     values, vectors = eigenpairs(2 * weight * prior - slope, diagonal)
-    kept, size = values > 0, float(np.square(prior).sum())
+    kept, size = values > 0, _squared_norm(prior)
     factor = vectors[:, kept] * np.sqrt(values[kept] / (2 * weight))
     # Two equal forms; the first cancels if the prior dominates, the second if the slope does.
     if np.square(values).sum() > 16 * weight**2 * size:
         return weight * size - float(values[kept] @ values[kept]) / (4 * weight), factor
-    net = diagonal_matrix(np.diag(slope)) if diagonal else slope
+    net = Diagonal(slope.diagonal()) if diagonal else slope
     net = net + (vectors * np.minimum(values, 0)) @ vectors.T
-    return float((net * prior).sum() - np.vdot(net, net) / (4 * weight)), factor
+    return float((net * prior).sum() - inner(net, net) / (4 * weight)), factor
+
+
+def _squared_norm(prior: Matrix | float) -> float:
+    return prior**2 if isinstance(prior, float) else inner(prior, prior)

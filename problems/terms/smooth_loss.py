@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..rows.distances import add_pairs, distances, outer_sum
+from ..rows.distances import add_pairs, distances, scatter_of
 from ..rows.listed import ConstraintSum
 from ..support import checks
 from ..support.arrays import EPSILON, Floats, Ints
-from ..support.axes import diagonal_matrix, stored
+from ..support.diagonal import Diagonal, Matrix, inner, stored
 from ..support.psd import triangular_root
 from ..support.workers import Workers
 from .term import Structure, Term
@@ -37,7 +37,7 @@ class Tangent(NamedTuple):
     """A loss at one metric R. By convexity it is at least value + <gradient, M - R> at any M."""
 
     value: float
-    gradient: Floats  # (p, p), or its diagonal part for a diagonal problem
+    gradient: Matrix  # (p, p), or its diagonal part for a diagonal problem
     rounding: Floats  # (p,): rounding moves the gradient by less than this diagonal matrix
     excess: float = (
         0.0  # The part of `value` that only bounds skipped pairs, and is not in the tangent
@@ -48,15 +48,15 @@ class Tangent(NamedTuple):
         cls, value: float, X: Floats, laplacian: Floats, gross: Floats, diagonal: bool
     ) -> "Tangent":
         """Build it from the pairs' Laplacian product, and the (p,) size of all that it adds up."""
-        return cls(value, outer_sum(X, laplacian, diagonal), 4 * EPSILON * X.shape[1] * gross)
+        return cls(value, scatter_of(X, laplacian, diagonal), 4 * EPSILON * X.shape[1] * gross)
 
-    def minorant(self, factor: Floats) -> ConstraintSum:
+    def minorant(self, factor: Matrix) -> ConstraintSum:
         """Return the affine function under the loss, given R's factor. Any share of it is too."""
-        error = 16 * EPSILON * self.value + self.rounding @ np.square(factor).sum(axis=1)
-        offset = float(self.value - self.excess - np.vdot(self.gradient @ factor, factor) - error)
+        error = 16 * EPSILON * self.value + self.rounding @ (factor**2).sum(axis=1)
+        offset = float(self.value - self.excess - inner(self.gradient @ factor, factor) - error)
         if not (np.isfinite(offset) and np.isfinite(stored(self.gradient)).all()):
             return ConstraintSum.zero(len(factor), True)
-        push = diagonal_matrix(self.rounding) - self.gradient
+        push = Diagonal(self.rounding) - self.gradient
         return ConstraintSum(0 * push, push, push_offset=offset)
 
 
@@ -83,14 +83,14 @@ class SmoothLoss(Term):
         """Return the loss at M = 0, which may be infinite, without a scan."""
 
     @abstractmethod
-    def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
+    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         """Return the loss."""
 
     @abstractmethod
     def tangent(
         self,
         X: Floats,
-        factor: Floats,
+        factor: Matrix,
         workers: Workers,
         diagonal: bool,
         draws: int = 0,
@@ -100,7 +100,7 @@ class SmoothLoss(Term):
         """Return the tangent and, with `draws`, what `model` would. A rough one proves nothing."""
 
     @abstractmethod
-    def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
+    def model(self, X: Floats, factor: Matrix, workers: Workers, draws: int) -> PairModel:
         """Return a stand-in that is close near this metric, with about `draws` pairs a point."""
 
     @abstractmethod
@@ -141,13 +141,13 @@ class ListedLoss(SmoothLoss):
     def at_zero(self) -> float:
         return self.of_distances(np.zeros(self.pair_count))[0]
 
-    def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
+    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         return self.of_distances(distances(X @ factor, self._first, self._second))[0]
 
     def tangent(
         self,
         X: Floats,
-        factor: Floats,
+        factor: Matrix,
         workers: Workers,
         diagonal: bool,
         draws: int = 0,
@@ -167,7 +167,7 @@ class ListedLoss(SmoothLoss):
         tangent = Tangent.of(value, X, laplacian, gross, diagonal)
         return tangent, self.model(X, factor, workers, draws)
 
-    def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
+    def model(self, X: Floats, factor: Matrix, workers: Workers, draws: int) -> PairModel:
         return PairModel(self._first, self._second, self.of_distances)
 
     def pair_root(self, X: Floats) -> Floats:

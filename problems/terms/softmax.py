@@ -14,6 +14,7 @@ from ..scan.softmax.remote import with_remote_anchors_whole
 from ..scan.softmax.sweep import Request, Sample, sweep
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
+from ..support.diagonal import Matrix
 from ..support.workers import Workers
 from .smooth_loss import PairModel, SmoothLoss, Tangent, point_squares
 
@@ -78,14 +79,14 @@ class Softmax(SmoothLoss):
         losses = np.logaddexp(0, layout.margin + np.log(layout.impostor_counts))
         return float(layout.weights @ losses[layout.owners])
 
-    def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
+    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         found = sweep(self._layout, X, factor, Request(), workers)
         return found.loss + found.excess
 
     def tangent(
         self,
         X: Floats,
-        factor: Floats,
+        factor: Matrix,
         workers: Workers,
         diagonal: bool,
         draws: int = 0,
@@ -108,7 +109,7 @@ class Softmax(SmoothLoss):
             tangent = tangent._replace(value=found.loss + found.excess, excess=found.excess)
         return tangent, found.sample and _as_model(found.sample, X, factor)
 
-    def model(self, X: Floats, factor: Floats, workers: Workers, draws: int) -> PairModel:
+    def model(self, X: Floats, factor: Matrix, workers: Workers, draws: int) -> PairModel:
         sample = sweep(self._layout, X, factor, Request(False, draws, True), workers).sample
         assert sample is not None
         return _as_model(sample, X, factor)
@@ -147,7 +148,7 @@ class Softmax(SmoothLoss):
         return impostors, anchor, target, rows.shares, 0.0
 
 
-def _as_model(sample: Sample, X: Floats, factor: Floats) -> PairModel:
+def _as_model(sample: Sample, X: Floats, factor: Matrix) -> PairModel:
     sample = with_remote_anchors_whole(sample, X @ factor)
     if sample.layout.classes is not None and factor.shape[1] >= _MERGING_WIDTH:
         return PairModel(*sample.merged())

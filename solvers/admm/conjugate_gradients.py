@@ -4,6 +4,7 @@ import numpy as np
 
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
+from ...problems.support.diagonal import dense, norm
 from ..linalg.operator import ConstraintOperator
 from ..linalg.pair_operator import PairOperator
 from .linear_step import LinearSystem
@@ -30,7 +31,7 @@ def preconditioning_axes(system: LinearSystem) -> Floats:
         weights
     )
     return np.linalg.eigh(
-        scatter * np.sqrt(2 / (weights @ lengths or 1.0)) + system.hessian_factor
+        dense(scatter * np.sqrt(2 / (weights @ lengths or 1.0)) + system.hessian_factor)
     )[1]
 
 
@@ -45,7 +46,7 @@ class _Product:
             self.diagonal = self.diagonal.copy()
             self.diagonal[: len(W)] += W.diagonal() ** 2
         elif W.any():
-            self._W = W.astype(precision)
+            self._W = dense(W).astype(precision)
 
     def curved(self, variables: Floats) -> Floats:
         """Return the product with all but the constraints' part."""
@@ -135,5 +136,5 @@ def _sparser(system: LinearSystem) -> LinearSystem:
     return system._replace(
         operator=ConstraintOperator(X, anchor[kept], near[kept], far[kept], matrices, diagonal),
         penalties=penalties[kept] / chances[kept],
-        hessian_factor=W if diagonal or np.linalg.norm(W @ W) > _SLIGHT / 2 else 0.0 * W,
+        hessian_factor=W if diagonal or norm(W @ W) > _SLIGHT / 2 else 0.0 * W,
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.workers import Workers
 from ..linalg.normal_matrix import NormalMatrix
 from ..linalg.operator import ConstraintOperator
@@ -22,7 +23,7 @@ class LinearSystem(NamedTuple):
     starts: Ints
     ends: Ints  # Of the last constraints' point slacks
     penalties: Floats
-    hessian_factor: Floats  # W
+    hessian_factor: Matrix  # W
     diagonal: Floats
 
 
@@ -51,9 +52,7 @@ class Cholesky:
     def __init__(self, system: LinearSystem, workers: Workers):
         operator, starts, ends, penalties, hessian_factor, diagonal = system
         matrix = NormalMatrix(operator, starts, ends, workers)
-        lower = matrix.factor(
-            penalties, np.zeros(len(starts) - 1), np.asarray(hessian_factor), diagonal
-        )
+        lower = matrix.factor(penalties, np.zeros(len(starts) - 1), dense(hessian_factor), diagonal)
         if lower is None:
             raise np.linalg.LinAlgError("ADMM's linear system is not positive definite")
         self.factorised, self._svec = Factorised(operator, ends, lower), matrix.svec

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.diagonal import Matrix
 from ...problems.terms.regulariser import Divergence
 from ..linalg.normal_matrix import NormalMatrix, svec, variable_count
 from ..monitor.monitor import Monitor
@@ -48,7 +49,7 @@ class _Tuned(NamedTuple):
     splitting: Splitting
     state: State
     step: LinearStep
-    scaling: Floats
+    scaling: Matrix
     divergence: Divergence | None
     proxes: list[tuple[slice, Prox]]  # Of the rows that the compiled projection leaves at 0
 
@@ -209,7 +210,7 @@ def _is_iterative(small: Subproblem) -> bool:
 
 
 def _linear_system(
-    small: Subproblem, scaling: Floats, penalties: Floats, point_penalties: Floats
+    small: Subproblem, scaling: Matrix, penalties: Floats, point_penalties: Floats
 ) -> LinearSystem:
     return LinearSystem(
         small.operator.in_basis(scaling),
@@ -221,7 +222,7 @@ def _linear_system(
     )
 
 
-def _precision(X: Floats, metric: Floats, small: Subproblem, accuracy: float) -> type[np.floating]:
+def _precision(X: Floats, metric: Matrix, small: Subproblem, accuracy: float) -> type[np.floating]:
     """Return float32, which is twice as fast, if distances from inner products can bear it."""
     lengths = np.einsum("if,if->i", X @ metric, X)[small.constraints.anchor]
     rounding = np.finfo(np.float32).eps * (1 + np.mean(lengths / small.sizes))

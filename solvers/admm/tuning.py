@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from ...problems.support.diagonal import Matrix
 from ...problems.support.psd import eigenpairs
 from ..working_set.subproblem import Subproblem
 
@@ -18,7 +19,7 @@ _SHARED_SLACK = 0.25  # A group's slack moves with its constraints, which theref
 class Unscaled(NamedTuple):
     """An iterate in the small problem's own coordinates, which outlives a change of penalties."""
 
-    metric: Floats
+    metric: Matrix
     multipliers: Floats
     epigraph: Floats
     point_slacks: Floats
@@ -57,7 +58,7 @@ def constraint_penalties(
 
 def cone_scaling(
     small: Subproblem, point: Unscaled, penalty: float, tuning: Tuning
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Matrix, Matrix, Matrix]:
     """Return R, its inverse, and the multiplier of M's copy, where M = R (the iteration's M) R'.
 
     One penalty cannot suit both the range of M and its null space; a congruence can.

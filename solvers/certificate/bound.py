@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...problems.rows.listed import ConstraintSum
-from ...problems.support.arrays import EPSILON, Floats
-from ...problems.support.axes import diagonal_matrix, stored
+from ...problems.support.arrays import EPSILON
+from ...problems.support.diagonal import Diagonal, Matrix, dense, norm, stored
 from ...problems.terms.regulariser import Regularisation
 from ..presolve.presolved import Presolved
 
@@ -41,12 +41,12 @@ def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
     return constant + max(best * (1 - min(presolved.rounding_bound, 1.0)), 0.0)
 
 
-def push_ratio(push: Floats, pull: Floats, diagonal: bool) -> float:
+def push_ratio(push: Matrix, pull: Matrix, diagonal: bool) -> float:
     """Return the least t with t * pull - push PSD, or inf if pull is not positive definite."""
     if len(pull) == 0:
         return 0.0
     if diagonal:
-        pushes, pulls = np.diag(push), np.diag(pull)
+        pushes, pulls = push.diagonal(), pull.diagonal()
         if (pushes[pulls <= 0] > 0).any():
             return np.inf
         return float((pushes[pulls > 0] / pulls[pulls > 0]).max(initial=0.0))
@@ -56,13 +56,13 @@ def push_ratio(push: Floats, pull: Floats, diagonal: bool) -> float:
     return np.inf if failed else float(values[-1])
 
 
-def _repaired(cost: Floats, total: ConstraintSum, diagonal: bool) -> float:
+def _repaired(cost: Matrix, total: ConstraintSum, diagonal: bool) -> float:
     """Without a penalty the bound needs pull - push PSD: shrink the push until it is."""
     pull = cost + total.pull
     sizes = np.abs(pull.diagonal()) + np.abs(total.push.diagonal())
-    push = total.push + diagonal_matrix(_ROUNDING * len(pull) * sizes)
+    push = total.push + Diagonal(_ROUNDING * len(pull) * sizes)
     ratio = push_ratio(push, pull, diagonal)
-    if ratio == np.inf and not diagonal and np.linalg.eigvalsh(pull - push)[0] >= 0:
+    if ratio == np.inf and not diagonal and np.linalg.eigvalsh(dense(pull - push))[0] >= 0:
         ratio = 1.0
     return total.pull_offset + total.push_offset / max(ratio, 1.0)
 
@@ -73,9 +73,9 @@ def _penalised(regularisation: Regularisation, total: ConstraintSum) -> float:
     if diagonal:
         sizes = np.abs(pull.diagonal()) + np.abs(total.push.diagonal())
     else:
-        sizes = np.full(len(pull), np.linalg.norm(pull) + np.linalg.norm(total.push))
+        sizes = np.full(len(pull), norm(pull) + norm(total.push))
     # The true slope is at least this one, so rounding cannot raise the bound.
-    slope = total.pull - total.push - diagonal_matrix(_ROUNDING * sizes)
+    slope = total.pull - total.push - Diagonal(_ROUNDING * sizes)
     offset, floor = total.pull_offset + total.push_offset, regularisation.constant
     for share in _FRACTIONS:
         if (bound := regularisation.least(share * slope)[0] + share * offset) > floor:

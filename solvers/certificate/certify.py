@@ -127,7 +127,7 @@ def dual_bound(presolved: Presolved, dual: Dual, workers: Workers) -> float:
 
 def _tangents(presolved: Presolved, at: Embedding, workers: Workers) -> dict[int, ConstraintSum]:
     """Return each smooth loss's tangent at the reference, which is all the dual that it needs."""
-    X, factor = presolved.points, at.factor[: presolved.size]
+    X, factor = presolved.points, at.factor[: presolved.size, :]
     with np.errstate(over="ignore", invalid="ignore"):  # A wild reference gives a minorant of 0.
         return {
             place: term.tangent(X, factor, workers, presolved.diagonal)[0].minorant(factor)

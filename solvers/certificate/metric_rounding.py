@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...problems.objective import Objective
-from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.arrays import EPSILON
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.workers import Workers
 from ..components import is_wide
 from .zero import random_root
@@ -13,7 +14,7 @@ _ULPS = 2.0  # About five standard deviations of the errors' sum
 
 
 def metric_rounding(
-    objective: Objective, factor: Floats, value: float, negligible: float, workers: Workers
+    objective: Objective, factor: Matrix, value: float, negligible: float, workers: Workers
 ) -> float:
     """Estimate that distance from above, given the factor's `value`, by scans only if need be.
 
@@ -22,8 +23,8 @@ def metric_rounding(
     """
     if objective.diagonal or not factor.size:
         return 0.0
-    X, margin = objective.X, objective.margin
-    errors = _ULPS * EPSILON * np.square(factor).sum(axis=1)
+    X, margin, factor = objective.X, objective.margin, dense(factor)
+    errors = _ULPS * EPSILON * (factor**2).sum(axis=1)
     # The losses' multipliers times their margins add up to at most the objective at M = 0.
     sensitivity = objective.magnitude + value
     if (
@@ -51,7 +52,7 @@ def metric_rounding(
     return float(np.abs(changes).max())
 
 
-def rounded_up(objective: Objective, factor: Floats, value: float, of_metric: float) -> float:
+def rounded_up(objective: Objective, factor: Matrix, value: float, of_metric: float) -> float:
     """Return the factor's `value`, raised to cover the rounding of the distances behind it.
 
     A distance errs by the root of eps times its square's error under the matrix, whose effect is

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...problems.objective import Objective
 from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.workers import Workers
 
 # What a change of basis, a product and a new factorisation can do to M's scale, and to one entry
@@ -19,7 +20,7 @@ def random_root(errors: Floats) -> Floats:
     return signs * np.sqrt(errors / _PROBES)[:, None]
 
 
-def is_rounding(objective: Objective, factor: Floats, value: float) -> bool:
+def is_rounding(objective: Objective, factor: Matrix, value: float) -> bool:
     """Whether rounding M = factor factor' can change each term by as much as the term's value.
 
     The regularisation is judged alone: the rounding of a hinge at its kink must not excuse a tiny
@@ -31,9 +32,9 @@ def is_rounding(objective: Objective, factor: Floats, value: float) -> bool:
     rounded = [np.sqrt(1 + sign * _SCALE_ERROR) * factor for sign in (1, -1)]
     if not objective.diagonal:
         # A change of basis leaks a little of the heaviest feature into each of the others.
-        weights, spread = np.square(factor).sum(axis=1), np.square(objective.X).max(axis=0)
+        weights, spread = (factor**2).sum(axis=1), (objective.X**2).max(axis=0)
         leak = _SCALE_ERROR**2 * (weights @ spread) / np.where(spread > 0, spread, np.inf)
-        rounded.append(np.hstack([factor, random_root(_ENTRY_ERROR * weights + leak)]))
+        rounded.append(np.hstack([dense(factor), random_root(_ENTRY_ERROR * weights + leak)]))
     parts, *others = (np.array(objective.parts(each, Workers())) for each in (factor, *rounded))
     changes = np.abs(np.array(others) - parts).max(axis=0)
     return bool((parts <= np.maximum(changes, changes[0])).all() and changes.sum() <= most)

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...problems.maps.symbol import Symbol
+from ...problems.support.diagonal import dense
 from ...problems.terms.slack_programme import incidence
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
@@ -39,7 +40,10 @@ class GeneralMethod:
             Symbol(small.X, np.eye(small.size), small.diagonal, vector=small.diagonal),
             _slacks(small),
         )
-        cost, roots = M.inner(small.cost), np.sqrt(M.repeats * small.curvature[M.row, M.column] / 2)
+        cost, roots = (
+            M.inner(dense(small.cost)),
+            np.sqrt(M.repeats * dense(small.curvature)[M.row, M.column] / 2),
+        )
         if roots.any():
             cost += cp.sum_squares(cp.multiply(roots, M.entries - small.centre[M.row, M.column]))
         residuals = M.residuals(small.constraints)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
+from ...problems.support.diagonal import dense
 from ...problems.support.jit import kernel
 from ...problems.support.workers import Workers
 from ..linalg.panels import product
@@ -30,8 +31,8 @@ class Lagrangian:
         self.small, self.multipliers, self.workers = small, multipliers, workers
         self.penalties, self.levels = penalties, levels
         self.X: Floats = small.X.astype(precision)
-        self._curvature: Floats = small.curvature.astype(precision)
-        self._cost: Floats = (small.cost - small.curvature * small.centre).astype(precision)
+        self._curvature: Floats = dense(small.curvature).astype(precision)
+        self._cost: Floats = dense(small.cost - small.curvature * small.centre).astype(precision)
         first, second, (self._near, self._far) = small.operator.distinct_pairs()
         self._panels = Panels(self.X, [(first, second)], rank, Pattern.FULL, workers)
 
@@ -47,7 +48,7 @@ class Lagrangian:
         )
         gradient_in_m = self._cost + self._curvature * (factor @ factor.T)
         if small.divergence:
-            gradient_in_m += small.divergence.gradient(exact @ exact.T)
+            gradient_in_m += dense(small.divergence.gradient(exact @ exact.T))
         if given:
             gradient_in_m -= small.operator.adjoint_matrices(multipliers)
         slopes = _pair_slopes(multipliers, self._near, self._far, len(rho))

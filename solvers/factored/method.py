@@ -8,6 +8,7 @@ rely on it, and any direction in which the gradient is negative is added as a ne
 import numpy as np
 
 from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.diagonal import dense
 from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ..linalg.operator import adjoint
 from ..monitor.monitor import Monitor
@@ -34,9 +35,8 @@ class FactoredMethod:
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
         """Run cycles of descent, each on only the constraints it might bring to their kinks."""
-        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
-        factor, multipliers = start
-        best_bounds = BestBounds(small, start, accuracy, DESCENT.patience)
+        small, factor, multipliers = small.written_out(), dense(start.factor), start.multipliers
+        best_bounds = BestBounds(small, Iterate(factor, multipliers), accuracy, DESCENT.patience)
         residuals = small.residuals_at(factor)
         levels = Levels(small.epigraph(residuals), small.point_slacks.covering(residuals))
         move = DESCENT.first_move + np.sqrt(accuracy)
@@ -54,7 +54,7 @@ class FactoredMethod:
             for rows, _ in small.losses:
                 curved[rows] = True
 
-            dual_slack = small.gradient(factor @ factor.T) - adjoint(small.operator, now)
+            dual_slack = dense(small.gradient(factor @ factor.T)) - adjoint(small.operator, now)
             part = small.restricted(keep, now)
             moved = _reshape(small, factor, dual_slack, accuracy)
             lagrangian = Lagrangian(
@@ -66,9 +66,8 @@ class FactoredMethod:
                 moved.shape[1],
                 monitor.workers,
             )
-            moved, now[keep] = run_cycle(
-                lagrangian, moved, dual_slack, curved[keep], accuracy, monitor
-            )
+            found = run_cycle(lagrangian, moved, dual_slack, curved[keep], accuracy, monitor)
+            moved, now[keep] = dense(found.factor), found.multipliers
 
             reached = small.residuals_at(moved)
             excess = small.excess(reached, *levels)
@@ -104,6 +103,7 @@ def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: fl
     values, axes = factor_eigenpairs(factor, small.diagonal)
     kept = values > max(DESCENT.least_column * accuracy / d, 1e-15) * values.sum()
     kept |= small.divergence is not None
+    axes = dense(axes)
     rest = axes[:, ~kept]
     slopes, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
     lengths = DESCENT.new_column * np.sqrt(np.minimum(-d * slopes[slopes < 0], 1))

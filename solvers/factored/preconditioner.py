@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Bools, Floats, Ints
+from ...problems.support.diagonal import dense
 from ..linalg.panels import product
 from .lagrangian import Lagrangian
 from .settings import DESCENT
@@ -64,7 +65,7 @@ def precondition(
     small, X, d = lagrangian.small, lagrangian.X, len(factor)
     H = np.diag(small.hessian_factor)
     if small.divergence:
-        H += small.divergence.hessian_factor(factor @ factor.T)
+        H += dense(small.divergence.hessian_factor(factor @ factor.T))
     HF, factor = H @ factor, factor.astype(X.dtype)
     Z, workers, sides = X @ factor, lagrangian.workers, _sampled_sides(lagrangian, curved)
     scatters = workers.map(partial(_scatter, X, Z), sides[:2])

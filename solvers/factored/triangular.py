@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ...problems.support.axes import diagonal_matrix, identity, stored
+from ...problems.support.diagonal import Diagonal, Matrix, dense, identity, inner, stored
 from ...problems.support.workers import Workers
 from ...problems.terms.regulariser import Regularisation
 from ...problems.terms.smooth_loss import PairModel
@@ -41,11 +41,11 @@ class TriangularSubproblem:
     def __init__(
         self,
         Z: Floats,
-        factor: Floats,
+        factor: Matrix,
         models: Sequence[PairModel],
         regularisation: Regularisation,
         workers: Workers,
-        gradient: Floats | None = None,
+        gradient: Matrix | None = None,
         reward: float = 0.0,
     ):
         self._regularisation, diagonal, size = regularisation, regularisation.diagonal, len(factor)
@@ -57,9 +57,9 @@ class TriangularSubproblem:
         if regularisation.weight:
             curvature += np.sqrt(2 * regularisation.weight) * (factor.T @ factor)
         if diagonal:
-            self.origin, loss_roots = factor, np.diag(curvature)
+            self.origin, loss_roots = factor, curvature.diagonal()
         else:
-            loss_roots, turn = (each[..., ::-1] for each in np.linalg.eigh(curvature))
+            loss_roots, turn = (each[..., ::-1] for each in np.linalg.eigh(dense(curvature)))
             turn = np.ascontiguousarray(turn)
             self.origin, scatter = factor @ turn, turn.T @ scatter @ turn if reward else scatter
             self._panels = self._panels_of(Z @ turn.astype(Z.dtype))
@@ -72,10 +72,12 @@ class TriangularSubproblem:
         if regularisation.root.size:
             linear += self.origin.T @ regularisation.cost @ self.origin
         if gradient is not None:
-            linear += self.origin.T @ gradient @ self.origin - _symmetric(slope, diagonal) / 2
+            linear += self.origin.T @ gradient @ self.origin - _symmetric(slope) / 2
         if reward and scatter.any():
-            linear -= reward / np.trace(scatter) * scatter
-        self._linear = (linear if diagonal else linear.astype(Z.dtype)) if linear.any() else None
+            linear -= reward / scatter.trace() * scatter
+        self._linear = (
+            (linear if diagonal else dense(linear).astype(Z.dtype)) if linear.any() else None
+        )
         start = np.zeros(size if diagonal else size * (size + 1) // 2, Z.dtype)
         value, slope = self._regularised(self._triangle(start), value, slope)
         scale, self._gap_weights = self._preconditioner(loss_roots, slope.diagonal() / 2)
@@ -93,7 +95,7 @@ class TriangularSubproblem:
             value, slope = self._regularised(triangle, value, 2 * self._gather(slopes))
             return Point(x, value, self._scale * self._entries(slope))
 
-    def factor(self, x: Floats) -> Floats:
+    def factor(self, x: Floats) -> Matrix:
         """Return the (d, d) factor of the metric at x."""
         return self.origin @ self._triangle((self._scale * x).astype(np.float64))
 
@@ -106,24 +108,23 @@ class TriangularSubproblem:
         pattern = Pattern.DIAGONAL if self._lower is None else Pattern.LOWER
         return Panels(Z, pairs, self._size, pattern, self._workers)
 
-    def _losses(self, triangle: Floats | None) -> tuple[float, list[Floats]]:
+    def _losses(self, triangle: Matrix | None) -> tuple[float, list[Floats]]:
         """Return the models' sum at T, or at I, and each one's slopes."""
-        if triangle is not None and self._lower is None:
-            triangle = triangle.diagonal()
-        lengths = zip(self._models, self._panels.measure(triangle), strict=True)
+        entries = None if triangle is None else stored(triangle)
+        lengths = zip(self._models, self._panels.measure(entries), strict=True)
         values, slopes = zip(*(model.function(each) for model, each in lengths), strict=True)
         return sum(values), list(slopes)
 
-    def _gather(self, weights: list[Floats]) -> Floats:
+    def _gather(self, weights: list[Floats]) -> Matrix:
         """Return the lower half of the pairs' weighted scatter, with T applied on the right."""
         if self._panels.Y.dtype == np.float32:
             # These are lost in the sum's rounding, and skipping them saves time.
             floor = np.finfo(np.float32).eps * max(np.abs(each).mean() for each in weights)
             weights = [each * (np.abs(each) > floor) for each in weights]
         total = self._panels.gather(weights)
-        return diagonal_matrix(total) if self._lower is None else total
+        return Diagonal(total) if self._lower is None else total
 
-    def _scatter(self) -> tuple[Floats, Floats]:
+    def _scatter(self) -> tuple[Matrix, Matrix]:
         """Return the pairs' scatter, and its multiple C that makes dM -> C dM C the Hessian."""
         random, weights, trace = np.random.default_rng(0), [], 0.0
         for model, distances in zip(self._models, self._panels.measure(None), strict=True):
@@ -139,22 +140,22 @@ class TriangularSubproblem:
             if value < np.inf:
                 trace += max(float(nudge @ (nudged - slopes)), 0.0) / _PROBE**2
             weights.append(usual * (np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean()))
-        scatter = _symmetric(self._gather(weights), self._lower is None)
-        return scatter, scatter * (np.sqrt(trace) / (np.trace(scatter) or 1.0))
+        scatter = _symmetric(self._gather(weights))
+        return scatter, scatter * (np.sqrt(trace) / (scatter.trace() or 1.0))
 
-    def _triangle(self, entries: Floats) -> Floats:
+    def _triangle(self, entries: Floats) -> Matrix:
         """Return T, given the entries of T - I."""
         if self._lower is None:
-            return diagonal_matrix(1 + entries)
+            return Diagonal(1 + entries)
         triangle = np.zeros(self._lower.shape, entries.dtype)
         triangle[self._lower] = entries
         triangle.flat[:: self._size + 1] += 1
         return triangle
 
-    def _entries(self, matrix: Floats) -> Floats:
-        return matrix.diagonal() if self._lower is None else matrix[self._lower]
+    def _entries(self, matrix: Matrix) -> Floats:
+        return matrix.diagonal() if self._lower is None else dense(matrix)[self._lower]
 
-    def _regularised(self, triangle: Floats, value: float, slope: Floats) -> tuple[float, Floats]:
+    def _regularised(self, triangle: Matrix, value: float, slope: Matrix) -> tuple[float, Matrix]:
         """Add the regularisation, up to a constant, to a value and its gradient in T."""
         regularisation = self._regularisation
         if self._linear is not None:
@@ -164,7 +165,7 @@ class TriangularSubproblem:
         if regularisation.weight:
             factor = self.origin @ triangle
             excess = factor @ factor.T - regularisation.prior
-            value += regularisation.weight * float(np.vdot(excess, excess))
+            value += regularisation.weight * float(inner(excess, excess))
             slope += 4 * regularisation.weight * self.origin.T @ (excess @ factor)
         if self._divergence:
             part, gradient = self._divergence.of_triangle(triangle)
@@ -185,14 +186,18 @@ class TriangularSubproblem:
         second_order = 2 * np.abs(slopes)[row]
         hessian, own = products(loss_roots) + second_order, None
         if self._divergence:
-            own = products(np.diag(self._divergence.hessian_factor(identity(self._size, diagonal))))
+            own = products(
+                self._divergence.hessian_factor(identity(self._size, diagonal)).diagonal()
+            )
             hessian += own
         elif weight := self._regularisation.weight:
-            own = 2 * weight * products(np.square(self.origin).sum(axis=0)) + second_order
+            own = 2 * weight * products((self.origin**2).sum(axis=0)) + second_order
         hessian += 1e-24 * hessian.max() or 1.0
         weights = np.ones(len(row)) if own is None else hessian / np.maximum(own, 1e-12 * hessian)
         return hessian**-0.5, weights
 
 
-def _symmetric(lower: Floats, diagonal: bool) -> Floats:
-    return lower if diagonal else np.tril(lower).astype(np.float64) + np.tril(lower, -1).T
+def _symmetric(lower: Matrix) -> Matrix:
+    if isinstance(lower, Diagonal):
+        return lower
+    return np.tril(lower).astype(np.float64) + np.tril(lower, -1).T

@@ -6,6 +6,7 @@ from ...problems.maps.entries import Entries
 from ...problems.maps.linear_map import LinearMap
 from ...problems.objective import Objective
 from ...problems.support.arrays import Bools, Floats, Ints, sorted_set
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.psd import diagonal_factor, feasible_factor, metric_of, triangular_root
 from ...problems.support.workers import Workers
 from ...problems.terms.hard import FEASIBILITY_TOLERANCE
@@ -19,8 +20,8 @@ _NEGLIGIBLE = 1e-16  # Of the heaviest feature's weight. M_ii <= 0 is met only b
 
 
 def restored(
-    objective: Objective, factor: Floats, zeros: Bools | None, workers: Workers
-) -> Floats | None:
+    objective: Objective, factor: Matrix, zeros: Bools | None, workers: Workers
+) -> Matrix | None:
     """Return a feasible factor near this one that keeps the given zeros, or None."""
     watched = {place: np.empty(0, np.int64) for place in objective.hard}
     for step in range(_STEPS):
@@ -39,7 +40,7 @@ def restored(
             maps.append((Entries(*np.nonzero(np.triu(zeros & np.outer(used, used)))), True))
         if sum(len(each.constants) * (1 + equal) for each, equal in maps) > _MOST_ROWS:
             return None
-        factor = _projected(objective, maps, np.asarray(factor), used)
+        factor = _projected(objective, maps, dense(factor), used)
     return None
 
 
@@ -56,7 +57,7 @@ def _stacked(maps: list[tuple[LinearMap, bool]], parts: list[Floats]) -> Floats:
     )
 
 
-def _feasible_multiple(maps: list[tuple[LinearMap, bool]], factor: Floats) -> float | None:
+def _feasible_multiple(maps: list[tuple[LinearMap, bool]], factor: Matrix) -> float | None:
     """Return the multiple of M nearest 1 that meets the constraints, if one does."""
     constants = _stacked(maps, [each.constants for each, _ in maps])
     slopes = _stacked(maps, [each.apply(factor) for each, _ in maps]) - constants
@@ -71,7 +72,7 @@ def _feasible_multiple(maps: list[tuple[LinearMap, bool]], factor: Floats) -> fl
 
 def _projected(
     objective: Objective, maps: list[tuple[LinearMap, bool]], factor: Floats, used: Bools
-) -> Floats:
+) -> Matrix:
     """Return a factor of B (I + D) B', for the least D that meets the constraints.
 
     That is linear in D. B is the factor, with short columns added along the features in use.
@@ -80,7 +81,7 @@ def _projected(
     from scipy.optimize import nnls
 
     diagonal, spread = objective.diagonal, objective.spread
-    weights = np.square(factor).sum(axis=1)
+    weights = (factor**2).sum(axis=1)
     even = np.sqrt((weights * spread**2).max() or 1.0) / spread * used
     each_norm = [np.linalg.norm(k.matrices(np.diag(even), diagonal), axis=1) for k, _ in maps]
     residuals = _stacked(maps, [each.apply(factor) for each, _ in maps])

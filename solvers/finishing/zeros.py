@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...problems.objective import Objective
-from ...problems.support.arrays import Bools, Floats
+from ...problems.support.arrays import Bools
+from ...problems.support.diagonal import Matrix
 from ...problems.support.psd import diagonal_factor, metric_of, scaled_factor
 from ..dual import Dual, dense_multipliers
 
@@ -14,7 +15,7 @@ _ROOM_PER_SIZE = 3.0
 _LEAST_WEIGHT = 0.1
 
 
-def removed_entries(objective: Objective, factor: Floats, dual: Dual, gap: float) -> Bools | None:
+def removed_entries(objective: Objective, factor: Matrix, dual: Dual, gap: float) -> Bools | None:
     """Return the (p, p) entries that are 0 at the optimum, if any term penalises entries."""
     losses = {k: loss for k, loss in objective.matrix_losses.items() if loss.map.entries}
     if not losses:
@@ -38,7 +39,7 @@ def removed_entries(objective: Objective, factor: Floats, dual: Dual, gap: float
     return zeros
 
 
-def with_zeros(factor: Floats, zeros: Bools, diagonal: bool) -> Floats:
+def with_zeros(factor: Matrix, zeros: Bools, diagonal: bool) -> Matrix:
     """Zero these entries of M, and restore PSD by raising the diagonal, which keeps them 0."""
     metric = np.where(zeros, 0.0, metric_of(factor))
     if diagonal or not (kept := metric.diagonal() > 0).any():

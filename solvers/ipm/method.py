@@ -7,6 +7,7 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.diagonal import dense
 from ..linalg.normal_matrix import NormalMatrix
 from ..monitor.monitor import Monitor
 from ..working_set.subproblem import Iterate, Subproblem
@@ -34,10 +35,10 @@ class InteriorPointMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        small, start = small.written_out(), start._replace(factor=np.asarray(start.factor))
+        small, factor_at_start = small.written_out(), dense(start.factor)
         ends, point_budgets = small.point_slacks
         system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
-        last = start.factor @ start.factor.T
+        last = factor_at_start @ factor_at_start.T
         # A start that is close to the boundary and far from the optimum jams against it.
         whole = self.whole or len(small.bounds) == monitor.objective.constraint_count
         spread = _depth(monitor.certificate.gap) if whole else _spread(small, last, accuracy)
@@ -45,7 +46,7 @@ class InteriorPointMethod:
         vectors = streamed(small.operator, system.differences)
         constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(point_budgets), None)
-        curvature = small.curvature[system.svec.row, system.svec.column]
+        curvature = dense(small.curvature)[system.svec.row, system.svec.column]
         hessian_diagonal = np.concatenate([curvature, point_budgets])
         gap, primal, dual = measure(objective, vectors, cone, slacks)
         best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
@@ -95,8 +96,8 @@ def _central_start(
         small.operator,
         system.svec,
         small.constraints.offset,
-        small.cost - small.curvature * small.centre,
-        small.curvature,
+        dense(small.cost - small.curvature * small.centre),
+        dense(small.curvature),
         np.empty((d, d)),
         small.penalised,
     )

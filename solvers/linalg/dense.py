@@ -103,7 +103,7 @@ def substitute(lower: Floats, vector: Floats) -> None:
         )  # fmt: skip
 
 
-@subroutine
+@kernel
 def project_psd(matrix: Floats) -> Floats:
     """Return the nearest PSD matrix, built from the positive eigenpairs only."""
     vectors = matrix.copy()

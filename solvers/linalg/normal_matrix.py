@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ...problems.support.arrays import Floats, Ints
-from ...problems.support.axes import diagonal_matrix
+from ...problems.support.diagonal import Diagonal, Matrix, dense
 from ...problems.support.jit import kernel, summing_kernel
 from ...problems.support.workers import Workers
 from .dense import add_gram, factor_lower
@@ -30,10 +30,10 @@ class Svec(NamedTuple):
     scale: Floats
     size: int
 
-    def pack(self, matrix: Floats) -> Floats:
+    def pack(self, matrix: Matrix) -> Floats:
         if len(self.row) == self.size:
             return matrix.diagonal().copy()
-        return matrix[self.row, self.column] * self.scale
+        return dense(matrix)[self.row, self.column] * self.scale
 
     def pack_rows(self, matrices: Floats) -> Floats:
         """Pack matrices that are given as rows of their entries, or of their diagonals."""
@@ -41,9 +41,9 @@ class Svec(NamedTuple):
             return matrices
         return matrices[:, self.row * self.size + self.column] * self.scale
 
-    def unpack(self, vector: Floats) -> Floats:
+    def unpack(self, vector: Floats) -> Matrix:
         if len(self.row) == self.size:
-            return diagonal_matrix(vector.copy())
+            return Diagonal(vector.copy())
         matrix = np.zeros((self.size, self.size))
         matrix[self.row, self.column] = matrix[self.column, self.row] = vector / self.scale
         return matrix

@@ -11,7 +11,7 @@ import numpy as np
 from ...problems.rows.distances import add_constraints, distances
 from ...problems.rows.pair_ops import cross_distance
 from ...problems.support.arrays import Floats, Ints
-from ...problems.support.axes import diagonal_matrix
+from ...problems.support.diagonal import Diagonal, Matrix, dense
 from ...problems.support.jit import kernel, subroutine
 from .dense import multiply
 
@@ -26,35 +26,36 @@ class ConstraintOperator(NamedTuple):
     matrices: Floats  # Each as a row of its d * d entries, or of its d diagonal ones
     diagonal: bool
 
-    def apply(self, metric: Floats) -> Floats:
+    def apply(self, metric: Matrix) -> Floats:
         """Return <A_k, M> for each constraint."""
         if self.diagonal:
             values = mapped_values(self, self.X * metric.diagonal())
             values[: len(self.matrices)] += self.apply_matrices(metric)
             return values
-        return constraint_values(self, metric)
+        return constraint_values(self, dense(metric))
 
-    def adjoint(self, weights: Floats) -> Floats:
+    def adjoint(self, weights: Floats) -> Matrix:
         """Return sum_k weights_k A_k; only its diagonal, if M is diagonal."""
         if self.diagonal:
-            return diagonal_matrix(adjoint_diagonal(self, weights))
+            return Diagonal(adjoint_diagonal(self, weights))
         return adjoint(self, weights) if weights.any() else np.zeros((self.X.shape[1],) * 2)
 
-    def apply_matrices(self, metric: Floats) -> Floats:
+    def apply_matrices(self, metric: Matrix) -> Floats:
         """Return <A_k, M> for the constraints that are matrices."""
-        return self.matrices @ (metric.diagonal() if self.diagonal else metric.ravel())
+        return self.matrices @ (metric.diagonal() if self.diagonal else dense(metric).ravel())
 
     def adjoint_matrices(self, weights: Floats) -> Floats:
         """Return their part of the adjoint, as an array."""
         total = weights[: len(self.matrices)] @ self.matrices
         return np.diag(total) if self.diagonal else total.reshape(self.X.shape[1], -1)
 
-    def in_basis(self, basis: Floats) -> "ConstraintOperator":
+    def in_basis(self, basis: Matrix) -> "ConstraintOperator":
         """Return the operator on N, where M = basis N basis' for a square basis."""
         matrices, size = self.matrices, len(basis)
         if len(matrices) and self.diagonal:
-            matrices = matrices @ np.square(basis)
+            matrices = matrices @ basis**2
         elif len(matrices):
+            basis = dense(basis)
             matrices = (basis.T @ matrices.reshape(-1, size, size) @ basis).reshape(matrices.shape)
         return self._replace(X=self.X @ basis, matrices=matrices)
 

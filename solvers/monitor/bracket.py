@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...problems.problem import Problem, objective_of
-from ...problems.support.arrays import Floats
+from ...problems.support.diagonal import Matrix
 from ...problems.support.workers import Workers
 from ..certificate.certify import Certificate, certificate
 from ..certificate.metric_rounding import metric_rounding
@@ -23,9 +23,10 @@ class Bracket:
         self.tol, self._threads = tol, threads
         self.tol_at_zero = math.inf  # Applies as well, while the best metric is 0
         # M = 0 needs no scan, so there is a true answer from the first moment.
-        self.value, self.factor = self.objective.at_zero, np.zeros((problem.X.shape[1], 0))
+        self.value = self.objective.at_zero
+        self.factor: Matrix = np.zeros((problem.X.shape[1], 0))
         self.bound, self.dual = 0.0, Dual((None,) * len(problem.terms))
-        self.stand_in: tuple[float, Floats] | None = None  # The best metric that is not 0
+        self.stand_in: tuple[float, Matrix] | None = None  # The best metric that is not 0
         self.rounding: float | None = None  # Of the best metric as a matrix, once it matters
         self._zero: bool | None = None  # Whether its objective is only rounding, likewise
 
@@ -58,7 +59,7 @@ class Bracket:
             self.rounding = metric_rounding(self.objective, self.factor, self.value, small, workers)
             workers.close()
 
-    def offer_metric(self, objective: float, factor: Floats) -> None:
+    def offer_metric(self, objective: float, factor: Matrix) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
         if objective < self.value:
             self.value, self.factor, self.rounding, self._zero = objective, factor, None, None

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from ...problems.problem import Problem
 from ...problems.support.arrays import Floats
-from ...problems.support.axes import diagonal_matrix
 from ...problems.support.clock import clock
+from ...problems.support.diagonal import Diagonal, Matrix
 from ...problems.support.workers import OutOfTime
 from ..certificate.certify import dual_bound, relaxed_for
 from ..certificate.infeasibility import proves_infeasible
@@ -59,14 +59,14 @@ def counted(solver: Solver, monitor: Monitor) -> Iterable[Candidate]:
         began = clock()
 
 
-def _standardising(X: Floats) -> Floats:
+def _standardising(X: Floats) -> Matrix:
     """Return the factor that gives each column of the centred points the same spread."""
     spread = np.sqrt(np.square(X).mean(axis=0))
-    return diagonal_matrix(1 / np.where(spread > 0, spread, np.inf))
+    return Diagonal(1 / np.where(spread > 0, spread, np.inf))
 
 
 def offer_finished(
-    best: Bracket, factor: Floats, dual: Dual | None, gap: float, progress: Progress
+    best: Bracket, factor: Matrix, dual: Dual | None, gap: float, progress: Progress
 ) -> None:
     """Give a metric its exact zeros, make it feasible, and offer it with its objective."""
     objective, workers = best.objective, progress.workers

@@ -12,6 +12,7 @@ from ...problems.objective import Objective
 from ...problems.problem import Problem
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.psd import with_exact_zeros
 from ...problems.support.workers import Workers
 from ...problems.terms.hard import FEASIBILITY_TOLERANCE
@@ -45,7 +46,7 @@ class Monitor(Progress):
         self.best = self.working = Bracket(problem, options.tol, options.n_jobs)
         self.fingerprint = fingerprint(problem)
         # Gives the objective and the bound of an inner iterate, if the history is to show them.
-        self.observer: Callable[[Floats, Floats], tuple[float, float]] | None = None
+        self.observer: Callable[[Matrix, Floats], tuple[float, float]] | None = None
         self._observed: list[tuple[float, int, float, float]] = []
         self._after_round: Callable[[], None] | None = None
 
@@ -79,11 +80,11 @@ class Monitor(Progress):
                 self.best.offer_metric(math.inf, self.working.stand_in[1])
             self.options, self.working, self._after_round = own, self.best, None
 
-    def offer_metric(self, objective: float, factor: Floats) -> None:
+    def offer_metric(self, objective: float, factor: Matrix) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
         self.working.offer_metric(objective, factor)
 
-    def propose(self, factor: Floats) -> None:
+    def propose(self, factor: Matrix) -> None:
         """Note a metric that no full scan has valued, to return if none ever is."""
         self.offer_metric(math.inf, factor)
 
@@ -96,7 +97,7 @@ class Monitor(Progress):
         self.best.offer_bound(math.inf, proof)
         raise Stop(Status.INFEASIBLE, "No metric meets all the Hard terms, and `dual` proves it.")
 
-    def observe(self, metric: Floats, multipliers: Floats) -> None:
+    def observe(self, metric: Matrix, multipliers: Floats) -> None:
         """Value an inner iterate for the history alone, with the solve's clock stopped."""
         if self.observer is None or self.working is not self.best:
             return
@@ -137,7 +138,7 @@ class Monitor(Progress):
         lines.append((self.elapsed, number, self.iterations, constraints, *last))
         self._observed, record = [], self.record(lines)
         factor, callback = self.best.factor, self.options.callback
-        if callback is not None and callback(record.copy(), np.asarray(factor @ factor.T)):
+        if callback is not None and callback(record.copy(), dense(factor @ factor.T)):
             raise Stop(Status.STOPPED, "the callback stopped it")
 
     def result(self, status: Status, reason: str) -> Result:
@@ -158,9 +159,6 @@ class Monitor(Progress):
             message = reason
         elif not self.solved:
             message = " ".join([message, *self._remarks(status, reason)])
-        dual = best.dual
-        if dual.reference is not None:
-            dual = Dual(dual.terms, np.asarray(dual.reference))
         return Result._of(
             **_metric_fields(best.factor, best.objective),
             objective=objective,
@@ -168,7 +166,7 @@ class Monitor(Progress):
             gap=gap,
             status=status,
             message=message,
-            dual=dual,
+            dual=Dual(best.dual.terms, best.dual.reference),
             history=self.history,
             trace=np.concatenate([np.empty(0, TRACE), *self._trace]),
             iterations=self.iterations,
@@ -193,13 +191,13 @@ class Monitor(Progress):
             yield "As no full scan has ended, the metric's objective is unknown."
 
 
-def _metric_fields(factor: Floats, objective: Objective) -> dict[str, Any]:
+def _metric_fields(factor: Matrix, objective: Objective) -> dict[str, Any]:
     """Return the fields of a result that describe M = factor factor'."""
     if objective.diagonal:
-        weights = np.square(factor).sum(axis=1)
+        weights = (factor**2).sum(axis=1)
         components, rank = diagonal_components(weights, objective.X), np.count_nonzero(weights)
         return {"metric": np.diag(weights), "components": components, "rank": int(rank)}
-    held = LowRank(canonical_rows(factor, objective.X))
+    held = LowRank(canonical_rows(dense(factor), objective.X))
     if objective.hard or objective.matrix_losses:
         metric = with_exact_zeros(held.metric())
     elif is_wide(max(len(objective.X), held.rank), len(factor)):

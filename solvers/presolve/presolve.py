@@ -6,7 +6,7 @@ from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
 from ...problems.resolution.rounding import arithmetic_units
 from ...problems.support.arrays import EPSILON, Floats
-from ...problems.support.axes import column_products, identity
+from ...problems.support.diagonal import column_products, identity
 from .directions import split_directions
 from .merging import islands_of, loses_whole_units, merged_points
 from .presolved import Presolved
@@ -66,7 +66,7 @@ def presolve(problem: Problem) -> Presolved:
 def _with_scaled_columns(problem: Problem, objective: Objective, frame: Floats) -> Presolved:
     """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
     X, root = objective.X, _costed_differences(objective)[0]
-    spread, cost = np.ptp(frame, axis=0), np.sqrt(np.diag(column_products(root, root, True)))
+    spread, cost = np.ptp(frame, axis=0), np.sqrt(column_products(root, root, True).diagonal())
     costed = np.flatnonzero((spread > 0) & (cost > 0))
     free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
     units = cost[costed] * (frame.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)

@@ -11,7 +11,7 @@ from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import Bools, Floats, Ints
-from ...problems.support.axes import column_products, diagonal_matrix
+from ...problems.support.diagonal import Diagonal, Matrix, column_products, dense
 from ...problems.support.psd import diagonal_factor, spanning_axes
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
@@ -32,12 +32,12 @@ class Presolved:
 
     problem: Problem
     X: Floats  # (n, size + free)
-    basis: Floats  # (p, size + free)
+    basis: Matrix  # (p, size + free)
     size: int
     islands: Ints | None = None
     rounding_bound: float = 0.0  # The relative error that rounding in X may cause
     unit: float = 1.0  # With a quadratic penalty, the basis is orthonormal over this
-    inverse: Floats | None = None  # (size, p), of the basis, with a strict regulariser
+    inverse: Matrix | None = None  # (size, p), of the basis, with a strict regulariser
     rest: Floats | None = None  # With a strict regulariser, the optimum's factor outside the basis
     obstacle: str | None = None  # What in the data rules out any bound
 
@@ -58,7 +58,7 @@ class Presolved:
         return np.ascontiguousarray(self.X[:, : self.size])
 
     @cached_property
-    def scatter(self) -> Floats:
+    def scatter(self) -> Matrix:
         return column_products(self.points, self.points, self.diagonal)
 
     @cached_property
@@ -80,20 +80,20 @@ class Presolved:
     @cached_property
     def solver_basis(self) -> Floats:
         """The (p, size) basis of the coordinates that solvers see, as an array."""
-        return np.asarray(self.basis[:, : self.size])
+        return dense(self.basis[:, : self.size])
 
     def minorant(self, loss: MatrixLoss, multipliers: Floats) -> ConstraintSum:
         """Return the affine function under a loss that these multipliers give."""
         return loss.minorant(multipliers, self.solver_basis, self.diagonal)
 
     @cached_property
-    def unconstrained(self) -> Floats:
+    def unconstrained(self) -> Matrix:
         """The factor of the regularisation's own minimiser."""
         regularisation, zero = self.regularisation, self.restrict(None).pull
         factor = regularisation.least(zero)[1] if regularisation.strict else None
         return zero[:, :0] if factor is None else factor
 
-    def embed(self, factor: Floats) -> Embedding:
+    def embed(self, factor: Matrix) -> Embedding:
         """Place the points at a (size, r) factor, with enough of the free directions."""
         free = self.X.shape[1] - self.size
         if not free:
@@ -102,19 +102,19 @@ class Presolved:
         needed = max(term.rows.largest_kink(Z) for term in self.losses.values())
         amount = np.sqrt(needed / self._closest_islands) * (1 + 1e-6)
         if self.diagonal:
-            weights = np.append(np.square(factor).sum(axis=1), np.full(free, amount**2))
+            weights = np.append((factor**2).sum(axis=1), np.full(free, amount**2))
             return Embedding(self.X, diagonal_factor(weights), True)
         whole = np.zeros((self.X.shape[1], factor.shape[1] + free))
         whole[: self.size, : factor.shape[1]] = factor
         whole[self.size :, factor.shape[1] :] = amount * np.eye(free)
         return Embedding(self.X, whole)
 
-    def lift(self, at: Embedding) -> Floats:
+    def lift(self, at: Embedding) -> Matrix:
         """Return an embedding's factor in the caller's coordinates."""
         factor = self.basis @ at.factor
-        return factor if self.rest is None else np.hstack([factor, self.rest])
+        return factor if self.rest is None else np.hstack([dense(factor), self.rest])
 
-    def regularisation_at(self, at: Embedding, lifted: Floats) -> float:
+    def regularisation_at(self, at: Embedding, lifted: Matrix) -> float:
         """Return the regularisers' value at an embedding. The rest of M, at the prior, adds 0."""
         if self.rest is None:
             return self.objective.regularisation.value(lifted)
@@ -134,12 +134,12 @@ class Presolved:
         offsets = total.pull_offset, total.push_offset
         return ConstraintSum(total.pull[part], total.push[part], *offsets, total.mass)
 
-    def pull_back(self, factor: Floats) -> Floats:
+    def pull_back(self, factor: Matrix) -> Matrix:
         """Return the (size, r) factor that best matches a (p, r) factor of the caller's."""
         if self.diagonal:
-            axes, weights = self.basis[:, : self.size], np.square(factor).sum(axis=1)
-            roots = np.sqrt(weights) @ np.abs(np.sign(axes)) / np.abs(axes).sum(axis=0)
-            return diagonal_matrix(roots)[:, roots > 0]
+            axes, weights = self.basis[:, : self.size], (factor**2).sum(axis=1)
+            roots = np.sqrt(weights) @ abs(axes) / (axes**2).sum(axis=0)
+            return Diagonal(roots)[:, roots > 0]
         if self.inverse is not None:
             return self.inverse @ factor
         named = self.objective.named_directions

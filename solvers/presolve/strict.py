@@ -5,7 +5,7 @@ import numpy as np
 from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Bools, Floats
-from ...problems.support.axes import identity
+from ...problems.support.diagonal import Matrix, dense, identity, norm
 from ...problems.support.psd import identity_multiple, positive_factor, spanning_axes
 from ...problems.terms.regulariser import Regularisation
 from .presolved import Presolved
@@ -22,7 +22,7 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
     else:
         unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
         basis, inverse = identity(p, True) / unit, identity(p, True) * unit
-        prior = np.dot(strict.prior, identity(p, True) * unit**2)
+        prior = (0 * basis if isinstance(strict.prior, float) else strict.prior) * unit**2
     X = X @ basis
     # Off the points' span, M then keeps the prior.
     reducible = alone and not strict.root.size and not objective_of(problem).matrix_losses
@@ -34,7 +34,7 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
             problem, X @ span, basis, len(inverse), None, rounding, unit, inverse, rest
         )
     if not problem.diagonal:
-        basis, inverse, used = np.asarray(basis), np.asarray(inverse), X.any(axis=0)
+        basis, inverse, used = dense(basis), dense(inverse), X.any(axis=0)
         if reducible and strict.divergence and 0 < used.sum() < p:
             # On a constant feature, such as the border of an image, M keeps the prior.
             points, rest = X.compress(used, axis=1), basis[:, ~used]
@@ -47,11 +47,12 @@ def heaviest(objective: Objective, column: int) -> float:
     """Return about the largest diagonal entry that a strict regulariser allows the optimum."""
     strict = objective.regularisation
     if strict.divergence:
-        return float(np.square(strict.divergence.whitening[0][column]).sum())
-    return float(np.max(strict.prior) + np.sqrt(objective.magnitude / strict.weight))
+        return float((strict.divergence.whitening[0][column : column + 1, :] ** 2).sum())
+    prior = strict.prior if isinstance(strict.prior, float) else strict.prior.diagonal().max()
+    return float(prior + np.sqrt(objective.magnitude / strict.weight))
 
 
-def _span(X: Floats, prior: Floats) -> tuple[Floats, Floats, float] | None:
+def _span(X: Floats, prior: Matrix) -> tuple[Floats, Floats, float] | None:
     """Return axes that span the points, the prior's factor outside them, and their rounding.
 
     Return None if they would leave out no direction, or the prior ties the others to them.
@@ -80,14 +81,14 @@ def span_of(X: Floats, *, with_others: bool) -> tuple[Floats, int, float] | None
     return axes, size, 8 * EPSILON * float(spread.max() / least)
 
 
-def _prior_outside(span: Floats, unused: Floats, prior: Floats) -> Floats | None:
+def _prior_outside(span: Floats, unused: Floats, prior: Matrix) -> Floats | None:
     """Factor the prior's block on the directions that no point uses, which M keeps.
 
     Return None if the prior ties those directions to the points' span.
     """
     if (multiple := identity_multiple(prior)) or not prior.any():
         return unused * np.sqrt(multiple)
-    if np.linalg.norm(span.T @ prior @ unused) > 8 * len(prior) * EPSILON * np.linalg.norm(prior):
+    if np.linalg.norm(span.T @ prior @ unused) > 8 * len(prior) * EPSILON * norm(prior):
         return None
     return unused @ positive_factor(unused.T @ prior @ unused)
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ...problems.support.axes import diagonal_matrix
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
+from ...problems.support.diagonal import Diagonal, Matrix, dense, inverse
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
 from ...problems.support.workers import OutOfTime
@@ -28,7 +28,7 @@ _COPIES = 40  # Of the (d, d) matrix: the memory of L-BFGS, the subproblem and t
 class _Step(NamedTuple):
     """What a round's descent expects."""
 
-    factor: Floats
+    factor: Matrix
     decrease: float
     first_gap: float  # The subproblem's estimate at its start
     reached: bool  # Whether it met its aim
@@ -101,16 +101,17 @@ class _Loop:
             if here.precision == Precision.EXACT:
                 self._review(step, before.objective, before.lower_bound)
 
-    def _cold_start(self) -> Floats:
+    def _cold_start(self) -> Matrix:
         if self.regularisation.divergence:
             cold = self.regularisation.divergence.whitening[0]
-            return cold if self.presolved.diagonal else np.asarray(cold)
+            return cold if self.presolved.diagonal else dense(cold)
         return self._square(self.presolved.pull_back(self.presolved.objective.best_identity))
 
-    def _warm_start(self) -> Floats:
+    def _warm_start(self) -> Matrix:
         if (start := self.monitor.options.warm_start) is None:
             return self.cold
         objective = self.presolved.objective
+        factor: Matrix
         if isinstance(start, Result):
             factor = start.components.T
         else:
@@ -119,25 +120,25 @@ class _Loop:
             factor = self._square(factor)
         factor = self._square(self.presolved.pull_back(factor))
         # A singular factor can never regain its rank.
-        relative = np.linalg.inv(self.cold) @ factor
-        spread = np.diag(relative) if objective.diagonal else np.linalg.svdvals(relative)
+        relative = inverse(self.cold) @ factor
+        spread = relative.diagonal() if objective.diagonal else np.linalg.svdvals(dense(relative))
         if spread.min(initial=1.0) > 1e-4 * spread.max(initial=1.0):
             return factor
         return self._blend(factor, self.cold, SMOOTH.cold_share * self.monitor.options.tol + 1e-12)
 
-    def _square(self, factor: Floats) -> Floats:
+    def _square(self, factor: Matrix) -> Matrix:
         if self.presolved.diagonal:
             return self._blend(factor, factor, 0.0)
-        return blend(np.asarray(factor), np.zeros((len(factor),) * 2), 0.0, False)
+        return blend(dense(factor), np.zeros((len(factor),) * 2), 0.0, False)
 
-    def _blend(self, first: Floats, second: Floats, share: float) -> Floats:
+    def _blend(self, first: Matrix, second: Matrix, share: float) -> Matrix:
         """Return a square factor of the matrix this share of the way from one to the other."""
         if not self.presolved.diagonal:
             return blend(first, second, share, False)
-        first, second = np.square(first).sum(axis=1), np.square(second).sum(axis=1)
-        return diagonal_matrix(np.sqrt(first + share * (second - first)))
+        old, new = (first**2).sum(axis=1), (second**2).sum(axis=1)
+        return Diagonal(np.sqrt(old + share * (new - old)))
 
-    def _evaluate(self, factor: Floats, precision: Precision) -> Evaluation:
+    def _evaluate(self, factor: Matrix, precision: Precision) -> Evaluation:
         spent = self.monitor.iterations == self.monitor.options.max_iter
         precision = Precision.EXACT if spent else max(precision, self.oracle.least_precision)
         return self.oracle.evaluate(factor, precision, self.draws)

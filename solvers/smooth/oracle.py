@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.rows.distances import distances
-from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.workers import OutOfTime
 from ...problems.terms.smooth_loss import PairModel
 from ..certificate.bound import lower_bound
-from ..dual import Dual
+from ..dual import DualAt
 from ..monitor.monitor import Monitor
 from ..presolve.presolved import Presolved
 
@@ -33,11 +33,11 @@ class Precision(IntEnum):
 
 
 class Evaluation(NamedTuple):
-    factor: Floats
+    factor: Matrix
     precision: Precision
     value: float
     models: list[PairModel]
-    gradient: Floats | None  # Of the losses, if the models are only stand-ins
+    gradient: Matrix | None  # Of the losses, if the models are only stand-ins
 
 
 class Oracle:
@@ -51,9 +51,9 @@ class Oracle:
         cheap = scanned * (presolved.size + _OVERHEAD_FEATURES) <= _CHEAP_SCAN
         self.least_precision = Precision.EXACT if cheap else Precision.SAMPLE
         self._valuing_seconds = 0.0  # An estimate for `value`
-        self._valued: Floats | None = None
+        self._valued: Matrix | None = None
 
-    def evaluate(self, factor: Floats, precision: Precision, draws: int) -> Evaluation:
+    def evaluate(self, factor: Matrix, precision: Precision, draws: int) -> Evaluation:
         X, workers, began = self.presolved.points, self.monitor.workers, clock()
         value, tangents, models = self.presolved.regularisation.value(factor), {}, []
         with self.monitor.timing("scan"):
@@ -78,15 +78,16 @@ class Oracle:
             self._offer(value, factor)
             with self.monitor.timing("certify"):
                 sums = {place: tangent.minorant(factor) for place, tangent in tangents.items()}
-                reference = (self.presolved.basis @ factor).T
-                dual = Dual((None,) * len(self.presolved.problem.terms), reference)
+                dual = DualAt(
+                    (None,) * len(self.presolved.problem.terms), self.presolved.basis @ factor
+                )
                 self.monitor.offer_bound(lower_bound(self.presolved, sums), dual)
         gradient = None
         if self.sampled and tangents:
             gradient = reduce(add, (tangent.gradient for tangent in tangents.values()))
         return Evaluation(factor, precision, value, models, gradient)
 
-    def value(self, factor: Floats) -> None:
+    def value(self, factor: Matrix) -> None:
         """Offer the metric with its true objective, unless that was just done."""
         if factor is not self._valued:
             X, workers = self.presolved.points, self.monitor.workers
@@ -94,7 +95,7 @@ class Oracle:
                 losses = sum(term.value(X, factor, workers) for term in self.losses.values())
             self._offer(self.presolved.regularisation.value(factor) + losses, factor)
 
-    def conclude(self, factor: Floats, *, hurried: bool) -> None:
+    def conclude(self, factor: Matrix, *, hurried: bool) -> None:
         """Keep the last metric of a solve that stops early, with its value if time allows."""
         self.monitor.propose(self._lift(factor))
         workers = self.monitor.workers
@@ -103,10 +104,10 @@ class Oracle:
             with suppress(OutOfTime):
                 self.value(factor)
 
-    def _offer(self, value: float, factor: Floats) -> None:
+    def _offer(self, value: float, factor: Matrix) -> None:
         self.monitor.offer_metric(value, self._lift(factor))
         self._valued = factor
 
-    def _lift(self, factor: Floats) -> Floats:
+    def _lift(self, factor: Matrix) -> Matrix:
         whole, rest = self.presolved.basis @ factor, self.presolved.rest
-        return whole if rest is None else np.hstack([whole, rest])
+        return whole if rest is None else np.hstack([dense(whole), rest])

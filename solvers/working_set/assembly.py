@@ -10,11 +10,11 @@ import numpy as np
 from ...problems.maps.linear_map import no_matrices
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
-from ...problems.support.axes import identity, outer_square
+from ...problems.support.diagonal import Matrix, identity, inner, norm, outer_square
 from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ...problems.support.workers import Workers
 from ..certificate.bound import lower_bound
-from ..dual import Dual, Multipliers
+from ..dual import Dual, DualAt, Multipliers
 from ..presolve.presolved import Presolved
 from .block import Block, Kept, Visit
 from .point_slacks import PointSlacks
@@ -67,7 +67,7 @@ class WorkingSet:
             self.small, self.start = prepended(self.small, self.start, group)
 
     def _listed(
-        self, factor: Floats, inverse: Floats, cost: Floats, pull: Floats, proximal_weight: float
+        self, factor: Matrix, inverse: Matrix, cost: Matrix, pull: Matrix, proximal_weight: float
     ) -> tuple[Subproblem, Iterate]:
         """Return the small problem on the scanned terms' constraints, and its start."""
         presolved, blocks, none = self.presolved, list(self.blocks.values()), np.empty(0, np.int64)
@@ -112,7 +112,7 @@ class WorkingSet:
     def __len__(self) -> int:
         return len(self.start.multipliers)
 
-    def factor(self, found: Iterate) -> Floats:
+    def factor(self, found: Iterate) -> Matrix:
         """Return a solution's factor in the presolved coordinates."""
         return self._transform @ found.factor
 
@@ -130,7 +130,7 @@ class WorkingSet:
             sums[each.place], entries[each.place] = each.accept(values)
         return sums, _dual(presolved, self.point, entries)
 
-    def interval(self, metric: Floats, multipliers: Floats) -> tuple[float, float]:
+    def interval(self, metric: Matrix, multipliers: Floats) -> tuple[float, float]:
         """Return the whole problem's objective and bound at an iterate of the small problem."""
         presolved, found = self.presolved, Iterate(self.small.factor_of(metric), multipliers)
         whole = presolved.lift(presolved.embed(self.factor(found)))
@@ -140,24 +140,24 @@ class WorkingSet:
     def _gather(self, parts: list[Floats]) -> Floats:
         return np.concatenate([np.empty(0), *parts])[self._order]
 
-    def _scaled(self, cost: Floats) -> Floats:
+    def _scaled(self, cost: Matrix) -> Matrix:
         return self._transform.T @ cost @ self._transform / self.scale
 
-    def _scatter(self) -> Floats:
+    def _scatter(self) -> Matrix:
         """Return the multiple of the points' scatter that costs the objective's size at M."""
         scatter, factor = self.presolved.scatter, self.point.factor
-        return scatter * (self.scale / (float(np.vdot(scatter @ factor, factor)) or np.inf))
+        return scatter * (self.scale / (float(inner(scatter @ factor, factor)) or np.inf))
 
-    def _even_pulls(self) -> Iterator[Floats]:
+    def _even_pulls(self) -> Iterator[Matrix]:
         """Yield each term's pull under even multipliers. A penalty's may far outweigh the rest."""
         factor = self.point.factor
         for place, even in self.presolved.even_pulls.items():
             if place in self.blocks:
                 yield even.pull
             else:
-                yield even.pull / max(float(np.vdot(even.pull @ factor, factor)) / self.scale, 1.0)
+                yield even.pull / max(float(inner(even.pull @ factor, factor)) / self.scale, 1.0)
 
-    def _coordinates(self, expected: ConstraintSum) -> tuple[Floats, Floats]:
+    def _coordinates(self, expected: ConstraintSum) -> tuple[Matrix, Matrix]:
         """Return the transform, and its inverse, that makes the terms' gradients about isotropic.
 
         It is a rotation and then a scaling, so that a Frobenius penalty stays elementwise. With
@@ -170,7 +170,7 @@ class WorkingSet:
         for even in self._even_pulls():
             gradients += SCALING.even_share * even
         if weight := regularisation.weight:
-            slope = 2 * weight * np.linalg.norm(factor.T @ factor) / np.sqrt(d)
+            slope = 2 * weight * norm(factor.T @ factor) / np.sqrt(d)
             gradients += identity(d, presolved.diagonal) * slope
         if regularisation.strict or presolved.objective.smooth_losses or self.matrix_blocks:
             # At the optimum the push is as weak as the penalty, though the losses are not.
@@ -187,8 +187,8 @@ class WorkingSet:
         return transform @ axes, axes.T @ inverse
 
     def _quadratic(
-        self, factor: Floats, inverse: Floats, proximal_weight: float
-    ) -> tuple[Floats, Floats]:
+        self, factor: Matrix, inverse: Matrix, proximal_weight: float
+    ) -> tuple[Floats, Matrix]:
         """Return the Hessian factor and the centre of the penalty and the proximal term, as one."""
         weight, prior = self.presolved.regularisation.weight, self.presolved.regularisation.prior
         metric = factor @ factor.T
@@ -200,9 +200,9 @@ class WorkingSet:
         damped = (1 + SCALING.axis_floor) * np.sqrt(proximal_weight / len(metric)) / weights
         if not weight:
             return damped, metric
-        own = np.sqrt(2 * weight / self.scale) * np.square(self._transform).sum(axis=0)
+        own = np.sqrt(2 * weight / self.scale) * (self._transform**2).sum(axis=0)
         share = outer_square(own / (own + damped), self.presolved.diagonal)
-        target = inverse @ prior @ inverse.T if np.ndim(prior) else 0.0
+        target = inverse @ prior @ inverse.T if not isinstance(prior, float) else 0.0
         return own + damped, share * target + (metric - share * metric)
 
 
@@ -220,4 +220,4 @@ def tangent_bound(presolved: Presolved, point: Visit, kept: dict[int, Kept]) -> 
 
 
 def _dual(presolved: Presolved, point: Visit, entries: list[Multipliers | None]) -> Dual:
-    return Dual(tuple(entries), (presolved.basis[:, : presolved.size] @ point.factor).T)
+    return DualAt(tuple(entries), presolved.basis[:, : presolved.size] @ point.factor)

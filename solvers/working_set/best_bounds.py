@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from ...problems.support.diagonal import Matrix
 from .settings import SMOOTH_ROWS
 from .subproblem import Iterate, Subproblem
 
@@ -62,7 +63,7 @@ class BestBounds:
             self._last_gain, self._reference = self._offers, self.gap
 
     def _offer_multipliers(
-        self, metric: Floats, residuals: Floats, multipliers: Floats, lower: float
+        self, metric: Matrix, residuals: Floats, multipliers: Floats, lower: float
     ) -> None:
         accuracy, candidates = self._accuracy, [(lower, multipliers)]
         if self._offers and self._upper - lower > accuracy and self.shortfall > accuracy / 3:

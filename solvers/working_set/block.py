@@ -17,6 +17,7 @@ from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import inverse_chances
 from ...problems.support.arrays import Floats, Ints, sorted_set
+from ...problems.support.diagonal import Matrix
 from ...problems.terms.smooth_loss import PairModel, Tangent
 from ..certificate.certify import refolded, within_budget
 from ..dual import Multipliers
@@ -28,7 +29,7 @@ from .settings import SCALING
 class Visit(NamedTuple):
     """A metric in the presolved coordinates, with what the scans found there."""
 
-    factor: Floats
+    factor: Matrix
     at: Embedding
     objective: float
     scans: dict[int, ScanResult]

@@ -7,10 +7,9 @@ import numpy as np
 from ...problems.scan.hinge import ScanResult
 from ...problems.scan.nearness import measure
 from ...problems.scan.sampling import Sampling
-from ...problems.support.arrays import Floats
-from ...problems.support.axes import stored
 from ...problems.support.clock import clock
 from ...problems.support.cluster import Cluster
+from ...problems.support.diagonal import Matrix, stored
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import blend
 from ...problems.terms.smooth_loss import PairModel, Tangent
@@ -150,7 +149,7 @@ class Loop:
             raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
         return found
 
-    def _move(self, chosen: WorkingSet, factor: Floats, predicted: float) -> None:
+    def _move(self, chosen: WorkingSet, factor: Matrix, predicted: float) -> None:
         """Scan the small problem's solution, and go there, or part of the way if it is worse."""
         monitor, region, blocks = self.monitor, self.region, chosen.blocks
         self.most_stalled = max(self.most_stalled, region.stalled)
@@ -194,7 +193,7 @@ class Loop:
             new = self._visit(blend(self.point.factor, new.factor, 0.5, self.presolved.diagonal))
         return new
 
-    def _visit(self, factor: Floats) -> Visit:
+    def _visit(self, factor: Matrix) -> Visit:
         """Scan at a factor, or just beside it if a dual there would depend on how ties round."""
         visit = self._scan(factor)
         if (stretch := stretch_past_margins(self.presolved, visit, self.monitor.options.tol)) > 1:
@@ -208,7 +207,7 @@ class Loop:
                     return self._scan(factor * (1 + 5 * _TIE))
         return visit
 
-    def _scan(self, factor: Floats) -> Visit:
+    def _scan(self, factor: Matrix) -> Visit:
         """Scan every term at a factor. Unless the scan is thinned, that is its true objective."""
         presolved, monitor, stride = self.presolved, self.monitor, self.region.stride
         with monitor.timing("scan"):
@@ -236,7 +235,7 @@ class Loop:
             monitor.offer_metric(objective, whole)
         return Visit(factor, at, objective, scans, stride, tangents)
 
-    def _tangents(self, factor: Floats) -> dict[int, tuple[Tangent, PairModel]]:
+    def _tangents(self, factor: Matrix) -> dict[int, tuple[Tangent, PairModel]]:
         """Return each smooth loss's tangent, and its model."""
         X, workers, tangents = self.presolved.points, self.monitor.workers, {}
         draws = self.region.budget.draws if self.working_set else len(X)

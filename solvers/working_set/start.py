@@ -8,7 +8,7 @@ import numpy as np
 
 from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
-from ...problems.support.axes import identity
+from ...problems.support.diagonal import Matrix, dense, identity
 from ...problems.support.psd import blend, diagonal_factor, positive_factor, triangular_root
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
@@ -44,7 +44,7 @@ class _Line(NamedTuple):
 class Start(NamedTuple):
     """A (size, r) factor, constraints known to matter, and about the relative distance to go."""
 
-    factor: Floats
+    factor: Matrix
     kept: dict[int, Kept]
     distance: float
 
@@ -66,9 +66,9 @@ def starting_point(presolved: Presolved, monitor: Monitor) -> Start:
     else:
         factor = presolved.objective.factor(warm)
     factor = presolved.pull_back(factor)
-    factor = factor[:, factor.any(axis=0)]
+    factor = factor[:, np.flatnonzero(factor.any(axis=0))]
     if factor.shape[1] > presolved.size:  # With the free directions it would pass p columns.
-        factor = triangular_root(factor.T).T
+        factor = triangular_root(dense(factor).T).T
     kept = {}
     if isinstance(warm, Result) and warm.fingerprint == monitor.fingerprint:
         kept = _active_constraints(presolved, warm.dual)
@@ -98,7 +98,7 @@ def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
     return kept
 
 
-def _cold_start(presolved: Presolved, workers: Workers) -> Floats:
+def _cold_start(presolved: Presolved, workers: Workers) -> Matrix:
     """Compare the shapes, each at its best multiple, on a seeded sample of the constraints."""
     rng = np.random.default_rng(0)
     pilots = []
@@ -144,26 +144,26 @@ def _along(
     return value(offset + multiple * slope)
 
 
-def _shapes(presolved: Presolved) -> list[Floats]:
+def _shapes(presolved: Presolved) -> list[Matrix]:
     regularisation, shapes = (
         presolved.regularisation,
         [identity(presolved.size, presolved.diagonal)],
     )
-    if np.ndim(regularisation.prior) and (prior := presolved.unconstrained).size:
+    if not isinstance(regularisation.prior, float) and (prior := presolved.unconstrained).size:
         shapes.append(prior)
     elif not regularisation.strict and regularisation.root.size and not presolved.diagonal:
         # Targets are usually near in the caller's own metric, which whitening may spoil.
         own = presolved.pull_back(identity(len(presolved.basis), True))
-        shapes.append(positive_factor(own @ own.T))
+        shapes.append(positive_factor(dense(own @ own.T)))
     return shapes
 
 
 def _best_multiple(
     presolved: Presolved,
-    shape: Floats,
+    shape: Matrix,
     losses: list[Callable[[float], float]],
     turning: list[float],
-) -> tuple[float, Floats]:
+) -> tuple[float, Matrix]:
     """Walk downhill by factors that shrink, from where half the constraints are violated."""
 
     def value(multiple: float) -> float:

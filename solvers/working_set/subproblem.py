@@ -8,7 +8,7 @@ import numpy as np
 
 from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Bools, Floats, Ints
-from ...problems.support.axes import diagonal_matrix, identity, outer_square
+from ...problems.support.diagonal import Diagonal, Matrix, dense, identity, inner, outer_square
 from ...problems.support.psd import feasible_factor
 from ...problems.terms.regulariser import Divergence, least_quadratic
 from ..certificate.bound import push_ratio
@@ -21,7 +21,7 @@ from .row_losses import RowLoss
 class Iterate(NamedTuple):
     """A factor of shape (d, r), and one multiplier per constraint."""
 
-    factor: Floats
+    factor: Matrix
     multipliers: Floats
 
 
@@ -57,11 +57,11 @@ class Subproblem:
     starts: Ints  # (groups + 1,)
     budgets: Floats  # (groups,)
     point_slacks: PointSlacks
-    cost: Floats  # (d, d)
-    pull: Floats  # The PSD part of the cost, which a certificate may not shrink
-    even_pull: Floats  # The pull under even multipliers, which a certificate may mix in
+    cost: Matrix  # (d, d)
+    pull: Matrix  # The PSD part of the cost, which a certificate may not shrink
+    even_pull: Matrix  # The pull under even multipliers, which a certificate may mix in
     hessian_factor: Floats  # (d,), whose outer product is the curvature
-    centre: Floats  # (d, d)
+    centre: Matrix  # (d, d)
     penalised: bool  # Whether the curvature is the problem's own, and not only proximal
     divergence: Divergence | None
     diagonal: bool
@@ -76,8 +76,8 @@ class Subproblem:
         return any(loss.smooth for _, loss in self.losses)
 
     @cached_property
-    def curvature(self) -> Floats:
-        return outer_square(self.hessian_factor, not isinstance(self.centre, np.ndarray))
+    def curvature(self) -> Matrix:
+        return outer_square(self.hessian_factor, isinstance(self.centre, Diagonal))
 
     @cached_property
     def operator(self) -> ConstraintOperator:
@@ -107,11 +107,11 @@ class Subproblem:
         capped = np.bincount(self.group_of, ~self.maximal, len(self.budgets))
         return (self.grouped * capped).nonzero()[0]
 
-    def residuals(self, metric: Floats) -> Floats:
+    def residuals(self, metric: Matrix) -> Floats:
         """Return r_k(M) = offset_k - <A_k, M> for each constraint."""
         return self.constraints.offset - self.operator.apply(metric)
 
-    def residuals_at(self, factor: Floats) -> Floats:
+    def residuals_at(self, factor: Matrix) -> Floats:
         """Return them at M = factor factor', which costs its rank and not d for each."""
         residuals = self.constraints.residuals(self.X @ factor)
         if len(self.matrices):
@@ -139,14 +139,14 @@ class Subproblem:
             multipliers[-shared:] = self.point_slacks.project(*given)
         return multipliers
 
-    def gradient(self, metric: Floats) -> Floats:
+    def gradient(self, metric: Matrix) -> Matrix:
         """Return the gradient of the terms that depend on M alone."""
         gradient = self.cost + self.curvature * (metric - self.centre)
         return gradient + self.divergence.gradient(metric) if self.divergence else gradient
 
-    def smooth_part(self, metric: Floats) -> float:
+    def smooth_part(self, metric: Matrix) -> float:
         offset = metric - self.centre
-        value = float(np.vdot(self.cost, metric) + np.vdot(self.curvature * offset, offset) / 2)
+        value = float(inner(self.cost, metric) + inner(self.curvature * offset, offset) / 2)
         return value + self.divergence.value(metric) if self.divergence else value
 
     def excess(self, residuals: Floats, epigraph: Floats, slacks: Floats) -> Floats:
@@ -174,8 +174,8 @@ class Subproblem:
         value, residuals = self.value(found)
         factor = found.factor
         if not self.diagonal and factor.size:
-            factor = factor @ np.linalg.eigh(factor.T @ factor)[1]
-        weights = np.square(factor).sum(axis=0)
+            factor = factor @ np.linalg.eigh(dense(factor.T @ factor))[1]
+        weights = (factor**2).sum(axis=0)
         dual_slack = self.gradient(factor @ factor.T) - self.operator.adjoint(found.multipliers)
         # At the optimum a direction has weight or resists it, never both.
         spare = weights**2 < self.size * (factor * (dual_slack @ factor)).sum(axis=0)
@@ -236,9 +236,7 @@ class Subproblem:
         """Return the problem with its matrices as arrays, for a solver that needs them so."""
         if not self.diagonal:
             return self
-        cost, pull, even, centre = map(
-            np.asarray, (self.cost, self.pull, self.even_pull, self.centre)
-        )
+        cost, pull, even, centre = map(dense, (self.cost, self.pull, self.even_pull, self.centre))
         return replace(self, cost=cost, pull=pull, even_pull=even, centre=centre)
 
     def unconstrained(self) -> Iterate:
@@ -246,18 +244,18 @@ class Subproblem:
         if not self.hessian_factor.all():
             factor = self.divergence.minimiser(self.cost) if self.divergence else None
             return Iterate(np.zeros((self.size, 0)) if factor is None else factor, np.empty(0))
-        scale, units = np.sqrt(self.curvature), diagonal_matrix(self.hessian_factor**-0.5)
+        scale, units = self.curvature**0.5, Diagonal(self.hessian_factor**-0.5)
         target = self.centre * scale - self.cost / scale
         if self.divergence:
             return Iterate(units @ self.divergence.in_basis(units).prox(target, 1.0), np.empty(0))
         return Iterate(units @ self.factor_of(target), np.empty(0))
 
-    def factor_of(self, metric: Floats) -> Floats:
+    def factor_of(self, metric: Matrix) -> Matrix:
         """Factor the nearest feasible matrix."""
         return feasible_factor(metric, self.diagonal)
 
     def floor(
-        self, metric: Floats, residuals: Floats, multipliers: Floats, accuracy: float
+        self, metric: Matrix, residuals: Floats, multipliers: Floats, accuracy: float
     ) -> tuple[float, float]:
         """Estimate the bound that multipliers give; also return the cone's part of its shortfall.
 
@@ -272,15 +270,15 @@ class Subproblem:
         if not (lagrangian := lagrangian + float(multipliers @ residuals)) < np.inf:
             return -np.inf, np.inf
         dual_slack = self.gradient(metric) - self.operator.adjoint(multipliers)
-        shortfall = float(np.vdot(dual_slack, metric))
+        shortfall = float(inner(dual_slack, metric))
         if self.divergence:
             slope = dual_slack - self.divergence.gradient(metric)
             if (best := self.divergence.minimiser(slope)) is None:
                 return -np.inf, np.inf
-            shortfall = float(np.vdot(slope, metric - best @ best.T))
+            shortfall = float(inner(slope, metric - best @ best.T))
             shortfall += self.divergence.value(metric) - self.divergence.value(best @ best.T)
         elif self.penalised:
-            scale = np.sqrt(self.curvature)
+            scale = self.curvature**0.5
             shortfall -= least_quadratic(dual_slack / scale, 0.5, metric * scale, self.diagonal)[0]
         else:
             mixed = self.even_pull * (accuracy / 3)

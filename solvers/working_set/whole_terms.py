@@ -9,6 +9,7 @@ from ...problems.maps.linear_map import Rows, no_matrices
 from ...problems.rows.distances import distances
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
+from ...problems.support.diagonal import Matrix, dense
 from ..dual import Multipliers, dense_multipliers
 from ..linalg.operator import ConstraintOperator
 from ..presolve.presolved import Presolved
@@ -21,8 +22,8 @@ from .subproblem import Iterate, Subproblem, used_points
 class Frame(NamedTuple):
     """The small problem's coordinates, its start in them, and the unit of its objective."""
 
-    transform: Floats
-    factor: Floats
+    transform: Matrix
+    factor: Matrix
     scale: float
 
 
@@ -48,12 +49,12 @@ class MatrixBlock:
         self.multipliers = self.loss.project(dense_multipliers(kept and kept.known, count))
         self.expected = presolved.minorant(self.loss, self.multipliers)
 
-    def group(self, frame: Frame) -> tuple[Group, Floats]:
+    def group(self, frame: Frame) -> tuple[Group, Matrix]:
         """Return the rows whose multipliers can move, and the cost that stands for the rest."""
         loss, presolved, scale = self.loss, self.presolved, frame.scale
-        basis = np.asarray(presolved.solver_basis @ frame.transform)
+        basis = dense(presolved.solver_basis @ frame.transform)
         rows = loss.map.in_basis(basis, presolved.diagonal)
-        sizes = _sizes(rows, np.asarray(frame.factor), presolved.diagonal)
+        sizes = _sizes(rows, dense(frame.factor), presolved.diagonal)
         self._units, self._lower = scale / rows.units, np.zeros(len(sizes))
         multipliers, typical = self.multipliers / self._units, _most_typical(sizes, presolved.size)
         if loss.box is None:
@@ -100,7 +101,7 @@ class SmoothBlock:
         tangent, self._model = point.tangents[place]
         self.expected = ConstraintSum(0 * tangent.gradient, -tangent.gradient)
 
-    def group(self, frame: Frame) -> tuple[Group, Floats]:
+    def group(self, frame: Frame) -> tuple[Group, Matrix]:
         """Return a row for each of the model's pairs, and that linear term."""
         presolved, (first, second, function) = self.presolved, self._model
         pairs = Listed(first, second, first, np.zeros(len(first)))
@@ -146,7 +147,7 @@ def prepended(small: Subproblem, start: Iterate, group: Group) -> tuple[Subprobl
 def _sizes(rows: Rows, factor: Floats, diagonal: bool) -> Floats:
     """Return the size of what each residual adds up, at M and a share of M's mean weight."""
     X, (anchor, near, far, offset) = np.ascontiguousarray(rows.points), rows.constraints
-    weight = SCALING.axis_floor * max(np.square(factor).sum() / len(factor), SCALING.least_weight)
+    weight = SCALING.axis_floor * max((factor**2).sum() / len(factor), SCALING.least_weight)
     Z = np.hstack([X @ factor, np.sqrt(weight) * X])
     sizes = np.abs(offset) + distances(Z, anchor, near) + distances(Z, anchor, far)
     if len(rows.matrices):

@@ -9,10 +9,10 @@ from scipy import sparse
 import marginratio as mr
 from marginratio import problems
 from marginratio.estimators import LMML, LMNN, MarginRatio
-from marginratio.problems.support import axes, memory
+from marginratio.problems.support import memory
 from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
 from marginratio.solvers.monitor.monitor import Monitor
-from tests.samples import BUILDERS, assert_agree, blobs, random_psd
+from tests.samples import BUILDERS, assert_agree, blobs, random_psd, reference_optimum
 
 
 def with_logdet(X, y, **options):
@@ -28,30 +28,16 @@ def awkward_points():
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
-@pytest.mark.parametrize("name", [*BUILDERS, "logdet"])
-def test_vectors_and_matrices_give_one_optimum(name, monkeypatch):
-    build = BUILDERS.get(name, with_logdet)
-    on_matrices = mr.solve(matrices := build(*awkward_points(), diagonal=True))
-    monkeypatch.setattr(axes, "_LARGEST_WRITTEN_OUT", 0)
+@pytest.mark.parametrize("name", [*BUILDERS, "logdet", "soft-lmnn"])
+def test_a_diagonal_problem_with_awkward_columns_has_clarabels_optimum(name):
+    build = (BUILDERS | {"logdet": with_logdet, "soft-lmnn": problems.soft_lmnn})[name]
     problem = build(*awkward_points(), diagonal=True)
-    results = [mr.solve(problem), mr.solve(problem, "admm")]
+    results = [mr.solve(problem, solver) for solver in ("auto", "admm", "factored")]
     results.append(mr.solve(problem, warm_start=results[0]))
-    if name in ("diameter", "lmml", "logdet"):
-        results.append(mr.solve(problem, "factored"))
-    assert_agree([on_matrices, *results], 1e-4)
+    assert_agree(results, 1e-4)
+    assert results[0].objective == pytest.approx(reference_optimum(problem), rel=1e-4, abs=1e-7)
     assert mr.certify(problem, results[0].metric, results[0].dual).gap <= 1e-4
-    monkeypatch.undo()
-    assert mr.certify(matrices, results[0].metric, results[0].dual).gap <= 1e-4
     assert type(results[0].metric) is type(results[0].dual.reference) is np.ndarray
-
-
-def test_a_smooth_loss_on_vectors(monkeypatch):
-    on_matrices = mr.solve(problems.soft_lmnn(*awkward_points(), diagonal=True))
-    monkeypatch.setattr(axes, "_LARGEST_WRITTEN_OUT", 0)
-    for diagonal in (False, True):
-        result = mr.solve(problems.soft_lmnn(*awkward_points(), diagonal=diagonal))
-        assert result.status == "optimal"
-    assert_agree([on_matrices, result], 1e-4)
 
 
 @pytest.mark.parametrize("name", ["lmml", "transfer", "soft_lmnn"])

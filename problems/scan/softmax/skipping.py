@@ -10,6 +10,7 @@ import numpy as np
 
 from ...rows.distances import embed
 from ...support.arrays import Bools, Floats, Ints
+from ...support.diagonal import Matrix
 from ...support.jit import kernel
 from ...support.workers import Workers
 from ..boxes import LEAST_PAIRS_PER_POINT, Boxes, BoxIndex, indexable
@@ -42,7 +43,7 @@ class Indexed:
         self,
         layout: Layout,
         X: Floats,
-        factor: Floats,
+        factor: Matrix,
         workers: Workers,
         axes: Floats | None = None,
     ):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...support.arrays import Floats, Ints
+from ...support.diagonal import Matrix
 from ...support.workers import Workers
 from .kernels import TileWeights, weigh_tile
 from .layout import Layout
@@ -105,7 +106,7 @@ class _Sweeper:
         return _TileSums(float(out.losses.sum()), excess, columns, *lists, sums, weights)
 
 
-def sweep(layout: Layout, X: Floats, factor: Floats, request: Request, workers: Workers) -> Sweep:
+def sweep(layout: Layout, X: Floats, factor: Matrix, request: Request, workers: Workers) -> Sweep:
     """Scan the (n, p) points at a (p, r) factor, in memory that is linear in n."""
     if may_skip(layout, Z := X @ factor):
         indexed, (depth, allowed) = Indexed(layout, X, factor, workers), _SKIPPING[request.rough]

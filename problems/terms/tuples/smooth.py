@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ...rows.distances import distances as pair_distances
 from ...support import checks
 from ...support.arrays import Floats, Ints
+from ...support.diagonal import Matrix
 from ...support.errors import CALLERS_NOTE
 from ...support.workers import Workers
 from ..smooth_loss import ListedLoss, PairModel, Tangent
@@ -87,13 +88,13 @@ class Smooth(ListedLoss):
         value = self._call(np.zeros(self.pair_count))[0]
         return np.inf if np.isnan(value) else self._checked(value)
 
-    def value(self, X: Floats, factor: Floats, workers: Workers) -> float:
+    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         return self._checked(self._call(pair_distances(X @ factor, self._first, self._second))[0])
 
     def tangent(
         self,
         X: Floats,
-        factor: Floats,
+        factor: Matrix,
         workers: Workers,
         diagonal: bool,
         draws: int = 0,
