@@ -16,9 +16,9 @@ from .monitor.candidates import counted, judge
 from .monitor.monitor import Monitor
 from .monitor.progress import INTERRUPTED
 from .options import DEFAULT_TOLERANCE, checked_options
-from .presolve.span import Span
 from .resources import require_room, require_room_for
 from .result import Interrupted, Result, Status
+from .span import Span
 
 
 def solve(

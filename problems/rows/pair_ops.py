@@ -121,9 +121,9 @@ def add_pair(_: Any, laplacian: Any, X: Any, i: Any, j: Any, weight: Any) -> Any
 
         def push(offset: Any, width: int) -> None:
             difference = builder.fsub(x_i.load(offset, width), x_j.load(offset, width))
-            force = builder.fmul(difference, broadcast(builder, args[4], width))
-            on_i.store(offset, builder.fadd(on_i.load(offset, width), force))
-            on_j.store(offset, builder.fsub(on_j.load(offset, width), force))
+            change = builder.fmul(difference, broadcast(builder, args[4], width))
+            on_i.store(offset, builder.fadd(on_i.load(offset, width), change))
+            on_j.store(offset, builder.fsub(on_j.load(offset, width), change))
 
         x_i.for_each_piece(push)
 

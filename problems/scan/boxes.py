@@ -114,7 +114,7 @@ def indexable(Z: Floats) -> bool:
 
 
 def _principal_axes(Z: Floats, centre: Floats) -> Floats:
-    """Return the axes of the crowd. A learned metric is thin along some, and so are boxes then."""
+    """Return the usual points' axes. A learned metric is thin along some, and then so are boxes."""
     probes = Z[:: max(1, len(Z) // _PROBES)] - centre
     sizes = np.abs(probes).max(axis=1, keepdims=True)
     probes /= np.maximum(sizes, np.median(sizes) + 1e-200)

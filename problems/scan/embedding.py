@@ -38,7 +38,7 @@ class Embedding:
     def remoteness(self) -> Floats:
         """Each point's squared length, over the most that is usual.
 
-        Where M is all but singular an outlier can lie in the crowd, and a short step moves it far.
+        If M is all but singular, an outlier can lie among the rest, and a short step moves it far.
         """
         lengths = np.einsum("if,if->i", self.X, self.X)
         probes = np.sort(lengths[:: max(1, len(lengths) // 31)])

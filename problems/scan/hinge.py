@@ -73,13 +73,13 @@ def _scan_tiles(
             batch_scanner, constraints, request, tiles, workers.check_time
         )
 
-    loss, violated, singles, crowd = 0.0, 0, Scatter(n, features), Scatter(n, features)
+    loss, violated, singles, bulk = 0.0, 0, Scatter(n, features), Scatter(n, features)
     target_counts, meetings = np.zeros(layout.kinks.shape), np.zeros(n // LANES)
     sign, boxed = scanner.screen.sign, False
     for sums in outcomes:
         loss, violated = loss + sums.loss, violated + sums.violated
         singles.add(sums.singles)
-        crowd.add(sums.crowd)
+        bulk.add(sums.bulk)
         if sums.target_counts is not None:
             add_part(target_counts, sums.target_counts)
         if (folded := sums.folded) is not None:
@@ -99,10 +99,10 @@ def _scan_tiles(
         loss -= sign * distance
         singles.add(Part(spread))
     scatter = singles.total(layout.X, at.diagonal, laplacian)
-    if not crowd.empty:
-        crowded = crowd.total(layout.X, at.diagonal)
-        loss -= sign * float(inner(crowded @ at.factor, at.factor))
-        scatter = scatter + crowded
+    if not bulk.empty:
+        in_bulk = bulk.total(layout.X, at.diagonal)
+        loss -= sign * float(inner(in_bulk @ at.factor, at.factor))
+        scatter = scatter + in_bulk
     none, offset = ConstraintSum.zero(features, at.diagonal).pull, violated * constraints.margin
     if sign < 0:
         return loss, ConstraintSum(scatter, none, pull_offset=-offset, mass=violated)

@@ -40,14 +40,14 @@ def largest(
     falling = falling[(shortfall <= sampling.reach * pace)[falling]]
     if len(falling) > sampling.capacity > 0:
         shortfall[remote[anchor] | remote[partner]] *= 1e-3
-        crowding = _earlier_pairs(anchor[falling], partner[falling], len(at.Z))
-        keys = shortfall[falling] + 40 * sampling.half_life * np.log1p(crowding)
+        repeats = _earlier_pairs(anchor[falling], partner[falling], len(at.Z))
+        keys = shortfall[falling] + 40 * sampling.half_life * np.log1p(repeats)
         falling = falling[keys.argpartition(sampling.capacity)]
     return max(top, 0.0), np.sort(indices[falling[: sampling.capacity]])
 
 
 def _remotest(at: Embedding, capacity: int) -> Bools:
-    """Mark a few outliers, which a short step can bring out from anywhere in the crowd."""
+    """Mark a few outliers, which a short step can bring out from among the usual points."""
     last = max(len(at.Z) - 1 - capacity // _CAPACITY_PER_OUTLIER, 0)
     return at.remoteness > max(np.partition(at.remoteness, last)[last], _LEAST_REMOTENESS)
 

@@ -45,7 +45,7 @@ def _measure(
         residual = kink - (0.0 if far == i else cross_distance(Z, Z, i, far))
         size = max(-margin if far == i else kink, 0.0) + floor
         reach = max(size, margin * max(remoteness[i], remoteness[far]))
-        bonus = boost(sampling, reach, margin) + (sampling.favour if residual > 0.0 else 0.0)
+        bonus = boost(sampling, reach, margin) + (sampling.bias if residual > 0.0 else 0.0)
         out[0, k], out[1, k], out[2, k] = residual, size, reach
         out[3, k], out[4, k] = abs(residual) / reach, abs(residual) / reach - bonus
     return out

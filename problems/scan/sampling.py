@@ -29,7 +29,7 @@ class Sampling(NamedTuple):
     seed: int = 0
     stride: int = 1
     reach: float = NO_CUTOFF  # The highest cutoff that is wanted
-    favour: float = 0.0  # Taken off the keys of violated constraints, which may be far the fewer
+    bias: float = 0.0  # Taken off the keys of violated constraints, which may be far the fewer
 
 
 @inlined
@@ -41,7 +41,7 @@ def scramble(value: int) -> int:
 
 
 @inlined
-def head_start(sampling: Sampling, place: int) -> float:
+def random_shift(sampling: Sampling, place: int) -> float:
     """Return the seeded amount by which the constraints at `place` count as nearer their kink."""
     return sampling.half_life * lowest_bit(scramble(place + (sampling.seed << 48)) | (1 << 31))
 
@@ -69,7 +69,7 @@ def keys_of(nearness: Floats, indices: Ints, sampling: Sampling) -> Floats:
     """Return the keys of listed constraints."""
     keys = np.empty(len(indices))
     for k in range(len(indices)):
-        keys[k] = nearness[k] - head_start(sampling, indices[k] + 1) + jitter(indices[k])
+        keys[k] = nearness[k] - random_shift(sampling, indices[k] + 1) + jitter(indices[k])
     return keys
 
 

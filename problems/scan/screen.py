@@ -32,7 +32,7 @@ def make_screen(Z: Floats, sign: float) -> Screen:
 
 
 def crowd_centre(Z: Floats) -> Floats:
-    """Return an origin in the crowd, as rounding grows with the distance from the origin."""
+    """Return an origin among the usual points, as rounding grows with the distance from it."""
     probes = np.sort(Z[:: max(1, len(Z) // 31)], axis=0)
     return probes[len(probes) // 2]
 

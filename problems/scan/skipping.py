@@ -49,7 +49,7 @@ class BoxFilter:
         self._depth = np.inf
         if folds and not layout.triplets and sampling.stride == 1:
             # Not by the current cutoff, or the order of the sums would depend on the threads.
-            wanted = max(sampling.reach, layout.horizon) + sampling.favour
+            wanted = max(sampling.reach, layout.horizon) + sampling.bias
             self._depth = wanted if sampling.capacity else 0.0
 
     def pays(self) -> bool:

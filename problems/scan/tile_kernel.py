@@ -8,11 +8,11 @@ from ..rows.pair_ops import add_pair, cross_distance
 from ..support.arrays import Floats, Ints, Singles
 from ..support.jit import inlined, kernel
 from .lanes import LANES, bit_count, lanes_below_each, lanes_from, lanes_within, lowest_bit
-from .sampling import Sampling, head_start, jitter, thin
+from .sampling import Sampling, jitter, random_shift, thin
 from .screen import Screen
 
 # With this many violated lanes, adding a whole panel is faster than adding them one by one.
-_CROWDED = 6
+_LEAST_IN_BULK = 6
 
 
 class Layout(NamedTuple):
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     panel_radii: Singles  # The largest in each
     horizon: float  # The standing past which a constraint is not drawn at random
     triplets: bool
-    wholesale: bool  # Whether crowded panels may be added whole
+    wholesale: bool  # Whether mostly violated panels may be added whole
 
 
 class Tile(NamedTuple):
@@ -47,7 +47,7 @@ class Tile(NamedTuple):
     rows: Ints
 
 
-class Forces(NamedTuple):
+class LaplacianProduct(NamedTuple):
     """A Laplacian product on a tile's rows, and then on the other points that it involves."""
 
     positions: Ints  # (points,)
@@ -56,8 +56,8 @@ class Forces(NamedTuple):
 
 
 @inlined
-def _lead(sampling: Sampling, point: int, panel: int) -> float:
-    return head_start(sampling, (point << 20) + panel + 1)
+def _shift(sampling: Sampling, point: int, panel: int) -> float:
+    return random_shift(sampling, (point << 20) + panel + 1)
 
 
 @kernel
@@ -65,8 +65,8 @@ def scan_tile(
     layout: Layout,
     screen: Screen,
     tile: Tile,
-    singles: Forces,
-    crowd: Forces,
+    singles: LaplacianProduct,
+    bulk: LaplacianProduct,
     target_counts: Floats,
     keys: Floats,
     indices: Ints,
@@ -75,7 +75,7 @@ def scan_tile(
 ) -> tuple[float, int, int, int, int, int, float]:
     """Add up a tile's violated constraints, and sample those near their kinks.
 
-    They go one by one into `singles` and `target_counts`, or a panel at a time into `crowd`.
+    They go one by one into `singles` and `target_counts`, or a panel at a time into `bulk`.
     Returns the singles' loss, the two kinds' numbers of constraints and then of points, the number
     of keys and indices, and the cutoff.
     """
@@ -84,7 +84,7 @@ def scan_tile(
     anchors, panels, rounding_bound, panel_rounding, unit, sign = screen
     top, bottom, panel_numbers, begins, ends, step, rows = tile
     positions, local_X, laplacian = singles
-    crowd_positions, crowd_X, crowd_laplacian = crowd
+    bulk_positions, bulk_X, bulk_laplacian = bulk
     (n, features), slots, height = X.shape, kinks.shape[1], bottom - top
     edge = unit * sign * kinks[0, 0]
     # Near pairs are wanted out to a multiple of the radius, and far ones from short of the kink.
@@ -92,19 +92,19 @@ def scan_tile(
     found_points, found_lanes = np.empty(height + 1, np.int64), np.empty(height + 1, np.int64)
     places, present, degrees = np.empty(LANES, np.int64), np.empty(LANES), np.zeros(LANES)
     partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(height)
-    loss, singly, crowded, kept = 0.0, 0, 0, 0
-    used = crowd_used = height
+    loss, singly, in_bulk, kept = 0.0, 0, 0, 0
+    used = bulk_used = height
 
     for k in range(len(panel_numbers)):
         panel = panel_numbers[k]
-        base, placed, crowded_before, found = panel * LANES, 0, crowded, np.uint64(0)
+        base, placed, before, found = panel * LANES, 0, in_bulk, np.uint64(0)
         # Nearly all of a scan's pairs end in this loop, so it has no branch that depends on them.
         for entry in range(begins[k], ends[k], 2 * step):
             paired = entry + step < ends[k]
             i, j = rows[np.uint64(entry)], rows[np.uint64(entry + step * paired)]
             gains = (
-                least_gain + max(cutoff + _lead(sampling, i, panel), 0.0),
-                least_gain + max(cutoff + _lead(sampling, j, panel), 0.0),
+                least_gain + max(cutoff + _shift(sampling, i, panel), 0.0),
+                least_gain + max(cutoff + _shift(sampling, j, panel), 0.0),
             )
             hits, others = lanes_within(panels, panel, anchors, (i, j), radii, gains, shift)
             found_points[found], found_lanes[found] = i, hits
@@ -115,18 +115,18 @@ def scan_tile(
         for entry in range(np.int64(found)):
             i = found_points[entry]
             hits = found_lanes[entry] & lanes_from(first[i] - base) & ~lanes_from(stop[i] - base)
-            lead, added = _lead(sampling, i, panel), 0
-            if wholesale and bit_count(hits) >= _CROWDED:
+            drawn, added = _shift(sampling, i, panel), 0
+            if wholesale and bit_count(hits) >= _LEAST_IN_BULK:
                 surely = edge - rounding_bound[i] - panel_rounding[panel]
-                # Lanes this deep are counted with the crowd, and cannot be wanted for the sample.
-                depth = max(cutoff + lead + sampling.favour, 0.0)
+                # Lanes this deep are counted in bulk, and cannot be wanted for the sample.
+                depth = max(cutoff + drawn + sampling.bias, 0.0)
                 radius = max(np.float64(max(radii[i], panel_radii[panel])), abs(edge))
                 unwanted = surely - depth * radius - (radius - abs(edge))
                 violated, deep = lanes_below_each(panels, panel, anchors, i, surely, unwanted)
-                if bit_count(hits & violated) >= _CROWDED:
+                if bit_count(hits & violated) >= _LEAST_IN_BULK:
                     added = hits & violated
                     hits &= ~deep
-                    crowded += bit_count(added)
+                    in_bulk += bit_count(added)
                     row_degrees[i - top] += bit_count(added)
                     for lane in range(LANES):
                         present[lane] = 1.0 if added & (1 << lane) else 0.0
@@ -159,8 +159,8 @@ def scan_tile(
                             target_counts[places[lane] if side else i - top, slot] += 1.0
                         reach = max(reaches[anchor, slot], reaches[other, slots])
                         bonus = max(boosts[anchor, slot], boosts[other, slots])
-                        bonus += sampling.favour if residual > 0.0 else 0.0
-                        if abs(residual) > max(cutoff + bonus + lead, 0.0) * reach:
+                        bonus += sampling.bias if residual > 0.0 else 0.0
+                        if abs(residual) > max(cutoff + bonus + drawn, 0.0) * reach:
                             continue
                         own, place = home[anchor], home[other]
                         if triplets:
@@ -169,7 +169,7 @@ def scan_tile(
                         else:
                             index = starts[min(own, place)] + max(own, place)
                         key = abs(residual) / reach - bonus
-                        key = key - (lead if key < horizon else 0.0) + jitter(index)
+                        key = key - (drawn if key < horizon else 0.0) + jitter(index)
                         if key < cutoff:
                             keys[kept], indices[kept] = key, index
                             kept += 1
@@ -179,17 +179,17 @@ def scan_tile(
                     singly += violations
                     add_pair(laplacian, local_X, i - top, places[lane], violations)
 
-        for lane in range(LANES if crowded > crowded_before else 0):
+        for lane in range(LANES if in_bulk > before else 0):
             if degrees[lane]:
-                crowd_positions[crowd_used] = j = base + lane
+                bulk_positions[bulk_used] = j = base + lane
                 for f in range(features):
-                    crowd_X[crowd_used, f] = value = X[j, f]
-                    force = degrees[lane] * value - 2.0 * partner_sums[f, lane]
-                    crowd_laplacian[crowd_used, f], partner_sums[f, lane] = force, 0.0
-                crowd_used, degrees[lane] = crowd_used + 1, 0.0
+                    bulk_X[bulk_used, f] = value = X[j, f]
+                    entry = degrees[lane] * value - 2.0 * partner_sums[f, lane]
+                    bulk_laplacian[bulk_used, f], partner_sums[f, lane] = entry, 0.0
+                bulk_used, degrees[lane] = bulk_used + 1, 0.0
 
-    for i in range(height if crowded else 0):
-        crowd_positions[i] = top + i
+    for i in range(height if in_bulk else 0):
+        bulk_positions[i] = top + i
         for f in range(features):
-            crowd_X[i, f], crowd_laplacian[i, f] = local_X[i, f], row_degrees[i] * local_X[i, f]
-    return loss, singly, crowded, used, crowd_used, kept, cutoff
+            bulk_X[i, f], bulk_laplacian[i, f] = local_X[i, f], row_degrees[i] * local_X[i, f]
+    return loss, singly, in_bulk, used, bulk_used, kept, cutoff

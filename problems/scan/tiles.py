@@ -18,7 +18,7 @@ from .nearness import point_reaches
 from .sampling import Reservoir, Sampling
 from .screen import make_screen
 from .skipping import BoxFilter, Folded, Span
-from .tile_kernel import Forces, Layout, Tile, scan_tile
+from .tile_kernel import LaplacianProduct, Layout, Tile, scan_tile
 
 # Adding panels whole subtracts products of coordinates, which must not dwarf the distances.
 _WHOLESALE_RANGE = 1e3
@@ -43,7 +43,7 @@ class TileSums(NamedTuple):
     loss: float
     violated: int
     singles: Part | None  # Of the violated constraints added one by one
-    crowd: Part | None  # Of those added in whole panels, whose distances `loss` leaves out
+    bulk: Part | None  # Of those added in whole panels, whose distances `loss` leaves out
     folded: Folded | None  # Of those added in whole boxes, which `loss` and `violated` leave out
     target_counts: Part | None  # The violated triplets of each target
     keys: Floats
@@ -63,11 +63,11 @@ class Scatter:
         self.empty = True
 
     @staticmethod
-    def part(forces: Forces, count: int) -> Part:
-        """Return what a tile passes on, from the first `count` points of its forces."""
-        X, laplacian = forces.X[:count], forces.laplacian[:count]
+    def part(product: LaplacianProduct, count: int) -> Part:
+        """Return what a tile passes on, from the first `count` points of its product."""
+        X, laplacian = product.X[:count], product.laplacian[:count]
         if X.shape[1] > _MOST_SCATTERED_FEATURES:
-            return Part(laplacian.copy(), forces.positions[:count].copy())
+            return Part(laplacian.copy(), product.positions[:count].copy())
         return Part(outer_sum(X, laplacian))
 
     def add(self, part: Part | None) -> None:
@@ -196,8 +196,8 @@ class TileScanner:
             return TileSums(0.0, 0, None, None, folded, None, np.empty(0), tile.panels, cutoff)
         height, features = bottom - top, layout.X.shape[1]
         most = height + LANES * len(tile.panels)
-        singles, crowd = (
-            Forces(np.empty(count, np.int64), *np.empty((2, count, features)))
+        singles, bulk = (
+            LaplacianProduct(np.empty(count, np.int64), *np.empty((2, count, features)))
             for count in (most, most * layout.wholesale)
         )
         counts = np.empty((most, layout.kinks.shape[1]))
@@ -206,17 +206,17 @@ class TileScanner:
         singles.laplacian[:height] = counts[:height] = 0.0
         room = self.sampling.capacity + max(self.sampling.capacity, 16)
         keys, indices = np.empty(room), np.empty(room, np.int64)
-        loss, singly, crowded, used, crowd_used, kept, cutoff = scan_tile(
-            layout, self.screen, tile, singles, crowd, counts, keys, indices, self.sampling, cutoff
+        loss, singly, in_bulk, used, bulk_used, kept, cutoff = scan_tile(
+            layout, self.screen, tile, singles, bulk, counts, keys, indices, self.sampling, cutoff
         )
-        if crowded:
-            loss += self.screen.sign * float(crowded * layout.kinks[0, 0])
+        if in_bulk:
+            loss += self.screen.sign * float(in_bulk * layout.kinks[0, 0])
         counted = singly and layout.triplets
         return TileSums(
             loss,
-            singly + crowded,
+            singly + in_bulk,
             Scatter.part(singles, used) if singly else None,
-            Scatter.part(crowd, crowd_used) if crowded else None,
+            Scatter.part(bulk, bulk_used) if in_bulk else None,
             folded,
             Part(counts[:used].copy(), singles.positions[:used].copy()) if counted else None,
             keys[:kept].copy(),

@@ -13,6 +13,7 @@ import numpy as np
 from ...problems.maps.linear_map import LinearMap
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import Floats, Ints
+from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.errors import TooLargeError
 from ...problems.terms.term import CONIC
 from ..storage import replacing
@@ -133,10 +134,10 @@ class _Programme:
         parts = [sign * part(each) for each, signs in self.inequalities for sign in signs]
         return np.concatenate(parts) if parts else np.empty(0)
 
-    def _entries(self, matrix: Any) -> Floats | float:
-        if np.isscalar(matrix):
+    def _entries(self, matrix: Matrix | float) -> Floats | float:
+        if isinstance(matrix, float):
             return 0.0  # No prior
-        return np.diag(matrix) if self.diagonal else matrix[self.row, self.column]
+        return matrix.diagonal() if self.diagonal else dense(matrix)[self.row, self.column]
 
     def _roots(self) -> Floats:
         return np.sqrt(self.regularisation.weight * self.repeats)

@@ -13,7 +13,7 @@ from ...problems.terms.smooth_loss import PairModel
 from ..components import LowRank, canonical_rows
 from ..linalg.lbfgs import Point, descend
 from ..presolve.presolve import presolve
-from ..presolve.span import Span
+from ..span import Span
 
 _DRAWS = 64
 _STEPS = 12  # On one sample. In few dimensions a point's impostors soon change.

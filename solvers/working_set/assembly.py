@@ -16,7 +16,7 @@ from ...problems.support.workers import Workers
 from ..certificate.bound import lower_bound
 from ..dual import Dual, DualAt, Multipliers
 from ..presolve.presolved import Presolved
-from .block import Block, Kept, Visit
+from .block import Block, Evaluation, Kept
 from .point_slacks import PointSlacks
 from .settings import SCALING
 from .subproblem import Iterate, Subproblem, used_points
@@ -27,16 +27,16 @@ class WorkingSet:
     """The small problem around one scanned metric, held by a proximal term to where it is true.
 
     A weak penalty gives a bound only if the dual slack matrix is PSD almost to rounding. Lowering
-    the cost by `tilt` times the objective leaves that much room, and loses as much of the gap.
+    the cost by `dual_margin` times the objective leaves that much room, at as much of the gap.
     """
 
     def __init__(
         self,
         presolved: Presolved,
-        point: Visit,
+        point: Evaluation,
         kept: dict[int, Kept],
         proximal_weight: float,
-        tilt: float,
+        dual_margin: float,
     ):
         self.presolved, self.point = presolved, point
         self.scale = point.objective or presolved.objective.magnitude
@@ -59,7 +59,7 @@ class WorkingSet:
         pull = presolved.regularisation.cost + unlisted.pull
         cost = sum((extra for _, _, extra in groups), pull - unlisted.push)
         pull = sum((block.expected.pull for block in self.matrix_blocks), pull)
-        cost = cost - tilt * self._scatter() if tilt else cost
+        cost = cost - dual_margin * self._scatter() if dual_margin else cost
         self.small, self.start = self._listed(frame.factor, inverse, cost, pull, proximal_weight)
         self._last_rows: dict[int, slice] = {}  # Counted from the end, as more come in front
         for place, group, _ in sorted(groups, key=lambda each: len(each[1].rows.matrices)):
@@ -174,7 +174,7 @@ class WorkingSet:
             gradients += identity(d, presolved.diagonal) * slope
         if regularisation.strict or presolved.objective.smooth_losses or self.matrix_blocks:
             # At the optimum the push is as weak as the penalty, though the losses are not.
-            gradients += SCALING.least_force * self._scatter()
+            gradients += SCALING.least_gradient * self._scatter()
         if regularisation.divergence:
             root = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
             gradients += root @ root.T
@@ -206,7 +206,9 @@ class WorkingSet:
         return own + damped, share * target + (metric - share * metric)
 
 
-def tangent_bound(presolved: Presolved, point: Visit, kept: dict[int, Kept]) -> tuple[float, Dual]:
+def tangent_bound(
+    presolved: Presolved, point: Evaluation, kept: dict[int, Kept]
+) -> tuple[float, Dual]:
     """Return the bound of the smooth losses' tangents at a point, beside the kept multipliers."""
     sums = {k: tangent.minorant(point.factor) for k, (tangent, _) in point.tangents.items()}
     entries: list[Multipliers | None] = [None] * len(presolved.problem.terms)
@@ -219,5 +221,5 @@ def tangent_bound(presolved: Presolved, point: Visit, kept: dict[int, Kept]) -> 
     return lower_bound(presolved, sums), _dual(presolved, point, entries)
 
 
-def _dual(presolved: Presolved, point: Visit, entries: list[Multipliers | None]) -> Dual:
+def _dual(presolved: Presolved, point: Evaluation, entries: list[Multipliers | None]) -> Dual:
     return DualAt(tuple(entries), presolved.basis[:, : presolved.size] @ point.factor)

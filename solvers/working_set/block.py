@@ -26,7 +26,7 @@ from .crossed import NONE_CROSSED, Crossed, crossed_by, uncovered
 from .settings import SCALING
 
 
-class Visit(NamedTuple):
+class Evaluation(NamedTuple):
     """A metric in the presolved coordinates, with what the scans found there."""
 
     factor: Matrix
@@ -48,7 +48,7 @@ class Kept(NamedTuple):
 class Block:
     """A term's scanned constraints, together with those kept from earlier rounds."""
 
-    def __init__(self, presolved: Presolved, point: Visit, place: int, kept: Kept | None):
+    def __init__(self, presolved: Presolved, point: Evaluation, place: int, kept: Kept | None):
         self.presolved, self.place, self.term = presolved, place, presolved.losses[place]
         self._pooled = self.term.budget < np.inf and not self.term.per_anchor
         found = point.scans[place]
@@ -148,7 +148,7 @@ class Block:
         dual = Multipliers(self.indices, self.multipliers, None if all_listed else self.level)
         return within_budget(self.term, self._with(self.multipliers)), dual
 
-    def missed(self, new: Visit) -> float:
+    def missed(self, new: Evaluation) -> float:
         """Return how much of a maximum's loss at a new metric is due to unlisted constraints."""
         if self.folds or self.term.budget == np.inf:
             return 0.0
@@ -171,7 +171,7 @@ class Block:
             keep = everything | self._was_kept | (values > least)
         return Kept(self.indices[keep], Multipliers(self.indices, values), self._crossed)
 
-    def with_spoilers(self, kept: Kept, rejected: Visit) -> Kept:
+    def with_crossed(self, kept: Kept, rejected: Evaluation) -> Kept:
         """Add the constraints that made a step worse than predicted, which a scan may not list."""
         found = rejected.scans[self.place]
         if not self.folds:

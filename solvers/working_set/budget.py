@@ -21,10 +21,10 @@ class Budget:
         self._presolved, losses = presolved, presolved.losses
         self._pairs = sum(term.rows.pair_count() for term in losses.values() if term.folds)
         self._pairs = self._pairs or len(presolved.X) ** 2 / 2
-        self._head_start = min(max(BUDGET.near / distance, 1.0), BUDGET.most_head_start)
+        self._warm_growth = min(max(BUDGET.near / distance, 1.0), BUDGET.most_warm_growth)
         self._growth = {True: 1.0, False: 1.0}  # By whether a term folds
-        favour = BUDGET.favour[0] * (distance > TRUST.longest_exact_step)
-        self._favours = {k: favour * (term.budget == math.inf) for k, term in losses.items()}
+        bias = BUDGET.bias[0] * (distance > TRUST.longest_exact_step)
+        self._biases = {k: bias * (term.budget == math.inf) for k, term in losses.items()}
 
     def sampling(
         self, place: int, inner: InnerSolver, step: float, stride: int, *, seed: int
@@ -38,15 +38,15 @@ class Budget:
         usual = min(usual, BUDGET.most_at_first)
         ties = BUDGET.ties[0] + BUDGET.ties[1] * size**2 + BUDGET.ties[2] * usual
         ties = min(ties, BUDGET.maximum_share * usual)
-        capacity = (usual * self._head_start if term.folds else ties) * self._growth[term.folds]
+        capacity = (usual * self._warm_growth if term.folds else ties) * self._growth[term.folds]
         if capacity * BUDGET.whole >= len(term.rows):
             capacity = len(term.rows)
         half_life = min(BUDGET.half_life * step, BUDGET.widest_half_life)
         reach = (BUDGET.reach[0] + BUDGET.reach[1] * step) * self._growth[True] ** 2
         if not term.folds and capacity < len(term.rows):
             reach = (BUDGET.maximum_reach[0] + BUDGET.maximum_reach[1] * step) * self._growth[False]
-        favour = self._favours[place] * half_life
-        return Sampling(int(min(capacity, BUDGET.most)), half_life, seed, stride, reach, favour)
+        bias = self._biases[place] * half_life
+        return Sampling(int(min(capacity, BUDGET.most)), half_life, seed, stride, reach, bias)
 
     @property
     def draws(self) -> int:
@@ -56,7 +56,7 @@ class Budget:
     def rebalance(self, place: int, satisfied: int, violated: int) -> None:
         """Steer a term's next sample towards one violated constraint for two satisfied ones."""
         change = BUDGET.rebalancing * math.log2((1 + satisfied) / (2 + 2 * violated))
-        self._favours[place] = min(max(self._favours[place] + change, 0.0), BUDGET.favour[1])
+        self._biases[place] = min(max(self._biases[place] + change, 0.0), BUDGET.bias[1])
 
     def grow(self, *, folding: bool) -> None:
         """List more constraints of the terms that fold, or of the others."""

@@ -1,6 +1,6 @@
 """Constraints that a rejected step crossed, remembered with the numbers that they stand for.
 
-One point can cross a whole crowd of kinks that lay too far off for the last scan to sample. The
+One point can cross a great many kinks that lay too far off for the last scan to sample. The
 scan at the rejected metric did sample them, and only with its weights do they hold a step back.
 """
 

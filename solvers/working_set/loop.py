@@ -23,7 +23,7 @@ from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..result import Result, Status
 from .assembly import WorkingSet, tangent_bound
-from .block import Block, Visit
+from .block import Block, Evaluation
 from .budget import Budget
 from .hard_margins import clearance, needs_clearance, stretch_past_margins
 from .settings import BUDGET, TRUST
@@ -35,7 +35,9 @@ from .trust_region import TrustRegion
 Route = Callable[[Presolved, Monitor, int], InnerSolver]
 
 _BYTES_PER_CONSTRAINT = 600
-_TILT = 0.3  # Of the tolerance: what a stalled solve spends on a dual that is strictly feasible
+_DUAL_MARGIN = (
+    0.3  # Of the tolerance: what a stalled solve spends on a dual that is strictly feasible
+)
 _RESERVE = 1.5  # Times the last scan's time, as scans vary
 _TIE = 1e-10  # A constraint this near its kink may fall on either side when `certify` looks again.
 
@@ -92,7 +94,7 @@ class Loop:
         may_thin &= not presolved.objective.repeats
         self.region = TrustRegion(presolved, distance, may_thin=may_thin)
         monitor.propose(presolved.lift(presolved.embed(factor)))
-        self.point = self._visit(factor)
+        self.point = self._evaluate(factor)
 
     def run(self) -> None:
         """Run rounds until the monitor is solved, or stops them."""
@@ -115,8 +117,8 @@ class Loop:
         cutoff = min((found.cutoff for found in self.point.scans.values()), default=np.inf)
         proximal_weight, accuracy = region.plan(gap, monitor.options.tol, cutoff, self.inner)
         with monitor.timing("setup"):
-            tilt = _TILT * monitor.options.tol * self._needs_strict_dual()
-            chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight, tilt)
+            dual_margin = _DUAL_MARGIN * monitor.options.tol * self._needs_strict_dual()
+            chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight, dual_margin)
             self._require_memory(len(chosen), len(chosen.small.point_slacks.budgets))
         with monitor.timing("solve"):
             found = self._minimise(chosen, accuracy)
@@ -161,7 +163,7 @@ class Loop:
             region.budget.rebalance(place, len(block.at_bound) - violated, violated)
         if needs_clearance(list(blocks.values())):
             factor = factor * np.sqrt(clearance(monitor.options.tol))
-        new = self._visit(factor)
+        new = self._evaluate(factor)
         if monitor.solved:
             return
         everything = region.stalled >= TRUST.struggle
@@ -179,35 +181,35 @@ class Loop:
             monitor.propose(self.presolved.lift(new.at))
         region.note(monitor.certificate)
 
-    def _retreat(self, new: Visit, blocks: dict[int, Block]) -> Visit:
+    def _retreat(self, new: Evaluation, blocks: dict[int, Block]) -> Evaluation:
         """Halve a step until it goes downhill, and keep the constraints that spoiled each try.
 
-        An outlier can cross a whole crowd of kinks late in a step, and make the objective a cliff.
-        Only a scan near the cliff's foot lists the constraints that hold the next step back.
+        An outlier can cross a great many kinks late in a step, past which the objective soars.
+        Only a scan just past them lists the constraints that hold the next step back.
         """
         for _ in range(TRUST.halvings):
             if new.objective < self.point.objective or not self.monitor.allowance(1):
                 break
             for place, block in blocks.items():
-                self.kept[place] = block.with_spoilers(self.kept[place], new)
-            new = self._visit(blend(self.point.factor, new.factor, 0.5, self.presolved.diagonal))
+                self.kept[place] = block.with_crossed(self.kept[place], new)
+            new = self._evaluate(blend(self.point.factor, new.factor, 0.5, self.presolved.diagonal))
         return new
 
-    def _visit(self, factor: Matrix) -> Visit:
+    def _evaluate(self, factor: Matrix) -> Evaluation:
         """Scan at a factor, or just beside it if a dual there would depend on how ties round."""
-        visit = self._scan(factor)
-        if (stretch := stretch_past_margins(self.presolved, visit, self.monitor.options.tol)) > 1:
-            visit = min(visit, self._scan(np.sqrt(stretch) * factor), key=lambda v: v.objective)
-            factor = visit.factor
+        scanned = self._scan(factor)
+        if (stretch := stretch_past_margins(self.presolved, scanned, self.monitor.options.tol)) > 1:
+            scanned = min(scanned, self._scan(np.sqrt(stretch) * factor), key=lambda v: v.objective)
+            factor = scanned.factor
         for place, term in self.presolved.losses.items():
-            found = visit.scans[place]
+            found = scanned.scans[place]
             if term.folds and not found.level and found.cutoff < _TIE and not self.monitor.solved:
-                measures = measure(term.rows.take(found.indices), visit.at, 0.0, found.sampling)
+                measures = measure(term.rows.take(found.indices), scanned.at, 0.0, found.sampling)
                 if measures.nearness.min(initial=1.0) < _TIE:
                     return self._scan(factor * (1 + 5 * _TIE))
-        return visit
+        return scanned
 
-    def _scan(self, factor: Matrix) -> Visit:
+    def _scan(self, factor: Matrix) -> Evaluation:
         """Scan every term at a factor. Unless the scan is thinned, that is its true objective."""
         presolved, monitor, stride = self.presolved, self.monitor, self.region.stride
         with monitor.timing("scan"):
@@ -233,7 +235,7 @@ class Loop:
         objective += sum(tangent.value for tangent, _ in tangents.values())
         if stride == 1:
             monitor.offer_metric(objective, whole)
-        return Visit(factor, at, objective, scans, stride, tangents)
+        return Evaluation(factor, at, objective, scans, stride, tangents)
 
     def _tangents(self, factor: Matrix) -> dict[int, tuple[Tangent, PairModel]]:
         """Return each smooth loss's tangent, and its model."""

@@ -18,8 +18,9 @@ class TrustRegion:
     def __init__(self, presolved: Presolved, distance: float, *, may_thin: bool):
         self._presolved, self.budget = presolved, Budget(presolved, distance)
         self._weight, self._step, self._progress = distance, distance, distance**2
-        self._rigour, self._gap, self._rounds = 1.0, math.inf, 0
-        self._surprised, self.stalled, self.stride = False, 0, 1
+        self._tightening, self._gap, self._rounds = 1.0, math.inf, 0
+        self._surprised = self._uphill = False
+        self.stalled, self.stride = 0, 1
         if may_thin and any(t.folds and t.rows.implicit for t in presolved.losses.values()):
             stride = int(len(presolved.X) ** 2 / 2 / THINNING.pairs)
             self.stride = max(1, min(stride, THINNING.most_stride))
@@ -45,7 +46,7 @@ class TrustRegion:
         if inner.superlinear and not exact and self._step <= THINNING.error:
             # A looser barrier would round the sampled kinks off over more than the step's length.
             accuracy = min(accuracy, share * max(self._step**2, tol))
-        accuracy = max(accuracy * self._rigour, _ROUNDING)
+        accuracy = max(accuracy * self._tightening, _ROUNDING)
         bias = min(gap, TRUST.bias_per_accuracy * accuracy) if exact else gap
         return self._weight * min(1.0, TRUST.weight_per_gap * bias), accuracy
 
@@ -66,7 +67,7 @@ class TrustRegion:
         `missed` is the part of the error that is due to what a maximum left unlisted.
         """
         error, allowed = predicted - actual, max(TRUST.surprise * abs(predicted), _ROUNDING)
-        self._surprised = error > allowed
+        self._surprised, was_uphill, self._uphill = error > allowed, self._uphill, actual < 0
         if not self._surprised:
             close = error < TRUST.close * abs(predicted)
             bold = close and inner.superlinear
@@ -76,8 +77,8 @@ class TrustRegion:
             return True
         if missed > allowed / 2:
             self.budget.grow(folding=False)
-        # A step that went uphill is mended by the constraints that it crossed, which are kept.
-        if error - missed > allowed / 2 and actual >= 0:
+        # The constraints that an uphill step crossed are kept, which mends it unless it recurs.
+        if error - missed > allowed / 2 and (actual >= 0 or was_uphill):
             self.budget.grow(folding=True)
         if actual < TRUST.close * predicted:
             self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
@@ -93,6 +94,6 @@ class TrustRegion:
         if not self._surprised and self._progress < reached.gap / TRUST.progress_fall:
             # The objective has settled, so what is lacking is in the multipliers, or is rounding.
             floor = max(floor, 2 * self._presolved.rounding_bound)
-            self._rigour /= TRUST.rigour_change
+            self._tightening /= TRUST.tightening
             self.budget.grow(folding=True)
         self.stalled += 1 + TRUST.struggle * (reached.gap <= floor)

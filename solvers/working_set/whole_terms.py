@@ -13,7 +13,7 @@ from ...problems.support.diagonal import Matrix, dense
 from ..dual import Multipliers, dense_multipliers
 from ..linalg.operator import ConstraintOperator
 from ..presolve.presolved import Presolved
-from .block import Kept, Visit
+from .block import Evaluation, Kept
 from .row_losses import ProjectedLoss, RowLoss, SmoothRowLoss
 from .settings import SCALING
 from .subproblem import Iterate, Subproblem, used_points
@@ -96,7 +96,7 @@ class MatrixBlock:
 class SmoothBlock:
     """A smooth loss's model, and the linear term that gives it the true gradient."""
 
-    def __init__(self, presolved: Presolved, point: Visit, place: int):
+    def __init__(self, presolved: Presolved, point: Evaluation, place: int):
         self.presolved, self.place, self._point = presolved, place, point
         tangent, self._model = point.tangents[place]
         self.expected = ConstraintSum(0 * tangent.gradient, -tangent.gradient)

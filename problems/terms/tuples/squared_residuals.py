@@ -27,13 +27,13 @@ class SquaredResiduals(ListedLoss):
     def of_distances(self, distances: Floats) -> tuple[float, Floats]:
         near, far = lengths = np.sqrt(distances, dtype=np.float64).reshape(2, -1)
         excess = np.maximum(near - far, 0)
-        force = self.weights * excess
+        slope = self.weights * excess
         # The far pair's slope at 0 is infinite. The tangent just beside it is as good, to rounding.
         slopes = np.divide(
-            force, np.maximum(lengths, EPSILON * near), out=np.zeros(lengths.shape), where=force > 0
+            slope, np.maximum(lengths, EPSILON * near), out=np.zeros(lengths.shape), where=slope > 0
         )
         slopes[1] *= -1.0 * self._apart
-        return float(force @ excess), slopes.ravel()
+        return float(slope @ excess), slopes.ravel()
 
     def expression_of(self, distances: Any) -> "Modelled":
         import cvxpy as cp

@@ -105,7 +105,7 @@ def test_tiles_keep_each_row_that_stands_for_itself_when_there_are_outliers(kind
     X[::50, 2] += 300 * np.arange(10)
     X -= np.median(X, axis=0)
     rows, at = row_sets(X, y)[kind], Embedding(X, np.diag([0.7, 0.7, 1e-3]))
-    sampling = Sampling(20_000, half_life=0.01, favour=0.02)
+    sampling = Sampling(20_000, half_life=0.01, bias=0.02)
     found = scan(rows, 1.0, at, 0.0, sampling, Workers())
     measures = measure(rows.take(np.arange(len(rows))), at, 0.0, sampling)
     certain = np.flatnonzero(measures.standing < found.cutoff - 1e-12)

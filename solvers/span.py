@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...problems.fingerprint import fingerprint
-from ...problems.problem import Problem, objective_of
-from ...problems.support.arrays import Floats
-from ...problems.terms.regulariser import Regulariser
-from ..certificate.certify import certificate
-from ..components import LowRank, canonical_rows, is_wide
-from ..dual import Dual
-from ..options import Options
-from ..result import Result, low_rank_of
-from .strict import span_of
+from ..problems.fingerprint import fingerprint
+from ..problems.problem import Problem, objective_of
+from ..problems.support.arrays import Floats
+from ..problems.terms.regulariser import Regulariser
+from .certificate.certify import certificate
+from .components import LowRank, canonical_rows, is_wide
+from .dual import Dual
+from .options import Options
+from .presolve.strict import span_of
+from .result import Result, low_rank_of
 
 
 @dataclass(frozen=True)
