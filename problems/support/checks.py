@@ -189,7 +189,7 @@ def as_square(values: ArrayLike, name: str, size: int | None = None) -> Floats:
 
 def check_square(matrix: Floats, name: str, size: int | None) -> None:
     """Raise unless an array is square, with `size` rows if that is given."""
-    if matrix.ndim != 2 or matrix.shape != (size or len(matrix),) * 2 or matrix.size == 0:
+    if matrix.ndim != 2 or matrix.shape != (size or matrix.shape[0],) * 2 or 0 in matrix.shape:
         side = size or "p"
         raise ValueError(f"{name} must have shape ({side}, {side}), not {matrix.shape}.")
 

@@ -10,6 +10,7 @@ from .settings import THINNING, TRUST
 from .subproblem import InnerSolver
 
 _ROUNDING = 1e-13  # Of a decrease or a gap
+_SETTLED = 1e-6  # A relative decrease of the best objective that counts as none
 
 
 class TrustRegion:
@@ -19,7 +20,8 @@ class TrustRegion:
         self._presolved, self.budget = presolved, Budget(presolved, distance)
         self._weight, self._step, self._progress = distance, distance, distance**2
         self._tightening, self._gap, self._rounds = 1.0, math.inf, 0
-        self._surprised = self._uphill = False
+        self._surprised = self._settled = False
+        self._objective = math.inf
         self.stalled, self.stride = 0, 1
         if may_thin and any(t.folds and t.rows.implicit for t in presolved.losses.values()):
             stride = int(len(presolved.X) ** 2 / 2 / THINNING.pairs)
@@ -67,18 +69,19 @@ class TrustRegion:
         `missed` is the part of the error that is due to what a maximum left unlisted.
         """
         error, allowed = predicted - actual, max(TRUST.surprise * abs(predicted), _ROUNDING)
-        self._surprised, was_uphill, self._uphill = error > allowed, self._uphill, actual < 0
+        self._surprised = error > allowed
         if not self._surprised:
             close = error < TRUST.close * abs(predicted)
             bold = close and inner.superlinear
             self._weight /= TRUST.bold_change if bold else TRUST.weight_change
-            if close and self._step > THINNING.error:
+            if close and self._step > THINNING.error and self.stalled < TRUST.struggle:
                 self.budget.shrink()
             return True
         if missed > allowed / 2:
             self.budget.grow(folding=False)
-        # The constraints that an uphill step crossed are kept, which mends it unless it recurs.
-        if error - missed > allowed / 2 and (actual >= 0 or was_uphill):
+        # The constraints that an uphill step crossed are kept, which mends it. Near the
+        # optimum that is not enough, as thousands may tie there.
+        if error - missed > allowed / 2 and (actual >= 0 or self._settled):
             self.budget.grow(folding=True)
         if actual < TRUST.close * predicted:
             self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
@@ -87,6 +90,8 @@ class TrustRegion:
     def note(self, reached: Certificate) -> None:
         """Count the rounds in which the gap has not fallen, and try harder in them."""
         gap = reached.objective - reached.lower_bound
+        self._settled = self.stride == 1 and reached.objective >= self._objective * (1 - _SETTLED)
+        self._objective = reached.objective
         if gap < TRUST.stall * self._gap or self.stride > 1:
             self.stalled, self._gap = 0, gap
             return
