@@ -17,6 +17,7 @@ import numpy as np
 import marginratio as mr
 from marginratio import problems
 from marginratio.problems import L1, Affine, AllPairs, Hard, Linear, Problem
+from marginratio.problems.problem import objective_of
 from marginratio.problems.terms.term import CONIC
 
 from .common import cpu_timed, load, standardize
@@ -25,6 +26,7 @@ from .soft import Line, run_parts, unit_seconds
 from .tuples import draw_pairs
 
 _EXPORTED_SEEDS = range(400)
+_MOST_FOR_CSDP = 600  # Constraints. It factors a dense matrix with a row for each.
 _CSDP_SOLVED, _CSDP_INFEASIBLE = 0, 2  # Its exit codes. The file's problem is its dual.
 
 
@@ -106,7 +108,8 @@ def csdp(_: Path) -> Iterator[Line]:
                 problem = random_mix(seed).problem
             except ValueError:  # The builder refused the data.
                 continue
-            if all(term.structure in CONIC for term in problem.terms):
+            few = objective_of(problem).constraint_count <= _MOST_FOR_CSDP
+            if few and all(term.structure in CONIC for term in problem.terms):
                 verdicts[_csdp_verdict(problem, Path(folder, "mix.dat-s"))] += 1
     figure = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     yield "CSDP on exported mixes", figure, "none disagree", not verdicts["disagree"]
