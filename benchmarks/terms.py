@@ -93,11 +93,12 @@ def _csdp_verdict(problem: Problem, path: Path) -> str:
     if run.returncode == _CSDP_INFEASIBLE or result.status == "infeasible":
         agreed = run.returncode == _CSDP_INFEASIBLE and result.status == "infeasible"
         return "infeasible for both" if agreed else "disagree"
-    optimum = float(re.findall(r"Dual objective value: (\S+)", run.stdout)[0])
+    primal, optimum = map(float, re.findall(r"(?:Primal|Dual) objective value: (\S+)", run.stdout))
     slack = 1e-6 * (1 + abs(optimum))  # CSDP's gap is relative to this sum.
-    return (
-        "agree" if result.lower_bound - slack <= optimum <= result.objective + slack else "disagree"
-    )
+    if abs(primal - optimum) > slack:  # It reports success, though its own two values differ.
+        return "left open by one of the two"
+    agreed = result.lower_bound - slack <= optimum <= result.objective + slack
+    return "agree" if agreed else "disagree"
 
 
 def csdp(_: Path) -> Iterator[Line]:
