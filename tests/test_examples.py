@@ -92,6 +92,11 @@ def check_own_terms_and_solver(text, _):
     assert numbers(r"optimal by auto, objective ([\d.]+)", text) == [pytest.approx(own, rel=1e-4)]
 
 
+def check_picture(text, _):
+    before, after = numbers(r"accuracy (\d+)%", text)
+    assert before + 5 < after and Path("digits.png").stat().st_size
+
+
 def check_third_party_estimator(text, _):
     (euclidean,), (learned,) = (
         numbers(rf"^{n} +R\^2 = (.+)", text) for n in ("Euclidean", "learned")
@@ -133,3 +138,22 @@ def test_page(page, monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", script)
     for block in python_blocks(page):
         exec(compile(block, str(page), "exec"), vars(script))
+
+
+def test_the_readme_and_the_manual_share_the_table_of_estimators():
+    tables = (
+        re.findall(r"^\| You have .*?\n\n", (ROOT / page).read_text("utf-8"), re.M | re.S)
+        for page in ("README.md", "docs/getting-started.md")
+    )
+    (first,), (second,) = tables
+    assert first == second
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"^#+ (.+)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles}, anchor

@@ -7,8 +7,11 @@ import pytest
 
 import marginratio as mr
 from marginratio import problems
-from tests.group_lasso import GroupLasso
 from tests.samples import assert_agree, blobs, bundled, drawn_tuples, random_psd, reference_optimum
+from tests.test_examples import ROOT, python_blocks
+
+exec(python_blocks(ROOT / "docs/adding-a-term.md")[0], MANUAL := {})
+GroupLasso = MANUAL["GroupLasso"]
 
 X, y = blobs(14, 3, 2, separation=0.5)
 BETWEEN = problems.AllPairs(y, "between", similar=False, margin=1.0)

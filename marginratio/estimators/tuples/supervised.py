@@ -27,7 +27,7 @@ class Supervised(MetaEstimatorMixin, MetricMap):
 
     Parameters
     ----------
-    estimator : PairMetric, ITML, MMC, TripletMetric or LSML
+    estimator : PairMetric, ITML, MMC, SDML, TripletMetric or LSML
     n_constraints : int, optional
         How many triplets or quadruplets to draw, or how many pairs of each kind. A small set may
         give fewer pairs. The default is 10 for each labelled point. The classes share them equally.
