@@ -28,6 +28,8 @@ class PairModel(NamedTuple):
     first: Ints
     second: Ints
     function: Callable[[Floats], tuple[float, Floats]]  # Its value, and its (m,) slopes
+    # If the pairs that share a point compete: from (n, d) points, their other ends' scatter
+    rivals: Callable[[Floats], Floats] | None = None
 
     def value(self, distances: Floats) -> float:
         return self.function(distances)[0]

@@ -150,6 +150,9 @@ class Softmax(SmoothLoss):
 
 def _as_model(sample: Sample, X: Floats, factor: Matrix) -> PairModel:
     sample = with_remote_anchors_whole(sample, X @ factor)
-    if sample.layout.classes is not None and factor.shape[1] >= _MERGING_WIDTH:
+    if sample.layout.classes is None:
+        # Documents may vary quite unlike queries. Within one set of points, this gains nothing.
+        return PairModel(*sample.pairs(), sample.loss, sample.rivals)
+    if factor.shape[1] >= _MERGING_WIDTH:
         return PairModel(*sample.merged())
     return PairModel(*sample.pairs(), sample.loss)

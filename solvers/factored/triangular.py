@@ -3,7 +3,8 @@
 The metric is F T T' F', for the round's factor F and a lower-triangular T that starts at I. A
 loss's Hessian is about dM -> C dM C, for a weighted scatter C of its pairs. F is rotated to make
 C diagonal, so each entry of T has a curvature of its own to be divided by. Vanishing directions
-come last, where T can still turn the others towards them.
+come last, where T can still turn the others towards them. Where a model knows the scatter U of the
+points that compete for an anchor, the Hessian is nearer U dM C + C dM U, and U is made diagonal.
 """
 
 from collections.abc import Sequence
@@ -57,10 +58,9 @@ class TriangularSubproblem:
         if regularisation.weight:
             curvature += np.sqrt(2 * regularisation.weight) * (factor.T @ factor)
         if diagonal:
-            self.origin, loss_roots = factor, curvature.diagonal()
+            self.origin, left, right = factor, curvature.diagonal(), curvature.diagonal()
         else:
-            loss_roots, turn = (each[..., ::-1] for each in np.linalg.eigh(dense(curvature)))
-            turn = np.ascontiguousarray(turn)
+            left, right, turn = self._kronecker_axes(Z, dense(curvature))
             self.origin, scatter = factor @ turn, turn.T @ scatter @ turn if reward else scatter
             self._panels = self._panels_of(Z @ turn.astype(Z.dtype))
         divergence = regularisation.divergence
@@ -80,7 +80,7 @@ class TriangularSubproblem:
         )
         start = np.zeros(size if diagonal else size * (size + 1) // 2, Z.dtype)
         value, slope = self._regularised(self._triangle(start), value, slope)
-        scale, self._gap_weights = self._preconditioner(loss_roots, slope.diagonal() / 2)
+        scale, self._gap_weights = self._preconditioner(left, right, slope.diagonal() / 2)
         self._scale = scale.astype(Z.dtype)
         self.start = Point(start, value, self._scale * self._entries(slope))
 
@@ -143,6 +143,16 @@ class TriangularSubproblem:
         scatter = _symmetric(self._gather(weights))
         return scatter, scatter * (np.sqrt(trace) / (scatter.trace() or 1.0))
 
+    def _kronecker_axes(self, Z: Floats, curvature: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the (d,) diagonals of the Hessian's two factors, and the axes they are in."""
+        rivals = self._models[0].rivals if len(self._models) == 1 else None
+        left = curvature
+        if rivals and not self.has_outliers and (scatter := rivals(Z)).trace() > 0:
+            left = _EVEN_SHARE * curvature + curvature.trace() / scatter.trace() * scatter
+        roots, turn = (each[..., ::-1] for each in np.linalg.eigh(left))
+        turn = np.ascontiguousarray(turn)
+        return roots, roots if left is curvature else (turn * (curvature @ turn)).sum(axis=0), turn
+
     def _triangle(self, entries: Floats) -> Matrix:
         """Return T, given the entries of T - I."""
         if self._lower is None:
@@ -173,25 +183,25 @@ class TriangularSubproblem:
             slope += gradient
         return value, slope
 
-    def _preconditioner(self, loss_roots: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    def _preconditioner(self, left: Floats, right: Floats, slopes: Floats) -> tuple[Floats, Floats]:
         """Return each entry's scale, and the weight of its squared gradient in the gap."""
         diagonal = self._lower is None
         row, column = (np.diag_indices if diagonal else np.tril_indices)(self._size)
         repeats = np.where(row == column, 4.0, 2.0)
 
-        def products(roots: Floats) -> Floats:
-            return repeats * np.abs(roots[row] * roots[column])
+        def products(first: Floats, second: Floats) -> Floats:
+            return repeats * np.abs(first[row] * second[column])
 
         # M is quadratic in T, which turns its gradient into curvature.
         second_order = 2 * np.abs(slopes)[row]
-        hessian, own = products(loss_roots) + second_order, None
+        hessian, own = (products(left, right) + products(right, left)) / 2 + second_order, None
         if self._divergence:
-            own = products(
-                self._divergence.hessian_factor(identity(self._size, diagonal)).diagonal()
-            )
+            roots = self._divergence.hessian_factor(identity(self._size, diagonal)).diagonal()
+            own = products(roots, roots)
             hessian += own
         elif weight := self._regularisation.weight:
-            own = 2 * weight * products((self.origin**2).sum(axis=0)) + second_order
+            roots = (self.origin**2).sum(axis=0)
+            own = 2 * weight * products(roots, roots) + second_order
         hessian += 1e-24 * hessian.max() or 1.0
         weights = np.ones(len(row)) if own is None else hessian / np.maximum(own, 1e-12 * hessian)
         return hessian**-0.5, weights

@@ -44,7 +44,7 @@ def refit(
     def evaluate(x: Floats) -> Point:
         Z, gradient = Y @ x, weight * x / stretch**2
         value, laplacian = float(np.vdot(gradient, x)), np.zeros_like(Z)
-        for first, second, function in models:
+        for first, second, function, _ in models:
             part, slopes = function(distances(Z, first, second))
             add_pairs(laplacian, Z, first, second, slopes)
             value += part

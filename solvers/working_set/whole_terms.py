@@ -103,7 +103,7 @@ class SmoothBlock:
 
     def group(self, frame: Frame) -> tuple[Group, Matrix]:
         """Return a row for each of the model's pairs, and that linear term."""
-        presolved, (first, second, function) = self.presolved, self._model
+        presolved, (first, second, function, _) = self.presolved, self._model
         pairs = Listed(first, second, first, np.zeros(len(first)))
         lengths = pairs.residuals(presolved.points @ self._point.factor)
         slopes, cost = function(lengths)[1], self.expected.pull

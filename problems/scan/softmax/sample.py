@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from ...rows.distances import distances
 from ...support.arrays import Floats, Ints
 from ...support.jit import inlined, summing_kernel
 from .elementary import decay, softplus
@@ -48,16 +50,28 @@ class Sample(NamedTuple):
         keys = np.minimum(first, second) * len(rows) + np.maximum(first, second)
         distinct, copies = np.unique(keys, return_inverse=True)
 
-        def loss(distances: Floats) -> tuple[float, Floats]:
-            value, slopes = self.loss(distances[copies])
+        def loss(lengths: Floats) -> tuple[float, Floats]:
+            value, slopes = self.loss(lengths[copies])
             return value, np.bincount(copies, slopes).astype(np.float64, copy=False)
 
         return rows[distinct // len(rows)], rows[distinct % len(rows)], loss
 
-    def loss(self, distances: Floats) -> tuple[float, Floats]:
+    def loss(self, lengths: Floats) -> tuple[float, Floats]:
         """Return the loss at the pairs' squared distances, and its slopes."""
-        slopes = np.array(distances, np.float64)
+        slopes = np.array(lengths, np.float64)
         return _pair_loss(self.draws, slopes), slopes
+
+    def rivals(self, Z: Floats) -> Floats:
+        """Return the (d, d) sum of the covariances of each anchor's candidates, by their odds."""
+        first, second = self.pairs()
+        odds = -self.loss(distances(Z, first, second))[1]
+        odds[: len(self.layout.weights)] += self.layout.weights
+        by_anchor = csr_array((odds.astype(Z.dtype), (first, second)), (len(Z), len(Z)))
+        by_anchor = by_anchor[self.layout.anchors]
+        means = by_anchor @ Z / np.sqrt(by_anchor.sum(axis=1))[:, None]
+        spread = Z[self.layout.candidates]
+        spread *= np.sqrt(np.abs(by_anchor.sum(axis=0)))[self.layout.candidates, None]
+        return spread.T @ spread - means.T @ means
 
 
 @inlined

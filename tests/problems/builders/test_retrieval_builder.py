@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import marginratio as mr
 from marginratio.problems import retrieval
+from marginratio.problems.support.workers import Workers
 from tests.corpora import corpus, softmax_loss
 from tests.samples import random_psd
 
@@ -38,6 +39,14 @@ def test_it_agrees_with_clarabel_and_certifies(diagonal):
     result, reference = mr.solve(problem, tol=1e-8), mr.solve(problem, "clarabel")
     assert result.objective == pytest.approx(reference.objective, rel=1e-5)
     assert mr.certify(pickle.loads(pickle.dumps(problem)), result.metric, result.dual).gap < 2e-8
+
+
+def test_the_rivals_of_a_query_are_its_documents_by_their_odds():
+    problem, points = retrieval(Q, D, MATCHES[: len(Q)]), np.vstack([Q, D])
+    model = problem.terms[1].model(points, np.eye(4), Workers(), draws=10**6)
+    odds = np.exp(-cdist(Q, D, "sqeuclidean"))
+    expected = sum(np.cov(D.T, aweights=row, ddof=0) for row in odds)
+    assert model.rivals(points) == pytest.approx(expected, rel=1e-6)
 
 
 def test_beta_has_the_least_loss_whatever_the_outliers():

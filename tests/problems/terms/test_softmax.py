@@ -92,7 +92,7 @@ def test_the_gradient_is_the_slope_of_the_definition(rough, accuracy):
 
 def test_a_sample_has_the_loss_at_its_metric_and_nearly_so_around_it():
     X, y, term = uneven(700)
-    first, second, function = term.model(X, np.eye(4), Workers(), 32)
+    first, second, function, _ = term.model(X, np.eye(4), Workers(), 32)
     assert len(first) < term.pair_count / 10
     for stretch, accuracy in ((1.0, 1e-6), (1.1, 3e-3)):
         Z = X * [stretch, 1, 1, 1 / stretch]
@@ -102,7 +102,7 @@ def test_a_sample_has_the_loss_at_its_metric_and_nearly_so_around_it():
 
 def test_a_wide_sample_lists_each_pair_once_and_keeps_its_slopes():
     (X, _, term), factor = uneven(100), np.eye(4, 64)
-    first, second, function = term.model(X, factor, Workers(), 32)
+    first, second, function, _ = term.model(X, factor, Workers(), 32)
     assert len({frozenset(pair) for pair in zip(first, second, strict=True)}) == len(first)
     rho, way = distances(X, first, second), np.random.default_rng(0).normal(size=len(first))
     (value, slopes), after, before = (function(rho + step * way) for step in (0, 1e-5, -1e-5))
