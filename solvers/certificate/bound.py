@@ -30,19 +30,24 @@ def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
     if not regularisation.strict and presolved.even_pulls:
         # Few may pull, and leave some direction without any. Even weights cover them all.
         even = sum((sums | presolved.even_pulls).values(), zero)
+        unmixed = _lost_share(total, best)
         for share in _SHARES:
-            lost = 1 - (best - total.pull_offset) / (total.push_offset or np.inf)
-            if lost <= 3 * share:
+            if _lost_share(total, best) <= 3 * share:
                 break  # A share costs about itself, which is now all that there is to gain.
-            if share < 1e-4 * lost and lost < 0.9:
+            if share < 1e-4 * unmixed and unmixed < 0.9:
                 continue
             mixed = total * (1 - share) + even * share
             best = max(best, _repaired(cost, mixed, presolved.diagonal))
     return constant + max(best * (1 - min(presolved.rounding_bound, 1.0)), 0.0)
 
 
+def _lost_share(total: ConstraintSum, bound: float) -> float:
+    """Return the share of the push that was given up for this bound."""
+    return 1 - (bound - total.pull_offset) / (total.push_offset or np.inf)
+
+
 def push_ratio(push: Matrix, pull: Matrix, diagonal: bool) -> float:
-    """Return the least t with t * pull - push PSD, or inf if pull is not positive definite."""
+    """Return the least t >= 0 with t * pull - push PSD, or inf if singularity hides it."""
     if len(pull) == 0:
         return 0.0
     if diagonal:
@@ -52,8 +57,12 @@ def push_ratio(push: Matrix, pull: Matrix, diagonal: bool) -> float:
         return float((pushes[pulls > 0] / pulls[pulls > 0]).max(initial=0.0))
     from scipy.linalg import lapack
 
-    values, _, failed = lapack.dsygv(push, pull, jobz="N")
-    return np.inf if failed else float(values[-1])
+    # The pull may be singular where the push is negative. Half way there, both help the condition.
+    for shift in (0.5, 0.0):
+        values, _, failed = lapack.dsygv(push, pull - shift * push, jobz="N")
+        if not failed:
+            return float(top / (1 + shift * top)) if (top := values[-1]) > 0 else 0.0
+    return np.inf
 
 
 def _repaired(cost: Matrix, total: ConstraintSum, diagonal: bool) -> float:

@@ -27,16 +27,17 @@ def metric_rounding(
     errors = _ULPS * EPSILON * (factor**2).sum(axis=1)
     # The losses' multipliers times their margins add up to at most the objective at M = 0.
     sensitivity = objective.magnitude + value
-    if (
-        margin
-        and (worst := errors @ np.square(np.ptp(X, axis=0)) / margin) * sensitivity < negligible
-    ):
+    widths = np.ptp(X, axis=0)
+    if objective.matrix_losses:
+        # Presolve then keeps directions in which no points differ, and mixes them with the rest.
+        widths = np.where(widths > 0, widths, objective.spread)
+    if margin and (worst := errors @ np.square(widths) / margin) * sensitivity < negligible:
         return float(worst * sensitivity)
     first, second = np.random.default_rng(0).integers(len(X), size=(2, min(_PROBES, len(X) ** 2)))
     differences = X[first] - X[second]
     sizes = np.square(differences @ factor).sum(axis=1) + margin
     share = float((np.square(differences) @ errors / np.where(sizes > 0, sizes, 1.0)).max())
-    if share * sensitivity < negligible:
+    if share * sensitivity < negligible and not objective.matrix_losses:
         return share * sensitivity
     shorter = np.sqrt(max(1 - share, 0.25)) * factor  # At M = 0 a loss may be infinite.
     if is_wide(max(len(X), factor.shape[1]), len(factor)):  # No (p, p) matrix is formed.
@@ -59,6 +60,8 @@ def rounded_up(objective: Objective, factor: Matrix, value: float, of_metric: fl
     `of_metric`. A hinge at its kink feels that in the first order, as a shorter factor shows.
     """
     second_order = EPSILON * of_metric
+    if objective.matrix_losses:  # These read the matrix itself.
+        value += of_metric
     share = min(np.sqrt(second_order / (objective.magnitude + value or 1.0)), 0.5)
     value = max(
         value, *(sum(objective.parts(scale * factor, Workers())) for scale in (1, 1 - share))

@@ -137,7 +137,8 @@ class NormalMatrix:
         for group in np.flatnonzero(starts[:-1] < len(self._matrices)):
             part = slice(*starts[group : group + 2])
             rows, own = self._matrices[part], weights[part]
-            rows = rows - shifts[group] * (own @ rows) / own.sum()
+            if shifts[group]:
+                rows = rows - shifts[group] * (own @ rows) / own.sum()
             system[:entries, :entries] += (rows.T * own) @ rows
 
     def _factor_in_place(self, matrix: Floats) -> bool:

@@ -22,6 +22,8 @@ from .settings import SCALING
 from .subproblem import Iterate, Subproblem, used_points
 from .whole_terms import Frame, MatrixBlock, SmoothBlock, prepended
 
+_LEAST_SCALE = 1e-100  # Of the objective's usual size. The square of a lesser unit would overflow.
+
 
 class WorkingSet:
     """The small problem around one scanned metric, held by a proximal term to where it is true.
@@ -39,7 +41,8 @@ class WorkingSet:
         dual_margin: float,
     ):
         self.presolved, self.point = presolved, point
-        self.scale = point.objective or presolved.objective.magnitude
+        magnitude = presolved.objective.magnitude
+        self.scale = point.objective if point.objective > _LEAST_SCALE * magnitude else magnitude
         losses, objective = presolved.losses, presolved.objective
         point_slacks_last = sorted(losses, key=lambda k: losses[k].point_budgets is not None)
         self.blocks = {k: Block(presolved, point, k, kept.get(k)) for k in point_slacks_last}

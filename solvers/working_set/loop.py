@@ -230,8 +230,8 @@ class Loop:
             objective += sum(found.loss for found in scans.values())
             for loss in presolved.objective.matrix_losses.values():
                 objective += loss.value(loss.map.apply(whole))
-        if not np.isfinite(objective):
-            raise np.linalg.LinAlgError("the objective overflowed")
+        if not 0 <= objective < np.inf:  # No term is negative.
+            raise np.linalg.LinAlgError("the metric has outgrown float64")
         objective += sum(tangent.value for tangent, _ in tangents.values())
         if stride == 1:
             monitor.offer_metric(objective, whole)

@@ -82,7 +82,9 @@ class SmoothRowLoss:
         # What doubling a distance would cost in the second order, and part of the first order
         costs = np.abs(probed - slopes) / SMOOTH_ROWS.probe + SMOOTH_ROWS.slope_share * abs(slopes)
         costs *= distances
-        return (costs + (SMOOTH_ROWS.even_share * costs.mean() or 1 / len(costs))) / distances**2
+        flat = costs.sum() < SMOOTH_ROWS.flat
+        even = 1 / len(costs) if flat else SMOOTH_ROWS.even_share * costs.mean()
+        return (costs + even) / distances**2
 
     def multipliers(self, residuals: Floats, shifted: Floats) -> Floats:
         value, slopes = self.evaluate(residuals)

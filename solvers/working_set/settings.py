@@ -112,6 +112,7 @@ class SmoothRowSettings:
     shortest: float = 1e-3  # Of the mean distance, as equal points have none to be relative to
     slope_share: float = 0.5  # A pair with a slope and no curvature soon meets some.
     even_share: float = 0.05  # Of the mean, as a pair with neither may get both
+    flat: float = 1e-30  # Of the objective. A lesser curvature counts as none, or it may underflow.
     curvature_per_penalty: float = 2.0  # The prox adds the penalty to about as much of the loss's.
     floor: float = 0.01  # Of each distance. No distance falls further before ADMM tunes again.
     forcing: float = 0.02  # The prox ends once its gradient has fallen to this share,

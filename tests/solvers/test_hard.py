@@ -199,6 +199,30 @@ def test_bad_input_names_its_cause(build, cause):
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning", "ignore::UserWarning")
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(200605, id="a group whose weights underflow"),
+        pytest.param(200921, id="an objective of 1e-219"),
+        pytest.param(204382, id="a smooth loss with no curvature left"),
+        pytest.param(200666, id="a small share of even multipliers"),
+        pytest.param(200813, id="a singular pull and a negative push"),
+        pytest.param(202693, id="a singular pull beside equalities"),
+    ],
+)
+def test_degenerate_mixes_are_certified_and_confirmed(seed):
+    assert outcomes(seed, ["auto"], 1e-4, random_mix)[1] == {"auto": "optimal"}
+
+
+@pytest.mark.parametrize("seed", [200789, 203375])
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning", "ignore::UserWarning")
+def test_a_metric_that_grows_without_bound_claims_no_more_than_it_attains(seed):
+    case = random_mix(seed)
+    result = mr.solve(case.problem)
+    assert result.objective >= case.objective(case.problem, result.components) * (1 - 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning", "ignore::UserWarning")
 def test_the_first_random_mixes_are_sound():
     found = [outcomes(seed, ["auto"], 1e-4, random_mix)[1]["auto"] for seed in range(25)]
     assert not set(found) & set(FAULTS) and {"optimal", "infeasible"} <= set(found)
