@@ -149,7 +149,8 @@ class WorkingSet:
     def _scatter(self) -> Matrix:
         """Return the multiple of the points' scatter that costs the objective's size at M."""
         scatter, factor = self.presolved.scatter, self.point.factor
-        return scatter * (self.scale / (float(inner(scatter @ factor, factor)) or np.inf))
+        cost = float(inner(scatter @ factor, factor))  # Rounding can make it negative.
+        return scatter * (self.scale / cost if cost > 0 else 0.0)
 
     def _even_pulls(self) -> Iterator[Matrix]:
         """Yield each term's pull under even multipliers. A penalty's may far outweigh the rest."""

@@ -214,7 +214,7 @@ def test_degenerate_mixes_are_certified_and_confirmed(seed):
     assert outcomes(seed, ["auto"], 1e-4, random_mix)[1] == {"auto": "optimal"}
 
 
-@pytest.mark.parametrize("seed", [200789, 203375])
+@pytest.mark.parametrize("seed", [200789, 203375, 302567])
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning", "ignore::UserWarning")
 def test_a_metric_that_grows_without_bound_claims_no_more_than_it_attains(seed):
     case = random_mix(seed)
