@@ -9,7 +9,17 @@ import pytest
 from sklearn.base import clone
 
 import marginratio as mr
-from tests.released.record import EVERY_BUILDER, X, fit, flags, output, signatures, y
+from tests.released.record import (
+    EVERY_BUILDER,
+    WIDE_X,
+    X,
+    fit,
+    flags,
+    output,
+    signatures,
+    transformed,
+    y,
+)
 from tests.samples import assert_agree
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
@@ -20,7 +30,9 @@ pytestmark = [
 
 
 def saved(release, name):
-    return pickle.loads((release / "objects.pickle").read_bytes())[name]
+    if name not in (objects := pickle.loads((release / "objects.pickle").read_bytes())):
+        pytest.skip(f"This release had no {name}.")
+    return objects[name]
 
 
 def test_every_signature_takes_the_same_calls(release):
@@ -72,3 +84,21 @@ def test_the_smaller_objects_open(release):
     ]
     assert saved(release, "certificate").gap <= 1e-6
     assert saved(release, "diagnostics").diameter > saved(release, "diagnostics").margin
+
+
+def test_files_of_maps_give_the_same_vectors(release):
+    for side, by_role in saved(release, "maps").items():
+        for role, expected in by_role.items():
+            found = transformed(release / f"maps-{side}.npz", role)
+            np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
+
+
+def test_a_wide_estimator_gives_the_same_output(release):
+    estimator, expected = saved(release, "wide")
+    np.testing.assert_allclose(estimator.transform(WIDE_X), expected, rtol=1e-10, atol=1e-12)
+
+
+def test_a_restricted_problem_and_a_profile_open(release):
+    whole = saved(release, "solved")["diameter-point"][1]
+    assert mr.solve(saved(release, "restricted")).objective == pytest.approx(whole.objective, 1e-4)
+    assert set(saved(release, "profile").to_frame()["status"]) == {"optimal"}
