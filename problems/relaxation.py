@@ -55,6 +55,16 @@ class Relaxation:
             terms[place] = term.penalised(objective.X, level * self._weights[place])
         return Problem(problem.X, terms, diagonal=problem.diagonal)
 
+    def extreme_level(self) -> float:
+        """Return what level 1 would be if set by the nearest pairs, and not by the usual ones."""
+        objective, unit, multiple = self._objective, Diagonal(self._unit), 1.0
+        for term in objective.hard.values():
+            listed = term.listed(objective.X, term.violation(objective.X, unit, Workers())[1])
+            falls = listed.constants - listed.apply(unit)
+            multiple = (listed.constants[falls > 0] / falls[falls > 0]).max(initial=multiple)
+        value = sum(objective.parts(np.sqrt(multiple) * unit, Workers()))
+        return _PRICE * value / self._price if value < np.inf else 1.0
+
     def level_of(self, multipliers: Mapping[int, tuple[Ints, Floats]]) -> float:
         """Return the least level that allows these multipliers, given by their terms' places."""
         level = 0.0

@@ -44,12 +44,14 @@ def solve_and_finish(monitor: Monitor, solve: Callable[[], None]) -> None:
         relaxation = Relaxation(monitor.problem) if objective.hard else None
     stage, level, monitor.best.tol_at_zero = None, 1.0, _SHARE_AT_ZERO * monitor.options.tol
     try:
-        while level <= _HIGHEST_LEVEL and not monitor.solved:
+        while not monitor.solved:
             stage = _Stage(monitor, relaxation, level, stage)
             stage.run(solve)
-            if not stage.at_limit:
+            if relaxation is None or not stage.at_limit:
                 break
             level *= Relaxation.RAISE
+            if level > _HIGHEST_LEVEL and level > _HIGHEST_LEVEL * relaxation.extreme_level():
+                break
     except (Stop, np.linalg.LinAlgError) as error:
         if getattr(error, "status", Status.INACCURATE) == Status.INACCURATE:
             seek_infeasibility(monitor)
