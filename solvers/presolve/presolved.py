@@ -62,6 +62,12 @@ class Presolved:
         return column_products(self.points, self.points, self.diagonal)
 
     @cached_property
+    def named_scatter(self) -> Matrix:
+        """The scatter of the directions that the terms on M depend on."""
+        named = self.objective.named_directions @ self.basis[:, : self.size]
+        return column_products(named, named, self.diagonal)
+
+    @cached_property
     def regularisation(self) -> Regularisation:
         return self.objective.regularisation.in_basis(self.basis[:, : self.size], self.unit)
 

@@ -30,6 +30,7 @@ class WorkingSet:
 
     A weak penalty gives a bound only if the dual slack matrix is PSD almost to rounding. Lowering
     the cost by `dual_margin` times the objective leaves that much room, at as much of the gap.
+    `first` is the factor at which the solve started.
     """
 
     def __init__(
@@ -39,8 +40,9 @@ class WorkingSet:
         kept: dict[int, Kept],
         proximal_weight: float,
         dual_margin: float,
+        first: Matrix,
     ):
-        self.presolved, self.point = presolved, point
+        self.presolved, self.point, self._first = presolved, point, first
         magnitude = presolved.objective.magnitude
         self.scale = point.objective if point.objective > _LEAST_SCALE * magnitude else magnitude
         losses, objective = presolved.losses, presolved.objective
@@ -179,6 +181,13 @@ class WorkingSet:
         if regularisation.strict or presolved.objective.smooth_losses or self.matrix_blocks:
             # At the optimum the push is as weak as the penalty, though the losses are not.
             gradients += SCALING.least_gradient * self._scatter()
+        if self.matrix_blocks and not regularisation.strict:
+            # A term on M may name a direction that has no gradient, along which M drifts by a unit
+            # each round. If that unit followed M without limit, M would outgrow float64.
+            named = presolved.named_scatter
+            now, first = (float(inner(named @ each, each)) for each in (factor, self._first))
+            if (size := min(now, first / SCALING.least_gradient)) > 0:
+                gradients += named * (SCALING.least_gradient * self.scale / size)
         if regularisation.divergence:
             root = regularisation.divergence.hessian_factor(factor @ factor.T) @ factor
             gradients += root @ root.T

@@ -94,7 +94,7 @@ class Loop:
         may_thin &= not presolved.objective.repeats
         self.region = TrustRegion(presolved, distance, may_thin=may_thin)
         monitor.propose(presolved.lift(presolved.embed(factor)))
-        self.point = self._evaluate(factor)
+        self.first, self.point = factor, self._evaluate(factor)
 
     def run(self) -> None:
         """Run rounds until the monitor is solved, or stops them."""
@@ -118,7 +118,9 @@ class Loop:
         proximal_weight, accuracy = region.plan(gap, monitor.options.tol, cutoff, self.inner)
         with monitor.timing("setup"):
             dual_margin = _DUAL_MARGIN * monitor.options.tol * self._needs_strict_dual()
-            chosen = WorkingSet(self.presolved, self.point, self.kept, proximal_weight, dual_margin)
+            chosen = WorkingSet(
+                self.presolved, self.point, self.kept, proximal_weight, dual_margin, self.first
+            )
             self._require_memory(len(chosen), len(chosen.small.point_slacks.budgets))
         with monitor.timing("solve"):
             found = self._minimise(chosen, accuracy)
