@@ -114,10 +114,18 @@ class _Divergence:
         return self.weight * self.root.T @ self.root
 
     def value(self, metric: Matrix) -> float:
-        if (upper := _cholesky(self.root @ metric @ self.root.T)) is None:
+        return self._of_root(_cholesky(self.root @ metric @ self.root.T))
+
+    def of_factor(self, factor: Matrix) -> float:
+        if self.diagonal or isinstance(factor, Diagonal):
+            return self.value(factor @ factor.T)
+        upper = triangular_root((self.root @ factor).T)
+        return self._of_root(upper if len(upper) == len(factor) else None)
+
+    def _of_root(self, upper: Matrix | None) -> float:
+        if upper is None or not (pivots := upper.diagonal() ** 2).all():
             return np.inf
         # Added up so, every part is at least 0, and nothing cancels near the prior.
-        pivots = upper.diagonal() ** 2
         parts = np.maximum(pivots - 1 - np.log(pivots), 0).sum()
         parts += np.square(np.triu(upper, 1)).sum() if isinstance(upper, np.ndarray) else 0.0
         return self.weight * float(parts) + self.constant

@@ -25,6 +25,9 @@ class Divergence(Protocol):
 
     def value(self, metric: Matrix) -> float: ...
 
+    def of_factor(self, factor: Matrix) -> float:
+        """Return its value at factor factor', whose small eigenvalues that product would lose."""
+
     def gradient(self, metric: Matrix) -> Matrix: ...
 
     def hessian_factor(self, metric: Matrix) -> Matrix:
@@ -95,15 +98,11 @@ class Regularisation:
         """Return its value at M = factor factor'."""
         linear = factor * (self.cost @ factor) if self.diagonal else np.square(self.root @ factor)
         value = self.constant + float(linear.sum())
-        if self.divergence is None and isinstance(
-            self.prior, float
-        ):  # Which is 0, so M is not needed
+        if isinstance(self.prior, float):  # Which is 0, so M is not needed
             value += self.weight and self.weight * float(((factor.T @ factor) ** 2).sum())
         else:
-            metric = factor @ factor.T
-            value += self.weight * float(((metric - self.prior) ** 2).sum())
-            value += self.divergence.value(metric) if self.divergence else 0.0
-        return value
+            value += self.weight * float(((factor @ factor.T - self.prior) ** 2).sum())
+        return value + self.divergence.of_factor(factor) if self.divergence else value
 
     def least(self, slope: Matrix) -> tuple[float, Matrix | None]:
         """Return the least <slope, M> + itself, and that M's factor, if it is strict."""
