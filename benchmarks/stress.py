@@ -73,7 +73,7 @@ def outcome(case: Case, solver: str, least: float, tol: float) -> str:
     again = mr.certify(problem, result.metric, result.dual)
     if again.gap > tol * (1 + 1e-6):
         return "not confirmed"
-    if "rounding" in result.message:
+    if "0 to within its own rounding" in result.message:
         return "optimal" if _is_only_rounding(case, result.components) else "false optimal"
     if abs(result.objective - objective) > slack:
         return "wrong objective"

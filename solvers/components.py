@@ -1,12 +1,14 @@
 """A metric's canonical components, in a form that stays small when the features are many."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..problems.objective import Objective
 from ..problems.support.arrays import Floats
+from ..problems.support.diagonal import Matrix, dense
 from ..problems.support.memory import require_memory
-from ..problems.support.psd import spanning_axes
+from ..problems.support.psd import spanning_axes, with_exact_zeros
 
 _MOST_NARROW = 1000  # Up to here a (p, p) matrix takes 8 MB, which is not worth avoiding.
 
@@ -52,6 +54,22 @@ class LowRank(NamedTuple):
             metric -= root.T @ root
             metric.flat[:: p + 1] += self.outside
         return metric
+
+
+def metric_fields(factor: Matrix, objective: Objective) -> dict[str, Any]:
+    """Return the fields of a result that describe M = factor factor'."""
+    if objective.diagonal:
+        weights = (factor**2).sum(axis=1)
+        components, rank = diagonal_components(weights, objective.X), np.count_nonzero(weights)
+        return {"metric": np.diag(weights), "components": components, "rank": int(rank)}
+    held = LowRank(canonical_rows(dense(factor), objective.X))
+    if objective.hard or objective.matrix_losses:
+        metric = with_exact_zeros(held.metric())
+    elif is_wide(max(len(objective.X), held.rank), len(factor)):
+        return {"_low_rank": held, "rank": held.rank}
+    else:
+        metric = held.metric()
+    return {"metric": metric, "components": held.components(), "rank": held.rank}
 
 
 def canonical_rows(factor: Floats, X: Floats) -> Floats:

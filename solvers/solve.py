@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problems.problem import Problem, objective_of
+from ..problems.resolution.rounding import left_out
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
 from ..problems.support.clock import clock
@@ -140,11 +141,7 @@ def solve_quietly(
 def warn_of_data(problem: Problem, result: Result) -> None:
     """Warn of directions that were left out, and of an optimal metric that is 0."""
     if (resolved := objective_of(problem).resolved) is not None:
-        warn(
-            f"X varies by no more than its own rounding along {resolved[1]} of its directions, so "
-            "some columns count as dependent. The certificate is for the data without these.",
-            DataWarning,
-        )
+        warn(left_out(resolved[1]), DataWarning)
     if result.status == Status.OPTIMAL and result.rank == 0:
         advice = {"c": "Lower c", "loss_weight": "Raise loss_weight", "lam": "Lower lam"}
         move = next((advice[name] for name in advice if name in problem.parameters), None)

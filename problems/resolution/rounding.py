@@ -12,8 +12,9 @@ from ..support.arrays import EPSILON, Bools, Floats
 # Rounding that is coarser than this share of a column's spread is taken as the data itself.
 _COARSEST = 1e-3
 _MARGIN = 1.5  # Over the largest singular value that independent rounding errors give
-_SINGLE_NOISE = 4 * float(np.finfo(np.float32).eps)  # A float32 sum is a few ulps off.
-_SINGLE_DIGITS = range(7, 10)  # How float32 values look in a text file
+# In standard errors. This is ten steps, as one more digit before the point makes a step tenfold.
+_FARTHEST = 10 * 12**0.5
+_SINGLE_STEPS = float(np.finfo(np.float32).eps) / EPSILON  # float64 steps in one of float32
 _PROBES = 48  # Values of each column whose digits are read
 _GAPS_PER_WINDOW, _WINDOWS = 4, 7
 _EXACT = 2.0**53  # float64 holds every whole number up to this.
@@ -67,14 +68,24 @@ def resolved_directions(raw: Floats, X: Floats) -> tuple[Floats, int] | None:
         return None
     noise = np.maximum(noise, max(1e-3 * noise[noise > 0].min(), 64 * EPSILON))
     patterns, sizes, _ = np.linalg.svd(standard / noise, full_matrices=False)
-    kept = int((sizes > edge).sum())
+    # A few points that lie many steps out are data too, however many others hide them in the sum.
+    patterns = patterns[:, (sizes > edge) | (sizes * np.abs(patterns).max(axis=0) > _FARTHEST)]
+    kept = patterns.shape[1]
     scale = arithmetic_units(raw[:, varying], np.abs(X).max(axis=0))
     rank = int(np.linalg.matrix_rank(X / scale, tol=arithmetic_floor(p) * np.sqrt(n)))
     if kept >= rank:
         return None
     basis = np.zeros((raw.shape[1], kept))
-    basis[varying] = np.linalg.qr(standard.T @ patterns[:, :kept])[0] / spread[:, None]
+    basis[varying] = np.linalg.qr(standard.T @ patterns)[0] / spread[:, None]
     return basis, rank - kept
+
+
+def left_out(count: int) -> str:
+    """Return what the caller is told of the directions that `resolved_directions` leaves out."""
+    return (
+        f"X varies by no more than its own rounding along {count} of its directions, so "
+        "some columns count as dependent. The certificate is for the data without these."
+    )
 
 
 def _noise(column: Floats) -> tuple[float, float]:
@@ -88,13 +99,15 @@ def _noise(column: Floats) -> tuple[float, float]:
         return last_bit * (usual > _EXACT), usual
     written = [Decimal(repr(value)).normalize().as_tuple() for value in values.tolist()]
     digits = max(len(each.digits) for each in written)
-    last_place = min(int(each.exponent) for each in written)
-    step = max(10.0**last_place, 10.0 ** (np.floor(np.log10(usual)) + 1 - digits))
-    with np.errstate(over="ignore"):
-        single = digits in _SINGLE_DIGITS or (values == values.astype(np.float32)).all()
+    places = 10.0 ** np.array([each.exponent for each in written])
+    step = max(places.min(), 10.0 ** (np.floor(np.log10(usual)) + 1 - digits))
+    with np.errstate(over="ignore"):  # A float32 value stays one to the last digit that is written.
+        misses = np.abs(values - values.astype(np.float32)) - np.spacing(np.abs(values))
+    single = (misses <= places / 2).all()
     if not single and digits >= np.finfo(float).precision and len(distinct) > _GAPS_PER_WINDOW + 2:
         step = _hidden_step(distinct)
-    return max(step / np.sqrt(12), single * _SINGLE_NOISE * usual, last_bit), usual
+    # A float32 sum is rounded at each addition, which comes to about one whole step.
+    return max(step / np.sqrt(12), single * _SINGLE_STEPS * np.spacing(usual), last_bit), usual
 
 
 def _hidden_step(distinct: Floats) -> float:

@@ -7,6 +7,7 @@ from .diagonal import Diagonal, Matrix, dense, identity, stored
 
 _LEAST_REFLECTED = 64  # Under this size, one eigendecomposition is as quick as two smaller calls.
 _CANCELLED = 1e-12  # Of sqrt(M_ii M_jj). A factorisation and a rotation leave a hundredth of this.
+_LEAST_EIGENVALUE = 4 * EPSILON  # Of the largest. Rounding the entries can give this much.
 _CACHED_ENTRIES = 2**16  # Half a megabyte
 _ROWS_PER_COLUMN = 32  # So that merging the blocks' roots adds little
 
@@ -79,7 +80,7 @@ def factor_eigenpairs(factor: Matrix, diagonal: bool) -> tuple[Floats, Matrix]:
 def positive_factor(matrix: Floats) -> Floats:
     """Factor the part of a symmetric matrix that is positive beyond rounding."""
     values, vectors = np.linalg.eigh(matrix)
-    keep = values > 4 * EPSILON * np.abs(values).max(initial=0.0)
+    keep = values > _LEAST_EIGENVALUE * np.abs(values).max(initial=0.0)
     return vectors[:, keep] * np.sqrt(values[keep])
 
 
@@ -107,7 +108,12 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Matrix:
     size = np.where(size > 0, size, 1.0 if spread is None else EPSILON / spread)
     if spread is not None and np.linalg.eigvalsh(matrix / np.outer(size, size))[0] < -1e-9:
         size = 1 / spread
-    return (size * matrix.any(axis=1))[:, None] * positive_factor(matrix / np.outer(size, size))
+    factor = positive_factor(scaled := matrix / np.outer(size, size))
+    # LAPACK's error can put an eigenvalue of 0 over the floor. The Rayleigh quotient errs far less.
+    values = np.square(factor).sum(axis=0)
+    quotients = (factor * (scaled @ factor)).sum(axis=0) / values
+    real = quotients > _LEAST_EIGENVALUE * values.max(initial=0.0)
+    return (size * matrix.any(axis=1))[:, None] * factor[:, real]
 
 
 def triangular_root(rows: Floats) -> Floats:

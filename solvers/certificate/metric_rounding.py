@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...problems.maps.affine import Affine
 from ...problems.objective import Objective
 from ...problems.support.arrays import EPSILON
 from ...problems.support.diagonal import Matrix, dense
@@ -51,6 +52,18 @@ def metric_rounding(
     cost = root @ root.T if len(root) < len(errors) else root.T @ root
     changes[0] = abs(changes[0] - np.trace(cost)) + np.linalg.norm(cost) / 2
     return float(np.abs(changes).max())
+
+
+def cancellation(objective: Objective, factor: Matrix) -> float:
+    """Return what rounding may hide of the losses on given matrices, which sum M's entries."""
+    hidden = 0.0
+    for loss in objective.matrix_losses.values():
+        if isinstance(loss.map, Affine):
+            residuals = loss.map.apply(factor)
+            errors = _ULPS * EPSILON * loss.map.magnitudes(dense(factor @ factor.T))
+            worst = max(loss.value(residuals + sign * errors) for sign in (1, -1))
+            hidden += worst - loss.value(residuals)
+    return hidden
 
 
 def rounded_up(objective: Objective, factor: Matrix, value: float, of_metric: float) -> float:

@@ -6,6 +6,7 @@ from ...problems.objective import Objective
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.workers import Workers
+from ..components import metric_fields
 
 # What a change of basis, a product and a new factorisation can do to M's scale, and to one entry
 _SCALE_ERROR, _ENTRY_ERROR = 256 * EPSILON, 16 * EPSILON
@@ -18,6 +19,16 @@ def random_root(errors: Floats) -> Floats:
     """Return a thin factor of a matrix that has these (p,) errors on its diagonal."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(errors), _PROBES))
     return signs * np.sqrt(errors / _PROBES)[:, None]
+
+
+def is_zero(objective: Objective, factor: Matrix, value: float) -> bool:
+    """Whether `is_rounding` holds of a factor, and of what `certify` reads from its matrix."""
+    if not is_rounding(objective, factor, value):
+        return False
+    if objective.diagonal or (metric := metric_fields(factor, objective).get("metric")) is None:
+        return True
+    read = objective.factor(metric)
+    return is_rounding(objective, read, objective.value(read, Workers()))
 
 
 def is_rounding(objective: Objective, factor: Matrix, value: float) -> bool:

@@ -8,8 +8,8 @@ from ...problems.problem import Problem, objective_of
 from ...problems.support.diagonal import Matrix
 from ...problems.support.workers import Workers
 from ..certificate.certify import Certificate, certificate
-from ..certificate.metric_rounding import metric_rounding
-from ..certificate.zero import is_rounding
+from ..certificate.metric_rounding import cancellation, metric_rounding
+from ..certificate.zero import is_zero
 from ..dual import Dual
 
 _NEGLIGIBLE = 0.03  # Of the tolerance: rounding under this is allowed for, and not measured.
@@ -35,7 +35,7 @@ class Bracket:
         """The gap, which once it closes also covers the rounding of M as a matrix."""
         bound = self.bound if self.value > 0 else 0.0
         if self._zero is None and not bound:  # A positive bound shows that the optimum is not 0.
-            self._zero = is_rounding(self.objective, self.factor, self.value)
+            self._zero = is_zero(self.objective, self.factor, self.value)
         found = certificate(self.value, bound, bool(self._zero and not bound))
         if (bound and found.gap <= self.tol) or (found.gap and not self.value):
             self.measure_rounding()
@@ -61,6 +61,8 @@ class Bracket:
 
     def offer_metric(self, objective: float, factor: Matrix) -> None:
         """Keep a (p, r) factor, in the caller's coordinates, if it is the best so far."""
+        if objective < self.value:  # A huge M must not win by what its rounding hides.
+            objective += cancellation(self.objective, factor)
         if objective < self.value:
             self.value, self.factor, self.rounding, self._zero = objective, factor, None, None
         if factor.any() and (self.stand_in is None or objective <= self.stand_in[0]):

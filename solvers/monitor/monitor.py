@@ -3,22 +3,22 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from ...problems.fingerprint import fingerprint
 from ...problems.objective import Objective
 from ...problems.problem import Problem
+from ...problems.resolution.rounding import left_out
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.diagonal import Matrix, dense
-from ...problems.support.psd import with_exact_zeros
 from ...problems.support.workers import Workers
 from ...problems.terms.hard import FEASIBILITY_TOLERANCE
 from ..certificate.certify import Certificate, certificate
 from ..certificate.metric_rounding import rounded_up
-from ..components import LowRank, canonical_rows, diagonal_components, is_wide
+from ..components import metric_fields
 from ..dual import Dual
 from ..options import Options
 from ..records import TRACE, Status
@@ -159,8 +159,10 @@ class Monitor(Progress):
             message = reason
         elif not self.solved:
             message = " ".join([message, *self._remarks(status, reason)])
+        if best.objective.resolved is not None:
+            message += f" {left_out(best.objective.resolved[1])}"
         return Result._of(
-            **_metric_fields(best.factor, best.objective),
+            **metric_fields(best.factor, best.objective),
             objective=objective,
             lower_bound=bound,
             gap=gap,
@@ -189,19 +191,3 @@ class Monitor(Progress):
             yield f"The metric is infeasible: it misses a Hard term by {violation:.1e} of its size."
         elif best.stand_in is not None:
             yield "As no full scan has ended, the metric's objective is unknown."
-
-
-def _metric_fields(factor: Matrix, objective: Objective) -> dict[str, Any]:
-    """Return the fields of a result that describe M = factor factor'."""
-    if objective.diagonal:
-        weights = (factor**2).sum(axis=1)
-        components, rank = diagonal_components(weights, objective.X), np.count_nonzero(weights)
-        return {"metric": np.diag(weights), "components": components, "rank": int(rank)}
-    held = LowRank(canonical_rows(dense(factor), objective.X))
-    if objective.hard or objective.matrix_losses:
-        metric = with_exact_zeros(held.metric())
-    elif is_wide(max(len(objective.X), held.rank), len(factor)):
-        return {"_low_rank": held, "rank": held.rank}
-    else:
-        metric = held.metric()
-    return {"metric": metric, "components": held.components(), "rank": held.rank}

@@ -11,6 +11,8 @@ from scipy.linalg import hadamard
 
 import marginratio as mr
 from marginratio import problems
+from marginratio.problems.problem import objective_of
+from marginratio.problems.support.workers import Workers
 from marginratio.solvers.components import LowRank, canonical_rows
 from tests.samples import assert_agree, blobs
 
@@ -145,7 +147,7 @@ def test_the_rounding_of_derived_columns_is_not_learned(kind, build, solver, tmp
     with pytest.warns(mr.DataWarning, match="own rounding along 16 "):
         result = mr.solve(problem, solver)
     assert_confirmed(problem, y, result, tmp_path)
-    assert result.rank <= 4
+    assert result.rank <= 4 and "own rounding along 16 " in result.message
     assert result.objective == pytest.approx(mr.solve(build(clean, y)).objective, rel=1e-3)
 
 
@@ -183,6 +185,13 @@ def test_a_small_real_difference_is_used_and_optimal_holds_of_the_matrix(size, t
         assert_confirmed(problem, y, result, tmp_path)
     else:
         assert "float64" in result.message
+
+
+def test_log_det_keeps_its_digits_at_a_nearly_singular_metric():
+    problem = mr.Problem(np.eye(2), [problems.LogDet(1.0)])
+    factor = np.array([[1.0, 1e-6], [1.0, -1e-6]])  # Its matrix has the eigenvalues 2 and 2e-12.
+    expected = 2e-12 - math.log(4e-12)
+    assert objective_of(problem).value(factor, Workers()) == pytest.approx(expected, rel=1e-10)
 
 
 def balance():

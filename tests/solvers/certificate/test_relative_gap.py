@@ -6,6 +6,7 @@ import pytest
 import marginratio as mr
 from benchmarks.brute_force import brute_force
 from marginratio import problems
+from marginratio.problems.problem import objective_of
 from tests.samples import assert_agree, blobs, bundled, drawn_tuples, reference_optimum
 
 
@@ -84,3 +85,37 @@ def test_the_difference_of_two_timestamps_is_kept(first, span, status, build):
     assert result.lower_bound <= attained and result.objective < np.inf
     assert result.status == status and (status == "optimal" or "float64" in result.message)
     assert result.objective <= attained or span > 1e15
+
+
+@pytest.mark.parametrize(("seed", "n"), [(2, 100), *((seed, 12) for seed in range(10))])
+def test_certify_confirms_an_optimum_of_zero_on_many_features(seed, n):
+    # With as many features as points, each class can shrink to a point, which costs nothing.
+    X = np.random.default_rng(seed).normal(size=(n, 100))
+    problem = problems.margin_ratio(X, np.arange(n) % 2, dispersion="intra")
+    result = mr.solve(problem)
+    assert result.status == "optimal" and brute_force(problem, result.components) < 1e-12
+    assert mr.certify(problem, result.metric, result.dual).gap == 0
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("largest", "step", "steps"),
+    [(5e6, 0.01, 300), (5e5, 0.01, 10), (5e4, 0.01, 5), (4e6, 0.25, 12)],
+    ids=["9 digits", "8 digits", "7 digits", "float32"],
+)
+def test_a_difference_of_several_rounding_steps_is_kept(largest, step, steps):
+    y = np.arange(200) % 2
+    counts = np.round(np.random.default_rng(0).uniform(0, largest / step, 200))
+    X = np.round(step * np.column_stack([counts, counts + steps * y]), 2)
+    problem = problems.lmnn(X, y)
+    result = mr.solve(problem)
+    # The columns' difference is constant in each class, so the optimum is 0.
+    assert result.lower_bound == 0 and brute_force(problem, result.components) < 1e-6
+
+
+def test_one_point_that_is_many_steps_out_keeps_its_direction():
+    first = np.round(np.random.default_rng(0).uniform(0, 1e3, 20_000), 2)
+    X = np.column_stack([first, first])
+    X[first.argmin(), 1] += 0.5
+    problem = mr.Problem(X.round(2), [problems.Linear(np.eye(2))])
+    assert objective_of(problem).resolved is None
