@@ -10,6 +10,7 @@ import marginratio as mr
 from marginratio import problems
 
 SMOOTH_KINDS = ("soft_lmnn", "itml", "mmc", "lsml", "soft_pairs", "soft_triplets")
+_CANCELLED = 1e-9  # Of its two distances. float64 leaves a smaller residual under seven digits.
 
 
 def squared_distances(X: np.ndarray, components: np.ndarray, excess: np.ndarray) -> np.ndarray:
@@ -43,9 +44,24 @@ def brute_force(
             total += term.weight * _log_det(components, term.prior)
         elif len(term.rows):
             anchor, near, far, offset = term.rows.take(np.arange(len(term.rows)))
-            hinges = np.maximum(offset + rho[anchor, near] - rho[anchor, far], 0)
-            total += _loss(term, hinges, anchor, far)
+            residuals = offset + rho[anchor, near] - rho[anchor, far]
+            lost = np.abs(residuals) < _CANCELLED * np.minimum(rho[anchor, near], rho[anchor, far])
+            first, second = (
+                _extended(problem.X, anchor[lost], end[lost], components, excess)
+                for end in (near, far)
+            )
+            residuals[lost] = offset[lost] + first - second
+            total += _loss(term, np.maximum(residuals, 0), anchor, far)
     return float(total)
+
+
+def _extended(
+    X: np.ndarray, first: np.ndarray, second: np.ndarray, components: np.ndarray, excess: np.ndarray
+) -> np.ndarray:
+    """Return the listed pairs' distances in extended precision, which is too slow for all."""
+    differences = X[first].astype(np.longdouble) - X[second]
+    rho = np.square(differences @ components[components.any(axis=1)].T).sum(axis=1)
+    return rho + (differences.astype(float) @ excess * differences).sum(axis=1)
 
 
 def smooth_brute_force(

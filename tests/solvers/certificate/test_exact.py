@@ -10,6 +10,7 @@ import pytest
 from scipy.linalg import hadamard
 
 import marginratio as mr
+from benchmarks.brute_force import brute_force
 from marginratio import problems
 from marginratio.problems.problem import objective_of
 from marginratio.problems.support.workers import Workers
@@ -222,3 +223,13 @@ def test_the_matrix_keeps_many_faint_components_beside_a_strong_one():
     exact = [float(sum(Fraction(entry) ** 2 for entry in column)) for column in components.T]
     assert np.abs(np.diag(metric) - exact).max() <= 3 * np.finfo(float).eps
     assert np.array_equal(metric, metric.T)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs extended precision")
+def test_brute_force_keeps_a_residual_between_two_long_distances():
+    X = np.array([[1e4 / 3, 0], [0, 1 / 3], [0, np.sqrt(1 + 1 / 9 - 1e-5)]])
+    problem = mr.Problem(
+        X, [problems.Frobenius(1e-30), problems.Hinge(problems.Triplets([[0, 1, 2]]))]
+    )
+    exact = 1 + Fraction(X[1, 1]) ** 2 - Fraction(X[2, 1]) ** 2
+    assert brute_force(problem, np.eye(2)) == pytest.approx(float(exact), rel=1e-6)
