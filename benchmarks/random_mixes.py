@@ -1,24 +1,29 @@
 """Seeded builders' problems with more terms: penalties, other losses and hard constraints.
 
 Each added term comes with its value, written from its definition. Hard constraints are drawn
-around a definite matrix that meets them, or so that a known combination of them cannot hold.
+around a matrix that meets them, or so that a known combination of them cannot hold.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 import marginratio as mr
 from marginratio import problems
 
-from .random_problems import Case, random_case
+from .brute_force import brute_force
+from .random_problems import HINGE_KINDS, KINDS, Case, random_case
 
 _FAULTS = (
     *("none", "none", "none", "whole numbers", "repeated rows", "constant column"),
     *("repeated column", "class-constant column", "outlier", "lone row", "unscaled", "wide"),
 )
 _MOST_FEATURES = 13
+_THIN = 0.1  # The share of the cases without interior that have a very thin one instead
 _FEASIBILITY = 1e-9  # Of |b| + sum |A * M|, as `Hard` defines it
 
 
@@ -29,15 +34,50 @@ class Added(NamedTuple):
 
 
 def random_mix(seed: int) -> Case:
-    """Return the case with this seed: a third have no hard term, and a sixth are infeasible."""
+    """Return the case with this seed: a quarter have no interior, and an eighth are infeasible."""
+    if seed % 4 == 0:
+        return without_interior(seed)
     rng = np.random.default_rng([seed, 1])
-    base = random_case(seed, faults=_FAULTS)
-    while base.problem.X.shape[1] > _MOST_FEATURES:
-        base = random_case(int(rng.integers(2**40)), faults=_FAULTS)
+    base = _narrow_case(seed, rng, KINDS)
     draw, family = _Draws(rng, base.problem), rng.choice(3, p=[1 / 3, 1 / 2, 1 / 6])
     added = [draw.soft() for _ in range(rng.integers(1, 3) - (family > 0))]
     added += [draw.feasible() for _ in range(rng.integers(1, 3) * (family > 0) - (family > 1))]
     added += draw.contradiction() if family > 1 else ()
+    return replace(_joined(seed, base, added), feasible=family < 2)
+
+
+def without_interior(seed: int) -> Case:
+    """Return a case that is feasible, but only at singular matrices or very near them."""
+    rng = np.random.default_rng([seed, 2])
+    if rng.random() < _THIN:
+        return _thin_case(seed, rng)
+    base = _narrow_case(seed, rng, HINGE_KINDS)
+    draw = _Draws(rng, base.problem)
+    added = [draw.face() for _ in range(rng.integers(1, 3))]
+    added += [draw.feasible() for _ in range(rng.integers(3))]
+    return _joined(seed, base, added + [draw.soft() for _ in range(rng.random() < 0.3)])
+
+
+def _thin_case(seed: int, rng: np.random.Generator) -> Case:
+    """Ask for a long v and a very short u, where the two are nearly parallel."""
+    p, most = int(rng.integers(2, 7)), 10 ** rng.uniform(-12, -4)
+    u, turn = np.linalg.qr(rng.normal(size=(p, 2)))[0].T
+    v = u + (angle := 10 ** rng.uniform(-2, 0)) * turn
+    hard = _hard("thin", None, np.array([np.outer(u, u), -np.outer(v, v)]), np.array([most, -1]))
+    problem = mr.Problem(rng.normal(size=(5, p)), [problems.Linear(np.eye(p))])
+    base = Case(f"the trace of {p} features", problem, problem, brute_force)
+    # With two constraints some optimum is f f', for the shortest f that meets them both.
+    return replace(_joined(seed, base, [hard]), optimum=most + ((1 - most**0.5) / angle) ** 2)
+
+
+def _narrow_case(seed: int, rng: np.random.Generator, kinds: tuple[str, ...]) -> Case:
+    base = random_case(seed, kinds, _FAULTS)
+    while base.problem.X.shape[1] > _MOST_FEATURES:
+        base = random_case(int(rng.integers(2**40)), kinds, _FAULTS)
+    return base
+
+
+def _joined(seed: int, base: Case, added: list[Added]) -> Case:
     terms = [*base.problem.terms, *(each.term for each in added)]
     problem = mr.Problem(base.problem.X, terms, diagonal=base.problem.diagonal)
 
@@ -47,7 +87,7 @@ def random_mix(seed: int) -> Case:
         return rest + sum(each.value(metric) for each in added)
 
     name = f"{base.name} + {', '.join(each.name for each in added)}"
-    return Case(f"mix {seed}, on {name}", problem, problem, objective, feasible=family < 2)
+    return Case(f"mix {seed}, on {name}", problem, problem, objective)
 
 
 def _without_rounding(metric: np.ndarray) -> np.ndarray:
@@ -72,9 +112,51 @@ class _Draws:
         self.rng, self.X, self.p = rng, problem.X, problem.X.shape[1]
         spread = np.where(np.ptp(self.X, axis=0) > 0, self.X.std(axis=0), 1.0)
         self.units = np.outer(spread, spread)
+        self.diagonal, self.normals = problem.diagonal, np.empty((0, self.p))
         inside = self._psd(self.p) + 0.1 * np.eye(self.p)
         inside = np.diag(inside.diagonal()) if problem.diagonal else inside
-        self.inside = inside / self.units * 10 ** rng.uniform(-1, 1)
+        self.inside = self.definite = inside / self.units * 10 ** rng.uniform(-1, 1)
+
+    def face(self) -> Added:
+        """Return constraints that allow only singular matrices, and make `inside` one of those."""
+        rng, equal = self.rng, bool(self.rng.random() < 0.3)
+        kinds = ["banned feature", "protected directions", "must-links", "linked class", "chain"]
+        # On a diagonal, any of the others would ban nearly every feature.
+        kind = kinds[0] if self.diagonal and rng.random() < 0.8 else str(rng.choice(kinds))
+        count, rows = int(rng.integers(1, max(self.p // 2, 1) + 1)), None
+        if kind in kinds[:2]:
+            normals = np.eye(self.p)[rng.integers(self.p, size=count)]
+            normals = normals if kind == kinds[0] else rng.normal(size=normals.shape)
+            normals = normals * np.sqrt(self.units.diagonal())
+            A = (normals.T @ normals)[None]
+        else:
+            pairs, A = self._pairs(count)
+            rows = problems.Pairs(pairs, similar=True, margin=0)
+            if kind == "linked class":
+                y, members = np.arange(len(self.X)), np.unique(pairs)[: count + 1]
+                y[members], pairs = -1, np.array(list(combinations(members, 2)))
+                rows = problems.AllPairs(y, "within", similar=True, margin=0)
+                A = self._squares(*pairs.T)
+            elif kind == "chain":  # The second triplet only pulls once the first has held.
+                (a, b), c = pairs[0], rng.integers(len(self.X))
+                pairs, rows = (
+                    np.array([[a, b], [a, c]]),
+                    problems.Triplets([[a, b, a], [a, c, b]], margin=0),
+                )
+                A = np.diff(self._squares(*pairs.T), axis=0, prepend=0.0)
+            normals = self.X[pairs[:, 0]] - self.X[pairs[:, 1]]
+        self._confine(normals)
+        return _hard(kind, rows, A, np.zeros(len(A)), equal)
+
+    def _confine(self, normals: np.ndarray) -> None:
+        self.normals, spread = np.vstack([self.normals, normals]), self.units.diagonal() ** 0.5
+        if self.diagonal:
+            self.inside = self.definite * ~self.normals.any(axis=0)
+            return
+        axes = null_space(self.normals / spread, rcond=1e-10)
+        axes[np.abs(axes) < 1e-12] = 0.0
+        projector = axes @ axes.T
+        self.inside = projector @ (self.definite * self.units) @ projector / self.units
 
     def soft(self) -> Added:
         rng, weight = self.rng, float(10 ** self.rng.uniform(-1.5, 1))
@@ -156,7 +238,13 @@ class _Draws:
         return np.array([kinds[k]() for k in self.rng.integers(4, size=count)]) * self.units
 
     def _at_inside(self, A: np.ndarray) -> np.ndarray:
-        return (A * self.inside).sum(axis=(1, 2))
+        values, sizes = (
+            (A * self.inside).sum(axis=(1, 2)),
+            np.abs(A * self.definite).sum(axis=(1, 2)),
+        )
+        return np.where(
+            np.abs(values) > 1e-13 * sizes, values, 0.0
+        )  # On a face, the rest is rounding.
 
     def _squares(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         differences = self.X[first] - self.X[second]

@@ -44,6 +44,7 @@ class Case:
     equivalent: mr.Problem
     objective: Callable[..., float]  # Of a problem, components, and perhaps their rounded metric
     feasible: bool = True
+    optimum: float | None = None  # If it is known by hand
     representable: bool = True  # False if the optimum may need more digits than a float64 M has
 
 

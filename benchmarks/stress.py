@@ -11,7 +11,7 @@ import numpy as np
 import marginratio as mr
 
 from .common import markdown_table
-from .random_mixes import random_mix
+from .random_mixes import random_mix, without_interior
 from .random_problems import Case, random_case
 
 ROUNDING = 1e-7
@@ -22,7 +22,11 @@ FAULTS = (
     *("invalid bound", "not confirmed", "crash"),
 )
 # With the least share of the cases that have an optimum in float64 which "auto" must certify
-GENERATORS = {"builders": (random_case, 0.995), "mixes": (random_mix, 0.99)}
+GENERATORS = {
+    "builders": (random_case, 0.995),
+    "mixes": (random_mix, 0.99),
+    "faces": (without_interior, 0.99),
+}
 _MOST_FOR_CLARABEL = 13, 2500  # Features and constraints
 _SECONDS = 20
 # These causes are named to the user: no float64 metric has the answer, or there is none.
@@ -41,6 +45,8 @@ def attained(case: Case, tol: float) -> float:
     """Return the least objective, by brute force, of a tighter solve's metric and Clarabel's."""
     if not case.feasible:
         return np.inf
+    if case.optimum is not None:
+        return case.optimum
     problem = case.equivalent
     results = [mr.solve(problem, tol=tol / 100, time_limit=_SECONDS / 10)]
     count = sum(len(getattr(term, "rows", ())) for term in problem.terms)
@@ -70,6 +76,8 @@ def outcome(case: Case, solver: str, least: float, tol: float) -> str:
         if "float64" not in result.message:
             return "not certified"
         return "beyond float64" if case.representable else "no optimum"
+    if result.objective < (case.optimum or 0.0) * (1 - ROUNDING):
+        return "false optimal"
     again = mr.certify(problem, result.metric, result.dual)
     if again.gap > tol * (1 + 1e-6):
         return "not confirmed"

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .face import Face
 from .maps.affine import Affine
-from .resolution.rounding import resolved_directions
+from .resolution.rounding import arithmetic_units, resolved_directions
 from .resolution.wild import wild_columns
 from .rows.repeats import Repeats
 from .scan.embedding import Embedding
@@ -81,10 +82,20 @@ class Objective:
         return np.vstack([self.X[:0], *(each.root(self.spread) for each in maps)])
 
     @cached_property
+    def face(self) -> Face | None:
+        """The face of the cone to which the hard terms confine M, unless that is all of it."""
+        if not self.hard:
+            return None
+        spread = np.abs(self.X).max(axis=0)
+        scale = np.maximum(arithmetic_units(self._raw, spread), spread / 2)
+        face = Face.of(self.X, np.where(spread > 0, scale, self.spread), self.hard, self.diagonal)
+        return face if face.size < len(scale) else None
+
+    @cached_property
     def resolved(self) -> tuple[Floats, int] | None:
         """A basis without the directions of mere rounding, and their number, if M could use any."""
         limited = self.diagonal or self.regularisation.strict or len(self.named_directions)
-        return None if limited else resolved_directions(self._raw, self.X)
+        return None if limited or self.face else resolved_directions(self._raw, self.X)
 
     @cached_property
     def repeats(self) -> dict[int, Repeats]:

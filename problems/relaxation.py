@@ -10,12 +10,11 @@ import numpy as np
 
 from .problem import Problem, objective_of
 from .support.arrays import Floats, Ints
-from .support.diagonal import Diagonal
+from .support.diagonal import Diagonal, dense
 from .support.workers import Workers
 from .terms import Linear, Term
 
 _PROBES = 256  # Of a scanned term's constraints, to find their usual size
-_LEAST_SIZE = 0.01  # Of its matrix's norm: the size of a constraint whose offset is about 0
 _PRICE = 3.0  # Of the objective. A multiplier times its offset is rarely more than twice that.
 
 
@@ -26,24 +25,35 @@ class Relaxation:
 
     def __init__(self, problem: Problem):
         self._problem, objective = problem, objective_of(problem)
-        self._objective, unit = objective, np.diag(1 / objective.spread)
+        self._objective, face, unit = objective, objective.face, np.diag(1 / objective.spread)
+        unit = unit if face is None else dense(face.orthonormal(1 / objective.spread))
         offsets, norms = {}, {}
         for place, term in objective.hard.items():
             count = len(term.rows) if term.scanned is None else min(len(term.rows), _PROBES)
             listed = term.listed(objective.X, np.arange(count) * (len(term.rows) // count))
             offsets[place] = np.abs(listed.constants)
-            norms[place] = np.linalg.norm(listed.matrices(unit, problem.diagonal), axis=1)
+            norms[place] = listed.norms(unit, problem.diagonal)
+            if face is not None:
+                norms[place][face.vanishing(listed)] = 0.0
         offset, norm = (np.concatenate(list(each.values())) for each in (offsets, norms))
         known = (offset > 0) & (norm > 0)
         # At this multiple of the standardised identity, the constraints are about at their kinks.
-        multiple = float(np.median(offset[known] / norm[known])) if known.any() else 1.0
+        if known.any():
+            multiple = float(np.median(offset[known] / norm[known]))
+        else:
+            multiple = float((objective.best_identity**2).sum(axis=1)[0] * objective.spread[0] ** 2)
         self._unit = np.sqrt(multiple) / objective.spread
         value = sum(objective.parts(Diagonal(self._unit), Workers()))
         self._price = _PRICE * (value if 0 < value < np.inf else objective.magnitude or 1.0)
         self._weights = {}
         for place, term in objective.hard.items():
-            sizes = offsets[place] + _LEAST_SIZE * multiple * norms[place]
-            sizes = sizes if term.scanned is None else np.median(sizes, keepdims=True)
+            sizes = np.maximum(offsets[place], multiple * norms[place])
+            # Weights far above the multipliers magnify a solver's errors. Many constraints share
+            # the objective's gradient as orthogonal vectors would.
+            if term.scanned is None:
+                sizes *= np.sqrt(len(sizes))
+            else:
+                sizes = np.median(sizes, keepdims=True)
             self._weights[place] = self._price / np.where(sizes > 0, sizes, 1.0)
 
     def at(self, level: float, *, alone: bool = False) -> Problem:
@@ -52,8 +62,14 @@ class Relaxation:
         trace = Linear._of_differences(np.diag(np.sqrt(self._price / len(self._unit)) / self._unit))
         terms: list[Term] = [trace] * (len(problem.terms) + 1) if alone else list(problem.terms)
         for place, term in objective.hard.items():
-            terms[place] = term.penalised(objective.X, level * self._weights[place])
-        return Problem(problem.X, terms, diagonal=problem.diagonal)
+            weights = level * self._weights[place]
+            if objective.face is not None and place in objective.face.settled:
+                settled = objective.face.settled[place]
+                weights = weights * ~(settled if term.scanned is None else settled.all())
+            terms[place] = term.penalised(objective.X, weights)
+        relaxed = Problem(problem.X, terms, diagonal=problem.diagonal)
+        objective_of(relaxed).face = objective.face
+        return relaxed
 
     def extreme_level(self) -> float:
         """Return what level 1 would be if set by the nearest pairs, and not by the usual ones."""

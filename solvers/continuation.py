@@ -13,7 +13,7 @@ import numpy as np
 from ..problems.problem import Problem
 from ..problems.relaxation import Relaxation
 from ..problems.support.diagonal import dense
-from .certificate.certify import hard_multipliers
+from .dual import hard_multipliers
 from .finishing.farkas import proof_near
 from .monitor.bracket import Bracket
 from .monitor.candidates import offer_finished

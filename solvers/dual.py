@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..problems.objective import Objective
 from ..problems.problem import Problem, objective_of
 from ..problems.support import checks
 from ..problems.support.arrays import Floats, Ints
@@ -73,9 +74,27 @@ def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Matrix) -> Du
             f"The dual has {len(multipliers.terms)} terms, and the problem has "
             f"{len(problem.terms)}."
         )
-    if multipliers.reference is None and objective_of(problem).smooth_losses:
+    if (objective := objective_of(problem)).face is not None:
+        terms = list(multipliers.terms)
+        for place, (indices, values) in hard_multipliers(objective, multipliers).items():
+            terms[place] = Multipliers(indices, values)
+        multipliers = Dual(tuple(terms), multipliers.reference)
+    if multipliers.reference is None and objective.smooth_losses:
         return DualAt(multipliers.terms, factor)
     return multipliers
+
+
+def hard_multipliers(objective: Objective, dual: Dual) -> dict[int, tuple[Ints, Floats]]:
+    """Return each hard term's constraint numbers and multipliers, but for those of the face."""
+    found, face = {}, objective.face
+    for place, term in objective.hard.items():
+        if (given := dual.terms[place]) is not None:
+            indices, values = distinct(given, len(term.rows))
+            kept = (values > 0) | (term.equal & (values < 0))
+            if face is not None:
+                kept &= ~face.is_settled(place, indices)
+            found[place] = indices[kept], values[kept]
+    return found
 
 
 def _by_term(problem: Problem, multipliers: AnyMultipliers) -> tuple[Multipliers | None, ...]:

@@ -13,7 +13,7 @@ from ..support.arrays import EPSILON, Bools, Floats, Ints
 from ..support.diagonal import Matrix
 from ..support.immutable import Immutable
 from ..support.memory import require_memory
-from ..support.psd import metric_of, triangular_root
+from ..support.psd import equilibration, metric_of, triangular_root
 from .linear_map import LinearMap
 
 if TYPE_CHECKING:
@@ -72,6 +72,16 @@ class Affine(Immutable, LinearMap):
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("offsets", "_stored", "_size")}
 
+    def select(self, indices: Ints) -> "Affine":
+        """Return the constraints with these distinct numbers, in rising order."""
+        if len(indices) == len(self):
+            return self
+        part, table = object.__new__(Affine), self._table[indices]
+        stored = table.data, table.indices.astype(np.int64), table.indptr.astype(np.int64)
+        part._set(offsets=self.offsets[indices], _stored=stored, _size=self._size)
+        part._set(_blocks=[self._blocks[k] for k in indices])
+        return part
+
     def check(self, p: int) -> None:
         """Raise unless the matrices fit p features."""
         if p != self._size:
@@ -115,6 +125,33 @@ class Affine(Immutable, LinearMap):
         what = f"Holding {len(self):,} Affine constraints on {self._size:,} features"
         require_memory(8.0 * _COPIES * len(self) * width, what, "Use fewer constraints.")
         return np.array([_congruence(block, basis[used], diagonal) for used, block in self._blocks])
+
+    def norms(self, basis: Floats, diagonal: bool) -> Floats:
+        """Return the lengths of the rows of `matrices`."""
+        return np.linalg.norm(self.matrices(basis, diagonal), axis=1)
+
+    def ranges(self, basis: Floats, diagonal: bool) -> tuple[Ints, Floats, Floats]:
+        """Return vectors that span each matrix in a (p, r) basis, after their owners and signs.
+
+        The sign is that of an eigenvalue. Rounding errs by about EPSILON in each vector, however
+        short it is. If M is diagonal, only the vectors' supports count.
+        """
+        found = []
+        for owner, (used, block) in enumerate(self._blocks):
+            part = basis[used][:, (columns := basis[used].any(axis=0))]
+            form, gross = part.T @ block @ part, np.abs(part).T @ np.abs(block) @ np.abs(part)
+            if diagonal:
+                values, axes = np.sign(form.diagonal()), np.eye(len(form))
+            else:
+                scale = equilibration(gross)
+                values, axes = np.linalg.eigh(form / np.outer(scale, scale))
+                values /= np.linalg.norm(gross / np.outer(scale, scale)) or 1.0
+                axes = axes.T * scale / np.linalg.norm(axes.T * scale, axis=1, keepdims=True)
+            vectors = np.zeros((len(values), basis.shape[1]))
+            vectors[:, columns] = values[:, None] * axes
+            found.append((np.full(len(values), owner), np.sign(values), vectors))
+        owners, signs, vectors = map(np.concatenate, zip(*found, strict=True))
+        return owners, signs, vectors
 
     def adjoint(self, weights: Floats, basis: Floats, diagonal: bool) -> Floats:
         return _congruence((weights @ self._table).reshape(self._size, -1), basis, diagonal)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..rows.listed import Listed
-from ..support.arrays import Bools, Floats
+from ..support.arrays import Bools, Floats, Ints
 from ..support.diagonal import Matrix, dense
 from .linear_map import LinearMap, Rows, no_matrices, outer_products
 
@@ -37,13 +37,34 @@ class Distances(LinearMap):
     def magnitudes(self, metric: Floats) -> Floats:
         """Return |constant| + sum |A_k * M| for each residual."""
         near, far = self._differences()
-        sums = np.abs(self.constants)
-        for part in np.array_split(
-            np.arange(len(sums)), 1 + len(sums) * metric.size // _CELLS_PER_BATCH
-        ):
+        sizes, triplets = np.abs(near + far), np.flatnonzero(near.any(axis=1) & far.any(axis=1))
+        sums = (sizes @ np.abs(metric) * sizes).sum(axis=1)
+        for part in np.array_split(triplets, 1 + len(triplets) * metric.size // _CELLS_PER_BATCH):
             pull, push = (outer_products(each[part], each[part], False) for each in (near, far))
-            sums[part] += np.abs(pull - push) @ np.abs(metric).ravel()
-        return sums
+            sums[part] = np.abs(pull - push) @ np.abs(metric).ravel()
+        return sums + np.abs(self.constants)
+
+    def norms(self, basis: Floats, diagonal: bool) -> Floats:
+        """Return the lengths of the rows of `matrices`."""
+        if diagonal:
+            return np.linalg.norm(self.matrices(basis, True), axis=1)
+        near, far = (each @ basis for each in self._differences())
+        a, b = near + far, near - far
+        return np.sqrt(((a * a).sum(axis=1) * (b * b).sum(axis=1) + (a * b).sum(axis=1) ** 2) / 2)
+
+    def ranges(self, basis: Floats, diagonal: bool) -> tuple[Ints, Floats, Floats]:
+        """Return vectors that span each matrix in a basis, as `Affine.ranges` does."""
+        near, far = (each @ basis for each in self._differences())
+        if diagonal:
+            vectors = [np.maximum(sign * (np.abs(near) - np.abs(far)), 0) for sign in (1, -1)]
+        else:
+            # The matrix is the symmetric part of a b', whose eigenvectors bisect those two.
+            a, b = near + far, near - far
+            lengths = np.linalg.norm([a, b], axis=2, keepdims=True)
+            a, b = lengths.min(axis=0) / np.where(lengths > 0, lengths, 1.0) * [a, b]
+            vectors = [(a + b) / 2, (a - b) / 2]
+        owners = np.arange(len(near))
+        return np.tile(owners, 2), np.repeat([1.0, -1.0], len(owners)), np.vstack(vectors)
 
     def matrices(self, basis: Floats, diagonal: bool) -> Floats:
         near, far = (each @ basis for each in self._differences())

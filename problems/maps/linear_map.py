@@ -24,6 +24,11 @@ class Rows(NamedTuple):
     matrices: Floats  # As `LinearMap.matrices` gives them, or with no rows
     units: Floats
 
+    def differences(self) -> Floats:
+        """Return the (2, k, d) vectors of the near and the far pairs, in the residuals' units."""
+        anchor, near, far, _ = self.constraints
+        return (self.points[anchor] - self.points[[near, far]]) * np.sqrt(self.units)[:, None]
+
 
 class LinearMap(ABC):
     """The k residuals <A_k, M> + constants_k. Methods take M as a (p, r) factor."""

@@ -124,6 +124,12 @@ class AllPairs(ImplicitSet):
             counts *= (self.labels[first] == self.labels[second]) == (self.relation == "within")
         return Repeats.of(self._index_of(first, second)[counts > 0], counts[counts > 0])
 
+    def spanning_pairs(self) -> Ints:
+        """Return the numbers of at most 2 n pairs, of whose differences all others are sums."""
+        anchors = np.flatnonzero(self._stop > self._first)
+        # Each point's last partner joins it to its class, or to the last class.
+        return np.union1d(self._starts[anchors + 1] - 1, np.arange(self._starts[1]))
+
     def _index_of(self, first: Ints, second: Ints) -> Ints:
         i, j = self._classes.position[first], self._classes.position[second]
         owner = np.minimum(i, j)

@@ -116,6 +116,12 @@ def scaled_factor(matrix: Floats, spread: Floats | None = None) -> Matrix:
     return (size * matrix.any(axis=1))[:, None] * factor[:, real]
 
 
+def equilibration(sizes: Floats) -> Floats:
+    """Return the (p,) units in which a matrix of non-negative entries has a unit diagonal."""
+    diagonal = sizes.diagonal()
+    return np.sqrt(np.where(diagonal > 0, diagonal, sizes.max(initial=0.0) or 1.0))
+
+
 def triangular_root(rows: Floats) -> Floats:
     """Return R with R'R = rows' rows and no more rows than columns, without forming that."""
     if len(rows) > (block := rows_per_block(rows.shape[1])):

@@ -66,8 +66,11 @@ class Frobenius(Regulariser):
 
         if not self.weight:
             return cp.Constant(0.0), []
-        prior = np.zeros(M.basis.shape) if self.prior is None else self.prior
-        units = np.diag(M.basis)  # With a strict regulariser the basis is diagonal.
-        offsets = cp.multiply(units[M.row] * units[M.column], M.entries) - prior[M.row, M.column]
+        prior = np.zeros((len(M.basis),) * 2) if self.prior is None else self.prior
+        units = np.linalg.norm(M.basis, axis=0)  # With a strict regulariser it is orthogonal.
+        axes = M.basis / units
+        inside = axes.T @ prior @ axes
+        inside = np.diag(inside.diagonal()) if M.diagonal else inside
+        offsets = cp.multiply(units[M.row] * units[M.column], M.entries) - inside[M.row, M.column]
         cost = cp.sum_squares(cp.multiply(np.sqrt(self.weight * M.repeats), offsets))
-        return cost + 2 * self.weight * np.square(np.triu(prior, 1)).sum() * M.diagonal, []
+        return cost + self.weight * np.square(prior - axes @ inside @ axes.T).sum(), []

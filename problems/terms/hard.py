@@ -6,7 +6,7 @@ import numpy as np
 
 from ..maps.affine import Affine
 from ..maps.distances import Distances
-from ..rows import DistanceSet
+from ..rows import AllPairs, DistanceSet
 from ..rows.explicit import subset
 from ..scan.embedding import Embedding
 from ..scan.maxima import largest
@@ -68,8 +68,22 @@ class Hard(Term):
         return self.rows.identity()
 
     def listed(self, X: Floats, indices: Ints) -> Affine | Distances:
-        """Return the map of these constraints. If it is held whole, they must be all."""
-        return self.rows if isinstance(self.rows, Affine) else Distances(X, self.rows.take(indices))
+        """Return the map of the constraints with these distinct numbers, in rising order."""
+        rows = self.rows
+        return (
+            rows.select(indices) if isinstance(rows, Affine) else Distances(X, rows.take(indices))
+        )
+
+    def homogeneous(self, X: Floats) -> Affine | Distances | None:
+        """Return constraints that allow the same face of the cone, if any has an offset of 0."""
+        first = self.listed(X, np.arange(1 if self.rows.implicit else len(self.rows)))
+        if first.constants.all():
+            return None
+        if self.equal or not self.rows.implicit:
+            return as_map(self.rows, X)
+        if not (isinstance(self.rows, AllPairs) and self.rows.similar):
+            return None
+        return Distances(X, self.rows.take(self.rows.spanning_pairs()))
 
     def holds_at_zero(self, X: Floats) -> bool:
         """Whether M = 0 is feasible."""

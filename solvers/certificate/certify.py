@@ -5,23 +5,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
 from ...problems.relaxation import Relaxation
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.sampling import Sampling
 from ...problems.support import checks
-from ...problems.support.arrays import Floats, Ints
+from ...problems.support.arrays import Floats
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
-from ..dual import AnyMultipliers, Dual, as_dual, dense_multipliers, distinct
+from ..dual import AnyMultipliers, Dual, as_dual, dense_multipliers, distinct, hard_multipliers
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
 from ..resources import require_room
 from .bound import lower_bound
 from .infeasibility import proves_infeasible
+from .restoration import gain_of_misses, restored
 from .zero import is_rounding
 
 _HIGHEST_LEVEL = 1e30  # Larger multipliers are clipped, which keeps the arithmetic finite.
@@ -59,8 +59,14 @@ def certify(problem: Problem, metric: ArrayLike, dual: AnyMultipliers) -> Certif
     with one_blas_thread():
         factor, bound = terms.factor(metric), 0.0
         objective = terms.value(factor, Workers())
-        if dual is not None or terms.smooth_losses or terms.matrix_losses:
-            dual = as_dual(problem, dual, factor)
+        given, dual = dual, as_dual(problem, dual, factor)
+        if terms.hard and objective < np.inf:
+            # The tolerance of feasibility can gain much, so a matrix that needs none is valued too.
+            exact = restored(terms, factor, None, Workers())
+            exact = factor if exact is None else exact
+            value = sum(terms.parts(exact, Workers())) + gain_of_misses(terms, exact, dual)
+            objective = max(objective, value)
+        if given is not None or terms.smooth_losses or terms.matrix_losses:
             if objective == np.inf and proves_infeasible(terms, dual):
                 return Certificate(np.inf, np.inf, np.inf)
             bound = dual_bound(presolve(relaxed_for(problem, dual)), dual, Workers())
@@ -79,12 +85,6 @@ def certificate(objective: float, bound: float, zero: bool = False) -> Certifica
         # Rounding can put a tight bound a hair too high. Any more, and neither can be trusted.
         bound = objective if bound - objective <= 1e-9 * objective else 0.0
     return Certificate(objective, bound, (objective - bound) / objective)
-
-
-def hard_multipliers(objective: Objective, dual: Dual) -> dict[int, tuple[Ints, Floats]]:
-    """Return the constraint numbers and the multipliers of each hard term that has some."""
-    given = ((k, dual.terms[k], len(term.rows)) for k, term in objective.hard.items())
-    return {k: distinct(each, count) for k, each, count in given if each is not None}
 
 
 def relaxed_for(problem: Problem, dual: Dual) -> Problem:

@@ -38,6 +38,7 @@ def metric_rounding(
     differences = X[first] - X[second]
     sizes = np.square(differences @ factor).sum(axis=1) + margin
     share = float((np.square(differences) @ errors / np.where(sizes > 0, sizes, 1.0)).max())
+    share *= bool(objective.losses or objective.smooth_losses)
     if share * sensitivity < negligible and not objective.matrix_losses:
         return share * sensitivity
     shorter = np.sqrt(max(1 - share, 0.25)) * factor  # At M = 0 a loss may be infinite.

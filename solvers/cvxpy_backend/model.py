@@ -8,6 +8,7 @@ import numpy as np
 from ...problems.maps.symbol import Symbol
 from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Floats
+from ...problems.support.diagonal import dense
 from ...problems.support.memory import require_memory
 from ..linalg.normal_matrix import variable_count
 
@@ -49,6 +50,9 @@ def scaling(problem: Problem) -> Floats:
     spread = np.where(spread > 0, spread, spread.max() or 1.0)
     objective = objective_of(problem)
     regularisation = objective.regularisation
+    if objective.face is not None and objective.face.size:
+        axes = dense(objective.face.orthonormal(1.0 if regularisation.strict else 1 / spread))
+        return axes / np.linalg.norm(spread[:, None] * axes, axis=0)
     if problem.diagonal or regularisation.strict or objective.matrix_losses or objective.hard:
         return np.diag(1 / spread)
     axes = np.diag(1 / spread) if objective.resolved is None else objective.resolved[0]

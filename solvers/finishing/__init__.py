@@ -1,1 +1,1 @@
-"""From a solver's iterate to the matrix that users get: exact zeros, and constraints that hold."""
+"""From a solver's iterate to exact zeros, and from its multipliers to a proof of infeasibility."""

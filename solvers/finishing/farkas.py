@@ -20,16 +20,19 @@ def proof_near(objective: Objective, dual: Dual, count: int) -> Dual | None:
     """Return a dual, of `count` terms, that proves infeasibility, if a small change gives one."""
     if (found := Combination.of(objective, dual)) is None:
         return None
-    shares = np.abs(found.values) * np.linalg.norm(found.matrices, axis=1)
+    norms = np.linalg.norm(found.matrices, axis=1)
+    shares = np.abs(found.values) * norms
     for least in _LEAST_SHARES:
         for lift in (True, False):
-            values = found.values * (shares >= least * shares.max())
+            values = found.values * ((shares >= least * shares.max()) | (norms == 0))
             for _ in range(_NEWTON_STEPS):
                 terms: list[Multipliers | None] = [None] * count
                 for place, (indices, part) in found.terms.items():
                     terms[place] = Multipliers(indices, values[part])
                 if proves_infeasible(objective, proof := Dual(tuple(terms))):
                     return proof
+                if not norms.any():
+                    return None
                 values = _corrected(found.matrices, values, objective.diagonal, lift)
     return None
 

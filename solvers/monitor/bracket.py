@@ -9,6 +9,7 @@ from ...problems.support.diagonal import Matrix
 from ...problems.support.workers import Workers
 from ..certificate.certify import Certificate, certificate
 from ..certificate.metric_rounding import cancellation, metric_rounding
+from ..certificate.restoration import gain_of_misses
 from ..certificate.zero import is_zero
 from ..dual import Dual
 
@@ -18,9 +19,9 @@ _NEGLIGIBLE = 0.03  # Of the tolerance: rounding under this is allowed for, and 
 class Bracket:
     """The optimum lies between the objective of `factor` and the bound of `dual`."""
 
-    def __init__(self, problem: Problem, tol: float, threads: int):
+    def __init__(self, problem: Problem, tol: float, threads: int, *, relaxed: bool = False):
         self.problem, self.objective = problem, objective_of(problem)
-        self.tol, self._threads = tol, threads
+        self.tol, self._threads, self._relaxed = tol, threads, relaxed
         self.tol_at_zero = math.inf  # Applies as well, while the best metric is 0
         # M = 0 needs no scan, so there is a true answer from the first moment.
         self.value = self.objective.at_zero
@@ -36,12 +37,13 @@ class Bracket:
         bound = self.bound if self.value > 0 else 0.0
         if self._zero is None and not bound:  # A positive bound shows that the optimum is not 0.
             self._zero = is_zero(self.objective, self.factor, self.value)
-        found = certificate(self.value, bound, bool(self._zero and not bound))
+        value = self.value + gain_of_misses(self.objective, self.factor, self.dual)
+        found = certificate(value, bound, bool(self._zero and not bound))
         if (bound and found.gap <= self.tol) or (found.gap and not self.value):
             self.measure_rounding()
         if not (self.rounding and found.lower_bound):
             return found
-        return certificate(self.value, max(found.lower_bound - self.rounding, 0.0))
+        return certificate(value, max(found.lower_bound - self.rounding, 0.0))
 
     @property
     def closed(self) -> bool:
@@ -54,7 +56,8 @@ class Bracket:
         return (self.rounding or 0.0) > self.tol * self.value / 2
 
     def measure_rounding(self) -> None:
-        if self.rounding is None and self.value < math.inf:
+        # Heavy penalties magnify the rounding of a matrix that no caller gets.
+        if self.rounding is None and self.value < math.inf and not self._relaxed:
             workers, small = Workers(self._threads), _NEGLIGIBLE * self.tol * self.value
             self.rounding = metric_rounding(self.objective, self.factor, self.value, small, workers)
             workers.close()

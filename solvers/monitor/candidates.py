@@ -13,9 +13,9 @@ from ...problems.support.diagonal import Diagonal, Matrix
 from ...problems.support.workers import OutOfTime
 from ..certificate.certify import dual_bound, relaxed_for
 from ..certificate.infeasibility import proves_infeasible
+from ..certificate.restoration import restored
 from ..certificate.zero import LARGEST_ZERO
 from ..dual import AnyMultipliers, Dual, as_dual
-from ..finishing.restoration import restored
 from ..finishing.zeros import removed_entries, with_zeros
 from ..options import Options
 from ..presolve.presolve import presolve

@@ -72,7 +72,7 @@ class Monitor(Progress):
     ) -> Iterator[Bracket]:
         """Show solvers another problem and other options, and call back after each round."""
         own, self.options, self._after_round = self.options, options, after_round
-        self.working = Bracket(problem, options.tol, options.n_jobs)
+        self.working = Bracket(problem, options.tol, options.n_jobs, relaxed=True)
         try:
             yield self.working
         finally:
@@ -123,7 +123,7 @@ class Monitor(Progress):
         finally:  # A round that ends its relaxation still counts.
             self._record_round(constraints)
         if not self.solved:
-            if self.best.ill_conditioned or self.working.ill_conditioned:
+            if self.best.ill_conditioned:
                 raise Stop(Status.INACCURATE, _ILL_CONDITIONED)
             self.check_limits()
 

@@ -3,17 +3,22 @@
 import numpy as np
 
 from ...problems.resolution.rounding import arithmetic_floor
-from ...problems.support.arrays import Floats
+from ...problems.support.arrays import Floats, Ints
 from ...problems.support.psd import spanning_axes, triangular_root
 
 
-def split_directions(X: Floats, axes: Floats, root: Floats, weight: float) -> tuple[Floats, Floats]:
-    """Return whitened directions that cost something, and the free ones that the data spans."""
+def split_directions(
+    X: Floats, axes: Floats, constant: Ints, root: Floats, weight: float
+) -> tuple[Floats, Floats]:
+    """Return whitened directions that cost something, and the free ones that the data spans.
+
+    M may use the (p, k) axes, and the `constant` features that those leave out.
+    """
     noise = arithmetic_floor(axes.shape[1])
     inner, scaled = _row_space(X @ axes, noise * np.sqrt(len(X)))[0], root @ axes
     spanned, length = axes @ inner, float(np.linalg.norm(scaled))
     floor = noise * max(np.sqrt(weight), length)
-    constant = np.flatnonzero(~axes.any(axis=1) & root.any(axis=0))
+    constant = constant[root[:, constant].any(axis=0)]
     # A few random directions outside the span show, at little cost, that none of them costs.
     probes = np.random.default_rng(0).normal(size=(len(inner), 4))
     if len(constant) or np.linalg.norm(scaled @ (probes - inner @ (inner.T @ probes))) > floor:

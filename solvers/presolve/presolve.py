@@ -18,7 +18,7 @@ _ISLAND_TOLERANCE = 1e-11  # Of a column's size: nearer points share an island.
 def presolve(problem: Problem) -> Presolved:
     """Centre the points, drop the directions that do not matter, and whiten the rest."""
     objective = objective_of(problem)
-    X = objective.X
+    X, face = objective.X, objective.face
     if objective.regularisation.strict:
         for column in objective.wild:
             column.check(heaviest(objective, column.number))
@@ -34,16 +34,19 @@ def presolve(problem: Problem) -> Presolved:
     axes = identity(X.shape[1], True)[:, varying] / scale
     if objective.resolved is not None:
         axes = axes @ np.linalg.qr(objective.resolved[0][varying] * scale[:, None])[0]
-    root, weight = _costed_differences(objective)
-    costed, free = split_directions(frame, axes, root, weight)
+    constant, dimensions = np.flatnonzero(spread == 0), len(varying)
+    if face is not None:
+        axes, constant, dimensions = face.basis, constant[:0], face.size
+    costed, free = split_directions(frame, axes, constant, *_costed_differences(objective))
     if costed.size:
         costed = costed / (frame @ costed).std(axis=0).min()
 
     points, size, merged, islands = X @ costed, costed.shape[1], None, None
     rounding_bound = 8 * EPSILON * float((np.abs(X) @ np.abs(costed)).max(initial=0.0))
+    rounding_bound += face.error if face else 0.0
     for column in objective.wild:
         column.check(float(np.square(costed[column.number]).sum()))
-    reduced = size < len(varying)
+    reduced = size < dimensions
     if reduced and objective.resolved is None:
         merged = merged_points(X[:, varying] / scale, costed[varying] * scale[:, None])
     if free.size and objective.losses:
@@ -67,6 +70,8 @@ def _with_scaled_columns(problem: Problem, objective: Objective, frame: Floats) 
     """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
     X, root = objective.X, _costed_differences(objective)[0]
     spread, cost = np.ptp(frame, axis=0), np.sqrt(column_products(root, root, True).diagonal())
+    if objective.face is not None:
+        spread = spread * objective.face.axes.any(axis=1)
     costed = np.flatnonzero((spread > 0) & (cost > 0))
     free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
     units = cost[costed] * (frame.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)

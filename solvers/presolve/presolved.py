@@ -1,6 +1,6 @@
 """A problem in the solvers' coordinates, and the maps to and from the caller's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import Bools, Floats, Ints
-from ...problems.support.diagonal import Diagonal, Matrix, column_products, dense
+from ...problems.support.diagonal import Diagonal, Matrix, column_products, dense, norm
 from ...problems.support.psd import diagonal_factor, spanning_axes
 from ...problems.support.workers import Workers
 from ...problems.terms.loss import PiecewiseLinear
@@ -69,7 +69,12 @@ class Presolved:
 
     @cached_property
     def regularisation(self) -> Regularisation:
-        return self.objective.regularisation.in_basis(self.basis[:, : self.size], self.unit)
+        whole, basis = self.objective.regularisation, self.basis[:, : self.size]
+        part = whole.in_basis(basis, self.unit)
+        if self.objective.face is None or isinstance(part.prior, float):
+            return part
+        outside = norm(whole.prior - basis @ part.prior @ basis.T) ** 2  # Which no M can match
+        return replace(part, constant=part.constant + whole.weight * outside)
 
     @cached_property
     def even_pulls(self) -> dict[int, ConstraintSum]:

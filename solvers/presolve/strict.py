@@ -23,6 +23,15 @@ def with_every_direction(problem: Problem, X: Floats, strict: Regularisation) ->
         unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
         basis, inverse = identity(p, True) / unit, identity(p, True) * unit
         prior = (0 * basis if isinstance(strict.prior, float) else strict.prior) * unit**2
+    if (face := objective_of(problem).face) is not None:
+        if strict.divergence:
+            raise ValueError(
+                "This problem has no optimum: its Hard terms allow only singular matrices, at "
+                "which LogDet is infinite. Use Frobenius, or margins above 0."
+            )
+        axes = face.orthonormal()
+        basis, inverse = axes / unit, axes.T * unit
+        return Presolved(problem, X @ basis, basis, face.size, None, face.error, unit, inverse)
     X = X @ basis
     # Off the points' span, M then keeps the prior.
     reducible = alone and not strict.root.size and not objective_of(problem).matrix_losses

@@ -114,9 +114,10 @@ def test_a_proof_fails_on_a_feasible_problem():
 
 
 def test_infeasible_only_in_the_limit_is_inaccurate():
-    """With M_00 = 0, M_01 cannot be 1, though it can be with any M_00 above 0."""
-    corner, beside = np.diag([1.0, 0, 0]), np.array([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]])
-    problem = Problem(X, [Linear(EYE), Hard(Affine([corner, beside], [0, 1]), equal=True)])
+    """With M_00 = 0, M_01 cannot be 1. Only the first two constraints together say M_00 = 0."""
+    beside = np.array([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]])
+    rows = Affine([np.diag([1.0, 0, 1]), np.diag([0, 0, 1.0]), beside], [1, 1, 1])
+    problem = Problem(X, [Linear(EYE), Hard(rows, equal=True)])
     with pytest.warns(mr.ConvergenceWarning, match="misses a Hard term by"):
         assert mr.solve(problem).status == "inaccurate"
 
