@@ -9,6 +9,7 @@ from .subproblem import Iterate, Subproblem
 
 _GAIN = 0.8  # A gap that falls by less is noise.
 _HARD = 0.1  # A margin is hard if multipliers stay under this share of their bounds.
+_STRETCHES = 2.0 ** (2.0 ** np.arange(-5, 2))  # Of M, from 2% to fourfold
 
 
 class BestBounds:
@@ -40,7 +41,20 @@ class BestBounds:
 
     @property
     def best(self) -> Iterate:
-        return Iterate(self._factor, self._multipliers)
+        """The best iterate, stretched for as long as that lowers a smooth objective.
+
+        Over long distances a softmax bends sharply in each one, but hardly when all grow together.
+        Penalties that suit the first leave a first-order method almost unable to do the second.
+        """
+        small, best = self._small, Iterate(self._factor, self._multipliers)
+        least = self._upper - self._accuracy
+        for stretch in _STRETCHES if small.smooth and not len(small.point_slacks.ends) else ():
+            longer = Iterate(np.sqrt(stretch) * self._factor, self._multipliers)
+            if (value := small.value(longer)[0]) < least:
+                best, least = longer, value
+            elif not value < self._upper:
+                break
+        return best
 
     def offer(self, at: Iterate, residuals: Floats, point_slacks: Floats) -> None:
         """Consider an iterate."""

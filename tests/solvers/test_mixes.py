@@ -4,10 +4,19 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 import marginratio as mr
 from marginratio import problems
-from tests.samples import assert_agree, blobs, bundled, drawn_tuples, random_psd, reference_optimum
+from tests.samples import (
+    assert_agree,
+    blobs,
+    bundled,
+    drawn_tuples,
+    random_psd,
+    reference_optimum,
+    squared_distances,
+)
 from tests.test_examples import ROOT, python_blocks
 
 exec(python_blocks(ROOT / "docs/adding-a-term.md")[0], MANUAL := {})
@@ -71,3 +80,21 @@ def test_a_group_lasso_from_outside_the_package(diagonal):
         assert penalty > 0.1 * rest
     with pytest.raises(ValueError, match='"ipm" cannot take a GroupLasso'):
         mr.solve(problem, "ipm")
+
+
+def test_admm_grows_the_metric_under_a_softmax_over_long_distances():
+    rng = np.random.default_rng(59)
+    y = rng.integers(3, size=60)
+    X = rng.normal(size=(60, 7)) + rng.uniform(0, 2) * rng.normal(size=(3, 7))[y]
+    X = X @ (rng.normal(size=(7, 7)) * 10 ** rng.uniform(-1, 1, (7, 1))) * 10 ** rng.uniform(-1, 1)
+    rows = problems.lmnn(X, y, n_neighbors=int(rng.integers(1, 4))).terms[1].rows
+    problem = mr.Problem(X, [problems.LogDet(1.0), problems.Softmax(rows), problems.Hinge(rows)])
+    result = mr.solve(problem, "admm", max_iter=2000)
+    assert result.status == "optimal"
+    assert mr.certify(problem, result.metric, result.dual).gap <= 1.01e-4
+    rho, roots = squared_distances(X, result.metric), np.linalg.eigvalsh(result.metric)
+    near = np.take_along_axis(rho, rows.targets, axis=1)
+    residuals = rows.margin + near[:, :, None] - np.where(y[:, None] != y, rho, np.inf)[:, None]
+    losses = np.logaddexp(0, logsumexp(residuals, axis=2)).mean(axis=1).sum()
+    losses += np.maximum(residuals, 0).sum()
+    assert result.objective == pytest.approx(losses + (roots - 1 - np.log(roots)).sum(), rel=1e-8)
