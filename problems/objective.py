@@ -1,7 +1,7 @@
 """A problem's terms, sorted into the regularisation and the losses, as solvers see them."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .face import Face
 from .maps.affine import Affine
 from .resolution.rounding import arithmetic_units, resolved_directions
-from .resolution.wild import wild_columns
+from .resolution.wild import dwarfed_column, wild_columns
 from .rows.repeats import Repeats
 from .scan.embedding import Embedding
 from .scan.sampling import Sampling
@@ -37,6 +37,7 @@ class Objective:
     def __init__(self, X: Floats, terms: Sequence[Term], diagonal: bool):
         self.X, self.diagonal, p = centre(X), diagonal, X.shape[1]
         self._raw, self.wild = X, wild_columns(X)
+        self.dwarfed_column = partial(dwarfed_column, X)  # Only a failed solve needs its sorting.
         self.regularisation = Regularisation(np.empty((0, p)), diagonal)
         self.losses: dict[int, PiecewiseLinear] = {}
         self.smooth_losses: dict[int, SmoothLoss] = {}

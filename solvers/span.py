@@ -44,6 +44,7 @@ class Span:
         smaller = Problem(objective.X @ axes, terms)
         # The rotation leaves rounding where zeros belong, which would pass for a wild column.
         objective_of(smaller).wild = objective.wild
+        objective_of(smaller).dwarfed_column = objective.dwarfed_column
         return cls(problem, smaller, axes, outside, rounding_bound)
 
     def options(self, options: Options) -> Options:

@@ -32,17 +32,23 @@ class WildColumn(NamedTuple):
             )
 
 
-def wild_columns(X: Floats) -> list[WildColumn]:
+def dwarfed_column(X: Floats) -> WildColumn | None:
+    """Return the worst column that is wild once squared, as a gradient and a bound square it."""
+    found = wild_columns(X, _WILD_RANGE**0.5)
+    return max(found, key=lambda column: column.extent / column.usual, default=None)
+
+
+def wild_columns(X: Floats, least_range: float = _WILD_RANGE) -> list[WildColumn]:
     """Find the wild columns of the (n, p) data."""
     extent = X.max(axis=0) - X.min(axis=0)
     gaps = np.diff(np.sort(X[:: -(-len(X) // _PROBES)], axis=0), axis=0)
     least = gaps.min(axis=0, initial=np.inf, where=gaps > 0)
     found = []
-    for number in np.flatnonzero((extent > _WILD_RANGE * least) | (extent > 0) & (least == np.inf)):
+    for number in np.flatnonzero((extent > least_range * least) | (extent > 0) & (least == np.inf)):
         every = np.diff(np.sort(X[:, number]))
         positive = np.sort(every[every > 0])
         usual = float(positive[(len(positive) - 1) // 2]) * len(positive)
-        if extent[number] > _WILD_RANGE * usual:
+        if extent[number] > least_range * usual:
             crowded = 0 < int(every.argmax()) < len(every) - 1
             found.append(WildColumn(int(number), float(extent[number]), usual, crowded))
     return found

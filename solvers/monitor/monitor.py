@@ -181,8 +181,9 @@ class Monitor(Progress):
     def _remarks(self, status: Status, reason: str) -> Iterator[str]:
         """Yield what else the caller should know about a result that is not optimal."""
         best = self.best
-        if status == Status.INACCURATE and best.objective.wild and "column" not in reason:
-            yield f"Note that {best.objective.wild[0]}."
+        column = best.objective.dwarfed_column() if status == Status.INACCURATE else None
+        if column and f"column {column.number} " not in reason:
+            yield f"Note that {column}."
         if best.ill_conditioned and reason != _ILL_CONDITIONED:
             yield f"Also, {_ILL_CONDITIONED}."
         if best.value < math.inf:
