@@ -31,6 +31,8 @@ ROUNDING_FAULTS = (
     *("grid", "float32 columns", "rounded columns", "fill value", "near-duplicates", "unscaled"),
 )
 FAULTS = (*ROUNDING_FAULTS, "separable", "timestamps", "wild cell")
+_DISTANT_GROUPS = 0.05  # The share of cases with every fault to choose from that get this one
+_MANY_POINTS = 2400  # From about here a softmax is sampled, and scanned in float32.
 _LONGEST_SPAN = 1e6
 _MANY_FEATURES = 0.04  # The share of cases with 14 to 200 features, which take far longer
 
@@ -54,7 +56,10 @@ def random_case(
     """Return the case with this seed. A builder may refuse its data, with `ValueError`."""
     rng = np.random.default_rng(seed)
     kind, fault = str(rng.choice(kinds)), str(rng.choice(faults))
-    X, y = _data(rng, fault)
+    # This has a generator of its own, so that the other seeds keep their cases.
+    if faults == FAULTS and np.random.default_rng([seed, 1]).random() < _DISTANT_GROUPS:
+        fault = "distant groups"
+    X, y = _data(rng, fault, large=fault == "distant groups" and kind == "soft_lmnn")
     options = _options(rng, kind, X, y)
     if fault == "separable" and "loss_weight" in options and rng.random() < 0.5:
         options["loss_weight"] *= 10 ** rng.uniform(3, 10)
@@ -89,12 +94,14 @@ def _lmnn_with_log_det(X: np.ndarray, diagonal: bool, **options: object) -> mr.P
     return mr.Problem(X, [problems.LogDet(1.0), loss], diagonal=diagonal)
 
 
-def _data(rng: np.random.Generator, fault: str) -> tuple[np.ndarray, np.ndarray]:
+def _data(rng: np.random.Generator, fault: str, *, large: bool) -> tuple[np.ndarray, np.ndarray]:
     n, p = int(rng.integers(4, 36)), int(rng.integers(1, 7))
     if fault == "wide":
         n, p = int(rng.integers(3, 9)), int(rng.integers(8, 13))
     if rng.spawn(1)[0].random() < _MANY_FEATURES:
         n, p = int(rng.integers(10, 80)), round(np.exp(rng.uniform(np.log(14), np.log(200))))
+    if large:
+        n, p = _MANY_POINTS, min(p, 3)
     y = rng.integers(rng.integers(2, 5), size=n)
     y[:2] = 0, 1
     X = rng.normal(size=(n, p)) + rng.uniform(0, 2) * rng.normal(size=(4, p))[y]
@@ -137,6 +144,8 @@ def _data(rng: np.random.Generator, fault: str) -> tuple[np.ndarray, np.ndarray]
         X = np.column_stack([starts, starts + 10 + 30 * y + rng.integers(10, size=n), X[:, 2:]])
     elif fault == "wild cell":
         X[rng.integers(n), rng.integers(p)] = rng.choice([-999, 9999])
+    elif fault == "distant groups":  # Each holds every class, so no neighbour is in another.
+        X = np.column_stack([X, 10 ** rng.uniform(2, 4) * (np.arange(n) % rng.integers(2, 4))])
     return X, y
 
 

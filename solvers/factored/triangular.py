@@ -23,6 +23,7 @@ _PROBE = 1e-4  # The relative change of the distances that measures a loss's cur
 _OUTLYING = 100.0  # Of the median squared distance, so ten times as long as the usual pair
 _MEDIAN_SAMPLE = 1000
 _EVEN_SHARE = 0.01  # A pair with no slope may get one, so every pair has a little weight.
+_SINGLE_MARGIN = 100.0  # A float32 sum over many pairs errs by several times its precision.
 
 
 class TriangularSubproblem:
@@ -37,6 +38,13 @@ class TriangularSubproblem:
     reward : float
         Lowers the objective by this multiple of the pairs' mean relative distance. At the minimum,
         the true gradient is then positive definite, which a bound needs without a penalty.
+
+    Attributes
+    ----------
+    fits_singles : bool
+        Whether a gradient may be summed in float32. Its error along an axis follows the points'
+        squared coordinates, and must be small beside the pairs' squared differences and the
+        divergence, which hold the metric in place. Between distant groups, it is not.
     """
 
     def __init__(
@@ -54,17 +62,22 @@ class TriangularSubproblem:
         self._models, self._workers = models, workers
         self._panels = self._panels_of(Z)
         self.has_outliers = False
-        scatter, curvature = self._scatter()
+        scatter, curvature, degrees = self._scatter()
         if regularisation.weight:
             curvature += np.sqrt(2 * regularisation.weight) * (factor.T @ factor)
         if diagonal:
             self.origin, left, right = factor, curvature.diagonal(), curvature.diagonal()
         else:
             left, right, turn = self._kronecker_axes(Z, dense(curvature))
-            self.origin, scatter = factor @ turn, turn.T @ scatter @ turn if reward else scatter
-            self._panels = self._panels_of(Z @ turn.astype(Z.dtype))
+            self.origin, scatter = factor @ turn, turn.T @ scatter @ turn
+            self._panels = self._panels_of(Z := Z @ turn.astype(Z.dtype))
         divergence = regularisation.divergence
         self._divergence = divergence and divergence.in_basis(self.origin)
+        held = scatter.diagonal()
+        if self._divergence:
+            held = held + self._divergence.hessian_factor(identity(size, diagonal)).diagonal() ** 2
+        rounding = np.finfo(np.float32).eps * np.einsum("i,if,if->f", degrees, Z, Z)
+        self.fits_singles = bool((_SINGLE_MARGIN * rounding <= held).all())
 
         value, slopes = self._losses(None)
         slope = 2 * self._gather(slopes)
@@ -124,9 +137,10 @@ class TriangularSubproblem:
         total = self._panels.gather(weights)
         return Diagonal(total) if self._lower is None else total
 
-    def _scatter(self) -> tuple[Matrix, Matrix]:
-        """Return the pairs' scatter, and its multiple C that makes dM -> C dM C the Hessian."""
+    def _scatter(self) -> tuple[Matrix, Matrix, Floats]:
+        """Return the pairs' scatter, the multiple of it that is C, and each point's weight."""
         random, weights, trace = np.random.default_rng(0), [], 0.0
+        degrees = np.zeros(n := len(self._panels.Y))
         for model, distances in zip(self._models, self._panels.measure(None), strict=True):
             slopes = model.function(distances)[1]
             # An outlier's pairs add curvature in a few directions alone, which L-BFGS must learn.
@@ -140,8 +154,9 @@ class TriangularSubproblem:
             if value < np.inf:
                 trace += max(float(nudge @ (nudged - slopes)), 0.0) / _PROBE**2
             weights.append(usual * (np.abs(slopes) + _EVEN_SHARE * np.abs(slopes).mean()))
+            degrees += sum(np.bincount(end, weights[-1], n) for end in (model.first, model.second))
         scatter = _symmetric(self._gather(weights))
-        return scatter, scatter * (np.sqrt(trace) / (scatter.trace() or 1.0))
+        return scatter, scatter * (np.sqrt(trace) / (scatter.trace() or 1.0)), degrees
 
     def _kronecker_axes(self, Z: Floats, curvature: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the (d,) diagonals of the Hessian's two factors, and the axes they are in."""

@@ -69,6 +69,11 @@ class _Step(NamedTuple):
     reached: bool  # Whether it met its aim
 
 
+def _noise(here: Evaluation) -> float:
+    """Return the rise of the objective that does not count as one."""
+    return here.objective * (1e-13 if here.lower_bound else 1e-5)
+
+
 class _Method:
     """The state of one solve."""
 
@@ -81,6 +86,8 @@ class _Method:
         self.best, self.objective, self.bound = self.W, math.inf, 0.0
         self.pairs, self.steps, self.idle_rounds = _FEWEST_PAIRS, _FIRST_STEPS, 0
         self._draw(len(problem.layout.candidates) // _DOCUMENTS_PER_PAIR)
+        # The last map that a scan found no worse than the start, and the start's objective
+        self.accepted, self.ceiling = self.W, math.inf
         self.expected = math.inf  # The objective at W, as far as it is known
         self.strictness = 1.0  # Falls when a round meets its aim and the gap stays open
         self.scan_seconds = 0.0  # About what valuing a map takes
@@ -116,9 +123,10 @@ class _Method:
         # A warm start may be optimal already, and is too near for an uncorrected sample.
         exact = corrected = bool(self.W.any())
         here = self._scan(corrected, exact)
+        self.ceiling = here.objective + _noise(here)
         while self.gap > self.tol:
             progress.check_limits()
-            origin, width = self.W, self.objective - self.bound
+            width = self.objective - self.bound
             with progress.timing("solve"):
                 step = self._descend(here, exact)
             if progress.iterations != progress.options.max_iter:
@@ -128,7 +136,10 @@ class _Method:
             trusted = (corrected or not self.sampled) and step.reached
             exact |= (trusted and left <= self.tol * scale) or self.steps == _MOST_STEPS
             corrected |= exact or step.decrease < _NEAR * scale
-            here = self._move(origin, here, step, corrected, exact)
+            here = self._move(here, step, corrected, exact)
+            # A step that had to be undone leaves an exact scan, and shows that no other will do.
+            exact |= self.W is self.accepted
+            self.accepted = self.W
             if exact:
                 self._review(step, width)
 
@@ -152,7 +163,7 @@ class _Method:
         return found
 
     def _record(self, found: Evaluation) -> None:
-        if found.objective < self.objective:
+        if found.objective < min(self.objective, self.ceiling):
             self.best, self.objective = self.W, found.objective
         self.bound = min(max(self.bound, found.lower_bound), self.objective)
         progress, layout = self.progress, self.problem.layout
@@ -202,20 +213,17 @@ class _Method:
         self.steps = min(2 * self.steps, _MOST_STEPS)
         return _Step(subproblem.start.value - point.value, first_gap, gap <= aim())
 
-    def _move(
-        self, origin: Floats, here: Evaluation, step: _Step, corrected: bool, exact: bool
-    ) -> Evaluation:
+    def _move(self, here: Evaluation, step: _Step, corrected: bool, exact: bool) -> Evaluation:
         """Scan at the step's end, or short of it if the sample misled."""
-        there = self._scan(corrected, exact)
-        if here.sample is None:
-            return there
-        noise = here.objective * (1e-13 if here.lower_bound else 1e-5)
-        if here.objective - there.objective < step.decrease / 2 - noise:
+        there, noise = self._scan(corrected, exact), _noise(here)
+        if here.sample and here.objective - there.objective < step.decrease / 2 - noise:
             self._draw(2 * self.pairs)
-        for _ in range(_RETREATS):
-            if there.objective <= here.objective + noise or self.gap <= self.tol:
-                break
-            self.W = origin + (self.W - origin) / 4
+        retreats = _RETREATS
+        while not (there.objective <= here.objective + noise or self.gap <= self.tol):
+            if not retreats:
+                self.W, self.ceiling = self.accepted, math.inf
+                return self._scan(True, True)
+            self.W, retreats = self.accepted + (self.W - self.accepted) / 4, retreats - 1
             there = self._scan(True, exact)
         return there
 
@@ -241,10 +249,14 @@ class _Method:
             max(min(self.progress.deadline, clock() + _OVERTIME), clock()) + _OVERTIME
         )
         if self.objective == math.inf:
-            self.best = self.W
+            self.best = self.accepted
         if clock() + self.scan_seconds < workers.deadline:
             with suppress(OutOfTime), self.progress.timing("scan"):
-                self._record(self.problem.evaluate(self.W, self.lam, Request(), workers))
+                found = self.problem.evaluate(self.W, self.lam, Request(), workers)
+                if not found.objective < self.ceiling:
+                    self.W, self.ceiling = self.accepted, math.inf
+                    found = self.problem.evaluate(self.W, self.lam, Request(), workers)
+                self._record(found)
 
     def result(self, status: Status, reason: str) -> QueryMapResult:
         progress = self.progress

@@ -62,15 +62,17 @@ class _Loop:
         self.steps, self.idle_rounds = SMOOTH.first_steps, 0
         self.aim_share = 1.0  # Falls when the subproblem's estimate of the gap proves too hopeful
         self.needs_definite = False  # Whether the gradient must be made positive definite
+        self.singles = True  # Until a round finds that float32 would mislead it
 
     def run(self) -> None:
         with self.monitor.timing("setup"):
             self.cold = self._cold_start()
-            self.latest = self._warm_start()
+            self.latest = self.accepted = self._warm_start()
         try:
             self._rounds()
         except (Stop, OutOfTime, KeyboardInterrupt) as cause:
-            self.oracle.conclude(self.latest, hurried=isinstance(cause, KeyboardInterrupt))
+            hurried = isinstance(cause, KeyboardInterrupt)
+            self.oracle.conclude(self.accepted, self.latest, hurried=hurried)
             raise
 
     def _rounds(self) -> None:
@@ -78,20 +80,30 @@ class _Loop:
         familiar = isinstance(start, Result) and start.fingerprint == monitor.fingerprint
         here = self._evaluate(self.latest, Precision.GRADIENT if familiar else Precision.SAMPLE)
         if not here.value < np.inf and self.latest is not self.cold:
-            self.latest = self.cold
+            self.latest = self.accepted = self.cold
             here = self._evaluate(self.cold, Precision.SAMPLE)
         if not here.value < np.inf:
             raise Stop(Status.INACCURATE, "the objective is infinite at every metric tried")
+        self.oracle.ceiling = here.value + self._noise(here)
         if monitor.solved or not monitor.allowance(1) or not self.presolved.size:
             monitor.end_round(0)
         while self.presolved.size and not monitor.solved:
             before = monitor.certificate
             pairs = sum(len(model.first) for model in here.models)
             with monitor.timing("solve"):
-                step = self._descend(here)
+                small = self._subproblem(here)
+                misleads = self.singles and not small.fits_singles
+                step = None if misleads else self._descend(here, small)
+            if step is None:
+                self.singles = False
+                if here.precision == Precision.GRADIENT:
+                    here = self._evaluate(here.factor, Precision.EXACT)
+                    monitor.end_round(pairs)
+                continue
             if monitor.iterations != monitor.options.max_iter:
                 monitor.check_limits()
             here = self._move(here, step)
+            self.latest = self.accepted = here.factor
             watched = monitor.options.callback is not None or monitor.options.verbose
             if watched:
                 self.oracle.value(here.factor)
@@ -140,25 +152,34 @@ class _Loop:
 
     def _evaluate(self, factor: Matrix, precision: Precision) -> Evaluation:
         spent = self.monitor.iterations == self.monitor.options.max_iter
-        precision = Precision.EXACT if spent else max(precision, self.oracle.least_precision)
-        return self.oracle.evaluate(factor, precision, self.draws)
+        if spent or (precision == Precision.GRADIENT and not self.singles):
+            precision = Precision.EXACT
+        return self.oracle.evaluate(factor, max(precision, self.oracle.least_precision), self.draws)
 
-    def _descend(self, here: Evaluation) -> _Step:
-        """Minimise the models around an evaluation, as far as they can be trusted."""
-        monitor, scale = self.monitor, here.value
-        aim = SMOOTH.aim * monitor.options.tol * scale
+    def _aim(self, here: Evaluation) -> float:
+        return SMOOTH.aim * self.monitor.options.tol * here.value
+
+    def _noise(self, here: Evaluation) -> float:
+        """Return the rise of the objective that does not count as one."""
+        return max(
+            self._aim(here), here.value * (1e-12 if here.precision == Precision.EXACT else 1e-5)
+        )
+
+    def _subproblem(self, here: Evaluation) -> TriangularSubproblem:
         Z = self.presolved.points @ here.factor
-        Z = Z.astype(np.float32) if self._may_use_singles(Z) else Z
-        small = TriangularSubproblem(
-            Z,
+        return TriangularSubproblem(
+            Z.astype(np.float32) if self._may_use_singles(Z) else Z,
             here.factor,
             here.models,
             self.regularisation,
-            monitor.workers,
+            self.monitor.workers,
             here.gradient,
-            aim * self.needs_definite,
+            self._aim(here) * self.needs_definite,
         )
-        point = small.start
+
+    def _descend(self, here: Evaluation, small: TriangularSubproblem) -> _Step:
+        """Minimise the models around an evaluation, as far as they can be trusted."""
+        monitor, scale, aim, point = self.monitor, here.value, self._aim(here), small.start
         first_gap = gap = small.gap(point)
         if not self.regularisation.strict:
             aim *= aim / scale  # Its bound is of first order in the gradient, and not of second.
@@ -167,7 +188,7 @@ class _Loop:
             aim = max(aim, SMOOTH.sample_accuracy**2 * first_gap)
         elif here.precision == Precision.EXACT:
             aim = min(aim, first_gap / 10)  # The gap is open, whatever the estimate says.
-        noise = 32 * float(np.finfo(Z.dtype).eps) * (abs(point.value) + scale)
+        noise = 32 * float(np.finfo(point.x.dtype).eps) * (abs(point.value) + scale)
         deep = min(self.steps, SMOOTH.most_remembered // len(point.x)) * small.has_outliers
         memory = Memory(point.x, max(deep, DEPTH))
         points = descend(small.evaluate, point, noise, memory)
@@ -189,15 +210,13 @@ class _Loop:
         """Only a divergence keeps every direction of Z far above float32's rounding."""
         worthwhile = Z.size * Z.shape[1] >= SMOOTH.single_work and not self.presolved.diagonal
         coarse = min(self.monitor.options.tol, 1.0) >= SMOOTH.single_tolerance
-        sound = self.regularisation.divergence is not None and not self.idle_rounds
+        sound = self.regularisation.divergence is not None and self.singles and not self.idle_rounds
         return worthwhile and coarse and sound and 1e-6 < np.abs(Z).max() < 1e6
 
     def _move(self, here: Evaluation, step: _Step) -> Evaluation:
         """Evaluate the step's end, or a point short of it if the models misled."""
         monitor, factor = self.monitor, step.factor
-        scale = here.value
-        allowed = SMOOTH.aim * monitor.options.tol * scale
-        precision = here.precision
+        scale, precision, noise = here.value, here.precision, self._noise(here)
         if precision == Precision.SAMPLE:
             precision = Precision(step.decrease < SMOOTH.near * scale)
         elif step.reached and SMOOTH.contraction * step.first_gap <= monitor.options.tol * scale:
@@ -212,18 +231,22 @@ class _Loop:
         self.latest = factor
         there = self._evaluate(factor, precision)
         if not self.oracle.sampled:
-            return there if there.value < np.inf else here
-        noise = max(allowed, scale * (1e-12 if here.precision == Precision.EXACT else 1e-5))
+            return there if there.value <= self.oracle.ceiling or monitor.solved else here
         if here.value - there.value < step.decrease / 2 - noise:
             most = max(SMOOTH.most_pairs // len(self.presolved.points), self.draws)
             self.steps = max(self.steps // 2, SMOOTH.first_steps)
             self.draws = min(2 * self.draws, most, 32 * len(self.presolved.points))
-        for _ in range(SMOOTH.retreats):
-            if there.value <= here.value + noise or monitor.solved:
-                return there
+        retreats = SMOOTH.retreats
+        while not (there.value <= min(here.value + noise, self.oracle.ceiling) or monitor.solved):
+            if not retreats:
+                # The ceiling may be a rough value, under the true one of the metric that is kept.
+                self.singles, self.oracle.ceiling = False, np.inf
+                there = self._evaluate(here.factor, Precision.EXACT)
+                self.oracle.ceiling = there.value + noise
+                break
+            retreats -= 1
             self.latest, factor = here.factor, self._blend(here.factor, factor, 0.25)
             there = self._evaluate(factor, max(precision, Precision.GRADIENT))
-        self.latest = there.factor
         return there
 
     def _review(self, step: _Step, objective: float, bound: float) -> None:

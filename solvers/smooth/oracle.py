@@ -52,6 +52,7 @@ class Oracle:
         self.least_precision = Precision.EXACT if cheap else Precision.SAMPLE
         self._valuing_seconds = 0.0  # An estimate for `value`
         self._valued: Matrix | None = None
+        self.ceiling = np.inf  # The start's objective. The monitor may not know it, if it is rough.
 
     def evaluate(self, factor: Matrix, precision: Precision, draws: int) -> Evaluation:
         X, workers, began = self.presolved.points, self.monitor.workers, clock()
@@ -95,18 +96,22 @@ class Oracle:
                 losses = sum(term.value(X, factor, workers) for term in self.losses.values())
             self._offer(self.presolved.regularisation.value(factor) + losses, factor)
 
-    def conclude(self, factor: Matrix, *, hurried: bool) -> None:
-        """Keep the last metric of a solve that stops early, with its value if time allows."""
-        self.monitor.propose(self._lift(factor))
+    def conclude(self, accepted: Matrix, latest: Matrix, *, hurried: bool) -> None:
+        """End early, on the last step if there is time to judge it, or else on the one before."""
+        self.monitor.propose(self._lift(accepted))
         workers = self.monitor.workers
         workers.deadline = (clock() if hurried else max(self.monitor.deadline, clock())) + _OVERTIME
         if clock() + self._valuing_seconds / 2 < workers.deadline:
             with suppress(OutOfTime):
-                self.value(factor)
+                self.value(latest)
+                if self._valued is not latest:
+                    self.ceiling = np.inf
+                    self.value(accepted)
 
     def _offer(self, value: float, factor: Matrix) -> None:
-        self.monitor.offer_metric(value, self._lift(factor))
-        self._valued = factor
+        if value <= self.ceiling:
+            self.monitor.offer_metric(value, self._lift(factor))
+            self._valued = factor
 
     def _lift(self, factor: Matrix) -> Matrix:
         whole, rest = self.presolved.basis @ factor, self.presolved.rest

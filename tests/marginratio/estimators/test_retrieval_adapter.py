@@ -114,6 +114,16 @@ def test_ctrl_c_keeps_the_steps_so_far(large, monkeypatch):
     assert result.objective < objective(large, LARGE, np.eye(64))
 
 
+@pytest.mark.parametrize("task", [SMALL, LARGE], ids=["whole", "sampled"])
+def test_a_step_that_only_harms_is_never_returned(task, monkeypatch):
+    variable = Subproblem.variable
+    monkeypatch.setattr(Subproblem, "variable", lambda *given: -1e4 * variable(*given))
+    with pytest.warns(ConvergenceWarning):
+        model = RetrievalAdapter(max_iter=2).fit(*task)
+    np.testing.assert_array_equal(model.query_map_, np.eye(task[0].shape[1]))
+    assert model.result_.objective == pytest.approx(objective(model, task), rel=1e-12)
+
+
 @pytest.mark.filterwarnings("ignore:The documents' lengths differ")
 @pytest.mark.parametrize("change", ["tiny", "huge", "far", "outlier", "twins"])
 def test_hard_data_is_certified(change):

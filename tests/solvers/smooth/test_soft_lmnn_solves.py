@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 
 import marginratio as mr
 from marginratio.problems import soft_lmnn
@@ -143,3 +145,48 @@ def test_a_wild_cell_costs_few_more_iterations(cell):
     usual = mr.solve(mr.problems.soft_lmnn(X, y)).iterations
     X[cell] = -999
     assert mr.solve(mr.problems.soft_lmnn(X, y), max_iter=15 * usual).status == "optimal"
+
+
+@pytest.mark.parametrize("diagonal", [False, True], ids=["full", "diagonal"])
+def test_a_column_that_parts_distant_groups_keeps_its_prior(diagonal):
+    X, y = blobs(2200, 3, separation=0.5)
+    parted = np.column_stack([X, 1000.0 * (np.arange(2200) % 2)])
+    problem = soft_lmnn(parted, y, lam=0.01, beta=0.002, diagonal=diagonal)
+    result = mr.solve(problem, max_iter=60)
+    assert result.status == "optimal"
+    # No pair across the groups counts, so the loss is the sum of theirs and ignores the column.
+    assert result.metric[3, 3] == pytest.approx(0.002, rel=0.1)
+    L = np.linalg.cholesky(result.metric[:3, :3])
+    total = 0.01 * (np.trace(L @ L.T) / 0.002 - np.log(np.linalg.det(L @ L.T / 0.002)) - 3)
+    targets = problem.parameters["targets"] // 2
+    for group in (slice(0, None, 2), slice(1, None, 2)):
+        rho = cdist(X[group] @ L, X[group] @ L, "sqeuclidean")
+        log_sums = logsumexp(-rho, b=y[group, None] != y[group], axis=1, keepdims=True)
+        near = np.take_along_axis(rho, targets[group], axis=1)
+        total += np.logaddexp(0, near + log_sums).mean(axis=1).sum()
+    assert result.objective == pytest.approx(total, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_a_step_that_only_harms_is_never_returned(monkeypatch, interrupt):
+    def press(*_):
+        raise KeyboardInterrupt
+
+    factor = TriangularSubproblem.factor
+    monkeypatch.setattr(TriangularSubproblem, "factor", lambda *given: 1e4 * factor(*given))
+    if interrupt:
+        monkeypatch.setattr("marginratio.solvers.smooth.loop._Loop._move", press)
+    try:
+        result = mr.solve(LARGE, max_iter=2)
+    except mr.Interrupted as caught:
+        result = caught.result
+    np.testing.assert_allclose(result.metric, PRIOR, atol=1e-12 * PRIOR.max())
+
+
+@pytest.mark.parametrize("fill", [1e7, 2147483647])
+def test_a_fill_value_that_spoils_the_bound_is_named(fill):
+    X, y = bundled("wine")
+    X[::10, 4] = fill
+    with pytest.warns(mr.ConvergenceWarning, match="column 4 of X"):
+        assert "column 4 of X" in mr.solve(soft_lmnn(X, y)).message
