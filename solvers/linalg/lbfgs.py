@@ -11,7 +11,7 @@ from ...problems.support.jit import summing_kernel
 
 DEPTH = 12
 _TRIALS = 25
-_FIRST_LENGTH = 0.5  # The preconditioner averages the curvature, so it misses the stiffest part.
+FIRST_LENGTH = 0.5  # The preconditioner averages the curvature, so it misses the stiffest part.
 _DECREASE, _FLATTENING = 1e-4, 0.9  # Wolfe's conditions
 
 
@@ -27,7 +27,7 @@ def descend(
     point: Point,
     noise: float,
     memory: "Memory | None" = None,
-    length: float = _FIRST_LENGTH,
+    length: float = FIRST_LENGTH,
 ) -> Iterator[Point]:
     """Yield each new point, until no step helps. Values within `noise` cannot be told apart."""
     memory = memory or Memory(point.x, DEPTH)

@@ -12,7 +12,7 @@ from ...problems.support.arrays import Floats
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.clock import clock
 from ...problems.support.workers import OutOfTime
-from ..linalg.lbfgs import descend
+from ..linalg.lbfgs import FIRST_LENGTH, descend
 from ..monitor.progress import INTERRUPTED, Progress, Stop
 from ..options import Options
 from ..records import Status
@@ -190,7 +190,11 @@ class _Method:
         point, scale = subproblem.start, here.objective
         first_gap = gap = subproblem.gap(point)
         share = _AIM * self.strictness * self.tol
-        points = descend(subproblem.evaluate, point, 32 * float(np.finfo(real).eps) * scale)
+        # Far from the documents a softmax has no curvature to measure, and so no scale for a step.
+        # As the objective is never negative, no parabola has its minimum beyond this length.
+        length = min(FIRST_LENGTH, 2 * scale / (float(np.linalg.norm(point.gradient)) ** 2 or 1.0))
+        noise = 32 * float(np.finfo(real).eps) * scale
+        points = descend(subproblem.evaluate, point, noise, length=length)
 
         def aim() -> float:
             wanted = share * (here.objective + point.value - subproblem.start.value)

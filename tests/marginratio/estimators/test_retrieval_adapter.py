@@ -114,6 +114,13 @@ def test_ctrl_c_keeps_the_steps_so_far(large, monkeypatch):
     assert result.objective < objective(large, LARGE, np.eye(64))
 
 
+@pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
+def test_queries_far_from_the_documents_are_brought_to_them():
+    far = (Q + 1e5, D, MATCHES, GRADES)
+    model = RetrievalAdapter(lam=0.5, beta=2.0).fit(*far)
+    assert model.result_.objective == pytest.approx(optimum_by_cvxpy(*far, 2.0, 0.5), rel=1e-4)
+
+
 @pytest.mark.parametrize("task", [SMALL, LARGE], ids=["whole", "sampled"])
 def test_a_step_that_only_harms_is_never_returned(task, monkeypatch):
     variable = Subproblem.variable
