@@ -43,7 +43,11 @@ class Bracket:
             self.measure_rounding()
         if not (self.rounding and found.lower_bound):
             return found
-        return certificate(value, max(found.lower_bound - self.rounding, 0.0))
+        bound = found.lower_bound - self.rounding
+        # The matrix's objective may also lie above the factor's, and must be within `tol` there.
+        if 0 <= self.tol * value - (value - bound) < self.rounding:
+            bound -= self.rounding
+        return certificate(value, max(bound, 0.0))
 
     @property
     def closed(self) -> bool:
