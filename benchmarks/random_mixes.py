@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
+from scipy.special import logsumexp
 
 import marginratio as mr
 from marginratio import problems
@@ -37,6 +38,8 @@ def random_mix(seed: int) -> Case:
     """Return the case with this seed: a quarter have no interior, and an eighth are infeasible."""
     if seed % 4 == 0:
         return without_interior(seed)
+    if seed % 40 == 10:
+        return _softmax_beside_a_hinge(seed)
     rng = np.random.default_rng([seed, 1])
     base = _narrow_case(seed, rng, KINDS)
     draw, family = _Draws(rng, base.problem), rng.choice(3, p=[1 / 3, 1 / 2, 1 / 6])
@@ -68,6 +71,24 @@ def _thin_case(seed: int, rng: np.random.Generator) -> Case:
     base = Case(f"the trace of {p} features", problem, problem, brute_force)
     # With two constraints some optimum is f f', for the shortest f that meets them both.
     return replace(_joined(seed, base, [hard]), optimum=most + ((1 - most**0.5) / angle) ** 2)
+
+
+def _softmax_beside_a_hinge(seed: int) -> Case:
+    """Return both losses of the same triplets, on correlated features of unequal sizes."""
+    rng, y = np.random.default_rng([seed, 3]), np.arange(60) % 3
+    X = rng.normal(size=(60, 7)) + rng.uniform(0, 2) * rng.normal(size=(3, 7))[y]
+    X = X @ (rng.normal(size=(7, 7)) * 10 ** rng.uniform(-1, 1, (7, 1))) * 10 ** rng.uniform(-1, 1)
+    hinge = problems.lmnn(X, y, n_neighbors=int(rng.integers(1, 4))).terms[1]
+    problem, differences = mr.Problem(X, [problems.LogDet(1.0), hinge]), X[:, None] - X
+
+    def softmax(M: np.ndarray) -> float:
+        rho = (differences @ M * differences).sum(axis=2)
+        log_sums = logsumexp(np.where(y[:, None] != y, -rho, -np.inf), axis=1, keepdims=True)
+        near = np.take_along_axis(rho, hinge.rows.targets, axis=1)
+        return np.logaddexp(0, hinge.rows.margin + near + log_sums).mean(axis=1).sum()
+
+    base = Case("LogDet and a hinge on correlated features", problem, problem, brute_force)
+    return _joined(seed, base, [Added("Softmax", problems.Softmax(hinge.rows), softmax)])
 
 
 def _narrow_case(seed: int, rng: np.random.Generator, kinds: tuple[str, ...]) -> Case:

@@ -31,9 +31,9 @@ ROUNDING_FAULTS = (
     *("grid", "float32 columns", "rounded columns", "fill value", "near-duplicates", "unscaled"),
 )
 FAULTS = (*ROUNDING_FAULTS, "separable", "timestamps", "wild cell")
-_DISTANT_GROUPS = 0.05  # The share of cases with every fault to choose from that get this one
+_MORE_FAULTS = ("distant groups", "cents")  # Each of these is as likely as each of those.
 _MANY_POINTS = 2400  # From about here a softmax is sampled, and scanned in float32.
-_LONGEST_SPAN = 1e6
+_LONGEST_SPANS = {"timestamps": 1e6, "cents": 1e5}  # About 30,000 times the difference that matters
 _MANY_FEATURES = 0.04  # The share of cases with 14 to 200 features, which take far longer
 
 
@@ -57,8 +57,8 @@ def random_case(
     rng = np.random.default_rng(seed)
     kind, fault = str(rng.choice(kinds)), str(rng.choice(faults))
     # This has a generator of its own, so that the other seeds keep their cases.
-    if faults == FAULTS and np.random.default_rng([seed, 1]).random() < _DISTANT_GROUPS:
-        fault = "distant groups"
+    place = int(np.random.default_rng([seed, 1]).random() * len(FAULTS + _MORE_FAULTS))
+    fault = _MORE_FAULTS[place] if faults == FAULTS and place < len(_MORE_FAULTS) else fault
     X, y = _data(rng, fault, large=fault == "distant groups" and kind == "soft_lmnn")
     options = _options(rng, kind, X, y)
     if fault == "separable" and "loss_weight" in options and rng.random() < 0.5:
@@ -74,7 +74,7 @@ def random_case(
         problem = equivalent = build(X, **options)
         if kind == "lmnn":
             options["targets"] = problem.parameters["targets"]
-        if fault == "timestamps" and invariant and not options["diagonal"]:
+        if fault in _LONGEST_SPANS and invariant and not options["diagonal"]:
             # The same problem on the durations, which presolve cannot mistake for rounding
             durations = np.column_stack([X[:, 0] - X[0, 0], X[:, 1] - X[:, 0], X[:, 2:]])
             equivalent = build(durations, **options)
@@ -85,7 +85,7 @@ def random_case(
     objective = partial(smooth_brute_force, kind, options) if kind in SMOOTH_KINDS else brute_force
     name = f"{seed}: {kind} {X.shape}, {fault}, {shown}"
     # Against the square of a long span of start times, the durations vanish in M's last digits.
-    representable = fault != "timestamps" or np.ptp(X[:, 0]) < _LONGEST_SPAN
+    representable = np.ptp(X[:, 0]) < _LONGEST_SPANS.get(fault, np.inf)
     return Case(name, problem, equivalent, objective, representable=bool(representable))
 
 
@@ -142,6 +142,9 @@ def _data(rng: np.random.Generator, fault: str, *, large: bool) -> tuple[np.ndar
             10 ** rng.integers(2, 10), size=n
         )
         X = np.column_stack([starts, starts + 10 + 30 * y + rng.integers(10, size=n), X[:, 2:]])
+    elif fault == "cents":  # Two amounts of 7 to 9 digits, likewise
+        cents = rng.integers(10 ** rng.integers(7, 10), size=n)
+        X = np.column_stack([cents, cents + 300 * y + rng.integers(10, size=n)]) / 100
     elif fault == "wild cell":
         X[rng.integers(n), rng.integers(p)] = rng.choice([-999, 9999])
     elif fault == "distant groups":  # Each holds every class, so no neighbour is in another.
