@@ -93,8 +93,8 @@ def _log_det(components: np.ndarray, prior: np.ndarray | None) -> float:
 def _softmax(rho: np.ndarray, found: dict, X: np.ndarray) -> float:
     y, total = found["y"], 0.0
     for i, targets in enumerate(found["targets"]):
-        each = [logsumexp([0, *(rho[i, j] - rho[i, y != y[i]])]) for j in targets if j >= 0]
-        total += np.mean(each) if each else 0.0
+        exponents = rho[i, targets[targets >= 0], None] - rho[i, y != y[i]]
+        total += np.logaddexp(0, logsumexp(exponents, axis=1)).mean() if exponents.size else 0.0
     return total
 
 
