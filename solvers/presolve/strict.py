@@ -79,6 +79,7 @@ def span_of(X: Floats, *, with_others: bool) -> tuple[Floats, int, float] | None
 
     Return None if that takes all p axes. `with_others` asks for the remaining ones too.
     """
+    X = X[X.any(axis=1)] if X.any() else X[:1]  # The central point spans nothing.
     (n, p), spread = X.shape, np.abs(X).max(axis=0)
     # A rotation would lose these in rounding. They keep their axes, if that at most doubles n.
     faint = (spread > 0) & (spread < _FAINT * spread.max())
@@ -105,8 +106,19 @@ def _prior_outside(span: Floats, unused: Floats, prior: Matrix) -> Floats | None
 def _axes(X: Floats, faint: Bools, count: int) -> Floats:
     """Return (p, count) orthonormal columns: first the faint features, then the points' span."""
     if not (own := int(faint.sum())):
-        return spanning_axes(X, count)
+        return _unaligned_axes(X, count)
     axes = np.zeros((len(faint), count))
     axes[np.flatnonzero(faint), np.arange(own)] = 1.0
-    axes[~faint, own:] = spanning_axes(X[:, ~faint], count - own)
+    axes[~faint, own:] = _unaligned_axes(X[:, ~faint], count - own)
     return axes
+
+
+def _unaligned_axes(X: Floats, count: int) -> Floats:
+    """Do as `spanning_axes` does, but with axes that depend on the points' span alone.
+
+    Results keep these axes. Those of a QR factorisation all but equal the points, in their order.
+    """
+    span = spanning_axes(X, len(X))
+    turn, upper = np.linalg.qr(span.T @ np.random.default_rng(0).standard_normal(span.shape))
+    span = span @ (turn * np.sign(upper.diagonal()))
+    return span if count == len(X) else spanning_axes(span.T, count)

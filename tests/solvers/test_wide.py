@@ -1,10 +1,12 @@
 """Many features: diagonal problems work on vectors, and limits hold."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 import marginratio as mr
 from marginratio import problems
@@ -173,3 +175,29 @@ def test_margins_on_both_sides_that_are_all_but_hard_are_certified():
     """The distances nearly tie, so a stretch that clears one margin breaks the other."""
     problem = problems.transfer(*blobs(12, 900, separation=0.02))
     assert_agree([mr.solve(problem, solver) for solver in ("ipm", "admm")], 1e-4)
+
+
+@pytest.mark.parametrize("features", [400, 1001])
+@pytest.mark.parametrize("name", ["lmml", "transfer", "soft_lmnn"])
+@pytest.mark.parametrize("max_iter", [0, None])
+@pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
+def test_stored_rows_are_not_the_training_points(name, features, max_iter, tmp_path):
+    """A unit vector in the span of 100 points has a cosine of about 0.1 with each."""
+    X, y = blobs(100, features, classes=2, separation=0.0)
+    result = mr.solve(getattr(problems, name)(X, y), max_iter=max_iter)
+    pickle.loads(pickle.dumps(result)).save(tmp_path / "result.npz")
+    points = X - X.mean(axis=0)
+    with np.load(tmp_path / "result.npz") as saved:
+        for entry in {"span", "components", "dual_reference"} & set(saved):
+            rows = saved[entry][saved[entry].any(axis=1)]
+            assert np.median(np.abs(1 - cdist(rows, points, "cosine")).max(axis=1)) < 0.5, entry
+
+
+def test_the_stored_span_does_not_depend_on_the_points_order(tmp_path):
+    X, y = blobs(20, 1001, classes=2)
+    spans = []
+    for order in (slice(None), slice(None, None, -1)):
+        mr.solve(problems.soft_lmnn(X[order], y[order])).save(tmp_path / "result.npz")
+        with np.load(tmp_path / "result.npz") as saved:
+            spans.append(saved["span"])
+    np.testing.assert_allclose(*spans, atol=1e-10)
