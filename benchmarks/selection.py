@@ -16,6 +16,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from marginratio.estimators import MetricSelector, SoftLMNNCV
+from marginratio.problems import sparse_lmnn
 
 from .accuracy import SETS
 from .common import data_parser, load, markdown_table
@@ -54,11 +55,11 @@ def accuracy(split: Split, kept: np.ndarray) -> float:
     return vote((X, X_test, y, y_test), SoftLMNNCV().fit(X, y).transform)
 
 
-def measure(split: Split) -> list[float]:
+def measure(split: Split, selectors: list[str]) -> list[float]:
     """Return the accuracy with no selector, and each one's accuracy, noise kept and seconds."""
     figures = [accuracy(split, np.ones(split[0].shape[1], bool))]
-    for make in SELECTORS.values():
-        seconds = cpu_seconds((selector := make()).fit, split[0], split[2])
+    for name in selectors:
+        seconds = cpu_seconds((selector := SELECTORS[name]()).fit, split[0], split[2])
         kept = selector.get_support()
         figures += [accuracy(split, kept), kept[-NOISE_COLUMNS:].sum(), seconds]
     return figures
@@ -69,26 +70,33 @@ def cells(figures: np.ndarray) -> list[str]:
     return [f"{figures[0]:.1f}", *(f"{score:.1f} ({noise:.1f})" for score, noise in pairs)]
 
 
-def tables(folder: Path, splits: int) -> bool:
+def tables(folder: Path, splits: int, selectors: list[str]) -> bool:
     sets = {name: load(folder, name) for name in SETS}
     sets |= {f"spread only, {share:.0%} wide": spread_only(share) for share in (0.5, 0.25)}
     print("5-NN accuracy after SoftLMNNCV, and in brackets the noise columns kept\n")
-    print(markdown_table(["set", "no selector", *SELECTORS], []))
+    print(markdown_table(["set", "no selector", *selectors], []))
     found = []
     for name, (X, y) in sets.items():
-        found.append([measure(split) for split in noisy_splits(X, y, splits)])
+        found.append([measure(split, selectors) for split in noisy_splits(X, y, splits)])
         print("| " + " | ".join([name, *cells(np.mean(found[-1], axis=0))]) + " |", flush=True)
     small = np.concatenate(found[: len(SETS)])
     means, medians = small.mean(axis=0), np.median(small[:, 3::3], axis=0)
     print("| " + " | ".join([f"mean of the first {len(SETS)}", *cells(means)]) + " |")
     print("| " + " | ".join(["their median seconds", "", *(f"{t:.3f}" for t in medians)]) + " |")
-    print("\nTargets: at most 3 noise columns, a gain of 1.5 points, and a median under 1 s.\n")
-    return means[2] <= 3 and means[1] - means[0] >= 1.5 and medians[0] < 1
+    gains = np.mean(found[: len(SETS)], axis=1)[:, :2] @ [-1, 1]
+    units = medians[0] / unit_seconds(folder)
+    print(
+        f"\nThe mean gain is {gains.mean():+.2f} (target +2), the least {gains.min():+.2f} (-3), "
+        f"and the median fit takes {units:.1f} units (5).\n"
+    )
+    return gains.mean() >= 2 and gains.min() >= -3 and units <= 5
 
 
 def large(folder: Path) -> bool:
-    selector = MetricSelector()
-    seconds, unit = cpu_seconds(selector.fit, *synthetic(2000, 200)), unit_seconds(folder)
+    """Time one solve, at the builder's lam."""
+    X, y = synthetic(2000, 200)
+    selector = MetricSelector(lam=sparse_lmnn(X, y).parameters["lam"])
+    seconds, unit = cpu_seconds(selector.fit, X, y), unit_seconds(folder)
     kept = selector.get_support()
     print(
         f"2,000 x 200: {selector.result_.status} in {seconds:.1f} s, or {seconds / unit:.1f} units "
@@ -100,12 +108,15 @@ def large(folder: Path) -> bool:
 
 def main() -> int:
     parser = data_parser(__doc__)
-    parser.add_argument("--splits", type=int, default=3, help="of each set (default: 3)")
+    parser.add_argument("--splits", type=int, default=10, help="of each set (default: 10)")
+    parser.add_argument("--alone", action="store_true", help="leave out scikit-learn's selectors")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        MetricSelector().fit(*synthetic(900, 128))  # This loads the kernels.
-        return int(not all([tables(arguments.data, arguments.splits), large(arguments.data)]))
+        MetricSelector(lam=200).fit(*synthetic(900, 128))  # This loads the kernels.
+        selectors = list(SELECTORS)[: 1 if arguments.alone else None]
+        met = tables(arguments.data, arguments.splits, selectors), large(arguments.data)
+        return int(not all(met))
 
 
 if __name__ == "__main__":

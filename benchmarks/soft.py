@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ from .common import Outcome, data_parser, load, markdown_table, standardize, tim
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # X, X_test, y, y_test
 Line = tuple[str, str, str, bool]  # What, its figure, its target, and whether that is met
 
-WIDE = {"few-shot": (2, 83.0), "banking77": (12, 93.2), "mnist5k": (25, 94.2)}  # Units, accuracy
+WIDE = {"few-shot": (2, 83.0), "banking77": (12, 93.5), "mnist5k": (25, 94.4)}  # Units, accuracy
 OTHER_SETS = ("echo", "musk", "semeion", "spambase", "satimage", "magic")
 NCA_STEPS = 15  # Each takes n^2 memory and two n^2 p products.
 
@@ -122,6 +123,48 @@ def wide(folder: Path) -> Iterator[Line]:
         yield f"{name}, 64 components", f"{cut:.1f}", f"{whole - 1:.1f}", cut >= whole - 1
 
 
+def wrong_labels(folder: Path) -> Iterator[Line]:
+    """Give a fifth of the training points another class's label, in five sets of ten classes."""
+    (X, X_test, y, y_test), gains = wide_split(folder, "banking77"), []
+    for first in range(0, 50, 10):
+        train, test = (y // 10 == first // 10), (y_test // 10 == first // 10)
+        rng, labels = np.random.default_rng(first), y[train] - first
+        wrong = rng.permutation(len(labels))[: len(labels) // 5]
+        labels[wrong] = (labels[wrong] + rng.integers(1, 10, len(wrong))) % 10
+        split = X[train], X_test[test], labels, y_test[test] - first
+        score, plain = (
+            vote(split, SoftLMNN().fit(X[train], labels).transform),
+            vote(split, np.asarray),
+        )
+        gains.append(score - plain)
+        yield (
+            f"wrong labels, classes from {first}",
+            f"{score:.1f} (Euclidean {plain:.1f})",
+            "",
+            True,
+        )
+    yield "wrong labels, mean gain", f"{np.mean(gains):+.2f}", "-1", np.mean(gains) >= -1
+
+
+def raw(folder: Path) -> Iterator[Line]:
+    """Compare `SoftLMNN` on unscaled tables with Euclidean distance on their z-scores."""
+    for name in (*SETS, *OTHER_SETS):
+        scores = [
+            (
+                vote(split, SoftLMNN().fit(split[0], split[2]).transform),
+                vote(scaled(*split), np.asarray),
+            )
+            for split in splits_of(*load(folder, name), SEEDS)
+        ]
+        score, plain = np.mean(scores, axis=0)
+        yield (
+            f"{name}, raw",
+            f"{score:.1f} (z-scores {plain:.1f})",
+            f"{plain - 2:.1f}",
+            score >= plain - 2,
+        )
+
+
 def baselines(folder: Path) -> Iterator[Line]:
     for name in WIDE:
         X, X_test, y, y_test = wide_split(folder, name)
@@ -201,13 +244,17 @@ def shuttle(folder: Path) -> Iterator[Line]:
             yield cost_line(f"shuttle, variant {number}", model, seconds, unit, megabytes, 12)
 
 
+def splits_of(X: np.ndarray, y: np.ndarray, seeds: range) -> Iterator[Split]:
+    """Yield stratified 60/40 splits of at most 1,000 points."""
+    size = min(len(X), 1000)
+    sizes = {"train_size": int(0.6 * size), "test_size": size - int(0.6 * size)}
+    return (train_test_split(X, y, **sizes, stratify=y, random_state=seed) for seed in seeds)
+
+
 def _gains(folder: Path, name: str, seeds: range) -> tuple[float, list[float]]:
-    """Return the mean gain on stratified 60/40 splits of at most 1,000 points, and the times."""
-    X, y = load(folder, name)
-    size, gains, seconds = min(len(X), 1000), [], []
-    for seed in seeds:
-        sizes = {"train_size": int(0.6 * size), "test_size": size - int(0.6 * size)}
-        split = scaled(*train_test_split(X, y, **sizes, stratify=y, random_state=seed))
+    """Return the mean gain on z-scored splits, and the times."""
+    gains, seconds = [], []
+    for split in starmap(scaled, splits_of(*load(folder, name), seeds)):
         model = SoftLMNNCV()
         seconds.append(cpu_seconds(model.fit, split[0], split[2]))
         gains.append(vote(split, model.transform) - vote(split, np.asarray))
@@ -285,5 +332,5 @@ def run_parts(description: str | None, parts: Sequence[Callable[[Path], Iterator
 
 
 if __name__ == "__main__":
-    parts = wide, baselines, letter, shuttle, small, others, digits, growth, features, threads
-    sys.exit(run_parts(__doc__, parts))
+    accuracy = wide, wrong_labels, raw, baselines, classifier, letter, small, others, digits
+    sys.exit(run_parts(__doc__, (*accuracy, shuttle, growth, features, threads)))

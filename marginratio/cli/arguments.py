@@ -238,9 +238,14 @@ def _add_problem(command: ArgumentParser, single: bool) -> None:
     add("--random-state", type=int, metavar="N", help="seeds sparse-lmnn's targets (default: 0)")
 
     add = command.add_argument_group("the soft problems, sparse-lmnn and transfer").add_argument
-    add("--prior", metavar="FILE.npz", help="a saved result (default: the identity); also for itml")
+    add(
+        "--prior",
+        metavar="FILE.npz",
+        help="a saved result, also for itml; soft-lmnn takes identity or variance too "
+        "(default: the identity; soft-lmnn chooses)",
+    )
     add("--beta", type=float, help="the multiple of the prior (default: fitted to the data)")
-    add("--lam", type=_number_or_auto, help="the penalty's weight (soft: 1); --matches takes auto")
+    add("--lam", type=_number_or_auto, help="the penalty's weight; --matches takes auto")
 
     add = command.add_argument_group("transfer").add_argument
     add("--rule", choices=("default", "published"), help="how to set --lam and --margins")

@@ -25,6 +25,7 @@ from .reading.table import canonical
 from .report import counted, listing
 
 _UNPENALISED = ("margin-ratio", "lmnn")
+_NAMED_PRIORS = ("identity", "variance")
 _LINKS = ("pairs", "triplets", "matches")
 # Each of these options needs one of those beside it.
 _NEEDS = {
@@ -84,7 +85,7 @@ def prepare(args: Namespace, path: str | None = None) -> Task:
     with ProgressLine(options["verbose"]) as line:
         line.begin(f"building {args.problem}")
         y = data.comparisons or data.y
-        problem = build(args.problem, arguments, scaling.apply(X), y, data, scaling)
+        problem = build(args.problem, arguments, scaling.apply(X), y, data, scaling, options)
     heading = (
         f"{args.problem} on {source.path}: {data.summary}" + ", standardized" * args.standardize
     )
@@ -158,11 +159,14 @@ def build(
     y: np.ndarray | Comparisons,
     data: Dataset,
     scaling: Scaling,
+    options: dict[str, Any],
 ) -> Problem:
     """Return a problem on some of the data's points, which are already scaled."""
-    if "prior" in arguments:
+    if "prior" in arguments and not (name == "soft-lmnn" and arguments["prior"] in _NAMED_PRIORS):
         arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
     if not isinstance(y, Comparisons):
+        if name in ("soft-lmnn", "sparse-lmnn"):
+            return _estimators_problem(name, arguments, X, y, options)
         return _builder(name)(X, y, **arguments)
     if "prior" in _keywords(name) and "prior" not in arguments and has_mixed_units(X):
         warn("A few features' units drown the others. Consider --standardize.", DataWarning)
@@ -172,6 +176,22 @@ def build(
         arguments = arguments | {"weights": y.weights}
     labels = () if y.similar is None else (y.similar,)
     return _builder(name)(X, y.indices, *labels, **arguments)
+
+
+def _estimators_problem(
+    name: str, arguments: dict[str, Any], X: Floats, y: np.ndarray, options: dict[str, Any]
+) -> Problem:
+    """Return the problem that the estimator would solve, as its defaults are the safe ones."""
+    from ..estimators import MetricSelector, SoftLMNN  # scikit-learn takes a second to import.
+    from ..estimators.learner import Training
+
+    data = Training(X, checks.as_labels(y, len(X))[1])
+    if name == "soft-lmnn":
+        return SoftLMNN(**arguments)._problem(data)
+    limits = {limit: options[limit] for limit in ("time_limit", "max_iter", "n_jobs")}
+    selector = MetricSelector(**arguments, **limits)
+    data = selector._prepared(data)
+    return selector._problem(data, selector._choose(data)[0])
 
 
 def warn_if_few_points(args: Namespace, problem: str, X: Floats) -> None:

@@ -1,6 +1,8 @@
-"""What the transformers that tune themselves share: the folds, and the choice of a setting."""
+"""What the estimators that tune themselves share: the folds, and the loop over them."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -15,13 +17,16 @@ from sklearn.model_selection import (
 )
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
+from marginratio.problems.builders.scale import BetaAtLimit
 from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.checks import as_count
 
-from .learner import Fold, Training
+from .learner import Training
 from .transformer import MetricTransformer
 
 Plain = TypeVar("Plain", bound=MetricTransformer)
+# One setting's map on a fold, with the gaps of the solves that it took
+Trial = tuple[Floats, Sequence[float]]
 
 
 class CrossValidated(MetricTransformer):
@@ -58,37 +63,62 @@ class CrossValidated(MetricTransformer):
         -------
         self
         """
-        self._fit(self._read_with_folds(X, y, groups))
+        self._fit(with_folds(self._read_labelled(X, y), self.cv, groups))
         return self
-
-    def _read_with_folds(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Training:
-        data = self._read_labelled(X, y)
-        codes = np.unique(data.y, return_inverse=True)[1]
-        return Training(data.X, codes, folds=self._folds(data.X, codes, groups))
 
     def _plain(self, kind: type[Plain], **setting: Any) -> Plain:
         """Return the estimator that is being tuned, with this setting and the shared arguments."""
         own = self.get_params(deep=False)
         return kind(**{name: own[name] for name in kind().get_params() if name in own} | setting)
 
-    def _folds(self, X: Floats, codes: Ints, groups: ArrayLike | None) -> list[Fold]:
-        if groups is not None and np.shape(groups)[:1] != codes.shape:
-            raise ValueError(
-                f"groups must have one entry for each of the {len(X):,} points, not shape "
-                f"{np.shape(groups)}."
-            )
-        cv: Any = 5 if self.cv is None else self.cv
-        if isinstance(cv, Integral):
-            cv = _splitter(as_count(cv, "cv", least=2), codes, groups is not None)
-        splits = check_cv(cv).split(X, codes, groups)
-        folds = [
-            (train, test)
-            for train, test in splits
-            if len(np.unique(codes[train])) > 1 and len(codes[test])
-        ]
-        if not folds:
-            raise ValueError("No fold of cv has two classes to train on, and a point to score.")
-        return folds
+
+def with_folds(data: Training, cv: Any, groups: ArrayLike | None = None) -> Training:
+    """Return the points that have weight, with their classes numbered and their folds."""
+    if groups is not None and np.shape(groups)[:1] != data.y.shape:
+        raise ValueError(
+            f"groups must have one entry for each of the {len(data.y):,} points, not shape "
+            f"{np.shape(groups)}."
+        )
+    cv, present = 5 if cv is None else cv, data.present
+    part = data.part(np.flatnonzero(present))
+    codes = np.unique(part.y, return_inverse=True)[1]
+    if isinstance(cv, Integral):
+        splitter = _splitter(as_count(cv, "cv", least=2), codes, groups is not None)
+        splits = splitter.split(
+            part.X, codes, None if groups is None else np.asarray(groups)[present]
+        )
+    else:  # The caller's folds number all the points.
+        place = np.where(present, present.cumsum() - 1, -1)
+        given = check_cv(cv).split(data.X, np.unique(data.y, return_inverse=True)[1], groups)
+        splits = ([place[side][place[side] >= 0] for side in fold] for fold in given)
+    folds = [(train, test) for train, test in splits if len(set(codes[train])) > 1 and len(test)]
+    return replace(part, y=codes, folds=folds)
+
+
+def with_targets(data: Training) -> Training:
+    """Leave out the folds that train on no two points of one class."""
+    folds = [fold for fold in data.folds if np.bincount(data.y[fold[0]]).max() > 1]
+    return replace(data, folds=folds)
+
+
+def held_out_scores(
+    data: Training, trials: Callable[[Training], Iterable[Trial]], vote: Callable[..., float]
+) -> tuple[Floats, list[float]]:
+    """Return the (n_settings, n_folds) scores, and the gaps of all the solves.
+
+    `trials` learns each setting's map from a fold's training points, and
+    ``vote(map, X, codes, fold)`` scores it on those held out.
+    """
+    if not data.folds:
+        raise ValueError("No fold of cv has enough points of two classes, and a point to score.")
+    scores, gaps = [], list[float]()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BetaAtLimit)  # The fit on all points reports its own.
+        for fold in data.folds:
+            for components, more in trials(data.part(fold[0])):
+                scores.append(vote(components, data.X, data.y, fold))
+                gaps += more
+    return np.reshape(scores, (len(data.folds), -1)).T, gaps
 
 
 def _splitter(count: int, codes: Ints, grouped: bool) -> Any:

@@ -19,10 +19,11 @@ from sklearn.utils import Tags
 from marginratio.advice import HINGE_SCANS, warn_of_long_fit, warn_of_overfitting
 from marginratio.problems.builders.budget import within
 from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Floats, Ints
+from marginratio.problems.support.arrays import Bools, Floats, Ints
 from marginratio.problems.support.checks import as_flag
 from marginratio.problems.support.clock import clock
 from marginratio.problems.support.errors import warn
+from marginratio.problems.support.immutable import packed, unpacked
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.components import is_wide
 from marginratio.solvers.monitor.building import building_budget
@@ -46,6 +47,11 @@ class Training:
     tuples: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))  # Rows of X
     weights: Floats | None = None  # Of the tuples or, with classes, of the points
     folds: Sequence[Fold] = ()
+
+    @property
+    def present(self) -> Bools:
+        """Which of the labelled points count. One of weight 0 is as good as absent."""
+        return np.ones(len(self.y), bool) if self.weights is None else self.weights > 0
 
     def part(self, points: Ints) -> "Training":
         """Return some of the points, with their classes and weights."""
@@ -173,8 +179,11 @@ class ConvexLearner(BaseEstimator, ABC):
             refitted=None if is_cut else components.copy(),
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return packed(super().__getstate__())
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(unpacked(state))
         # Earlier releases kept the names and the map on the estimator alone.
         if self.__sklearn_is_fitted__():
             self.result_ = self._described(self.result_, self.components_)

@@ -1,6 +1,6 @@
 """The margin-ratio transformer, with its trade-off and tail chosen by cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -12,7 +12,14 @@ from marginratio.problems.support.checks import as_count, as_number
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
-from .cross_validated import CrossValidated, as_grid, best_setting, fold_solves
+from .cross_validated import (
+    CrossValidated,
+    Trial,
+    as_grid,
+    best_setting,
+    fold_solves,
+    held_out_scores,
+)
 from .learner import Solved, Training
 from .margin_ratio import MarginRatio
 from .votes import vote_accuracy
@@ -108,20 +115,19 @@ class MarginRatioCV(CrossValidated):
     def _problem(self, data: Training) -> Problem:
         return self._plain(MarginRatio, c=self.c_, tail=self.tail_)._problem(data)
 
+    def _trials(self, part: Training) -> Iterator[Trial]:
+        start = None
+        for multiple, tail in self._grid():
+            plain = self._plain(MarginRatio, c=multiple * _between_class_pairs(part.y), tail=tail)
+            solved = self._solve(partial(plain._problem, part), start)
+            start = solved.result
+            yield self._map(solved), [start.gap]
+
     def _learn(self, data: Training) -> Solved:
-        grid, voters = self._grid(), as_count(self.n_neighbors, "n_neighbors")
-        scores, gaps = np.empty((len(grid), len(data.folds))), []
-        for k, fold in enumerate(data.folds):
-            part, start = data.part(fold[0]), None
-            for place, (multiple, tail) in enumerate(grid):
-                c = multiple * _between_class_pairs(part.y)
-                plain = self._plain(MarginRatio, c=c, tail=tail)
-                solved = self._solve(partial(plain._problem, part), start)
-                scores[place, k] = vote_accuracy(self._map(solved), data.X, data.y, fold, voters)
-                start = solved.result
-                gaps.append(start.gap)
+        vote = partial(vote_accuracy, voters=as_count(self.n_neighbors, "n_neighbors"))
+        scores, gaps = held_out_scores(data, self._trials, vote)
         self.cv_scores_ = scores.reshape(len(self.tails), len(self.cs), -1)
-        multiple, self.tail_ = grid[best_setting(scores)]
+        multiple, self.tail_ = self._grid()[best_setting(scores)]
         self.c_ = multiple * _between_class_pairs(data.y)
         return super()._learn(data)._replace(earlier_gaps=gaps)
 

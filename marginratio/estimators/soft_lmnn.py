@@ -1,8 +1,7 @@
 """The soft LMNN transformers: one with given settings, and one that chooses them."""
 
 import math
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -13,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from marginratio.advice import SOFTMAX_SCANS
 from marginratio.problems import LogDet, Problem, soft_lmnn
-from marginratio.problems.builders.scale import BetaAtLimit
 from marginratio.problems.builders.soft_lmnn import check_some_class_has_two
+from marginratio.problems.builders.targets import nearest_targets
+from marginratio.problems.builders.tuples import under_prior
 from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.problems.support.checks import as_count, as_flag, as_number, as_weights
@@ -25,27 +25,44 @@ from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.result import low_rank_of
 from marginratio.solvers.smooth.refit import refit
 
-from .cross_validated import CrossValidated, as_grid, best_setting, fold_solves
-from .learner import Fold, Solved, Training
+from .cross_validated import (
+    CrossValidated,
+    Trial,
+    as_grid,
+    best_setting,
+    fold_solves,
+    held_out_scores,
+    with_folds,
+    with_targets,
+)
+from .learner import Solved, Training
 from .passes import further_passes, last_of
+from .priors import Prior, prior_matrix, prior_of_lower_loss
 from .transformer import MetricTransformer
 from .votes import vote_accuracy
+
+# LogDet is a Wishart prior, whose strength must grow with the features to hold back as much noise.
+_FEATURES_PER_LAM = 50
+_LAM_MULTIPLES = (8.0, 1.0)  # Noisy or scarce labels do better with more than the default.
 
 
 class SoftLMNN(MetricTransformer):
     """Soft LMNN: a metric for nearest neighbours, on embeddings and on tables.
 
-    It solves `marginratio.problems.soft_lmnn`. X's overall scale does not matter. Standardise
-    a table whose columns have different units, and leave embeddings as they are.
+    It solves `marginratio.problems.soft_lmnn`. Neither tables nor embeddings need scaling.
 
     Parameters
     ----------
     n_neighbors : int, default 10
         Each point's targets are this many nearest points of its class, or all that it has.
-    lam : float, default 1
-        The weight of the LogDet penalty. A larger one keeps the metric nearer the prior.
-    prior : array-like of shape (n_features, n_features), optional
-        Symmetric and positive definite. The default is the identity.
+    lam : float, optional
+        The weight of the LogDet penalty. A larger one keeps the metric nearer the prior. The
+        default is max(1, n_features / 50).
+    prior : array-like of shape (n_features, n_features) or str, default "auto"
+        A positive definite matrix, "identity", or the inverse of the training points' "variance"
+        or "covariance". "auto" is "identity" or "variance", whichever has the lower loss. It is
+        "identity" if `beta` is given, or with over 1,000 features and at most half as many points.
+        The targets are the nearest under a named prior, and by Euclidean distance with a matrix.
     beta : float, optional
         The prior's scale. The default is the one at which the loss is least.
     diagonal : bool, default False
@@ -71,13 +88,15 @@ class SoftLMNN(MetricTransformer):
         The last pass's solve, with the whole metric and its certificate.
     n_iter_ : int
         Of the last pass, and at least 1.
-    beta_ : float
+    lam_, beta_ : float
+    prior_ : ndarray of shape (n_features, n_features)
     targets_ : ndarray of shape (n_samples, at most n_neighbors)
-        With these two, `soft_lmnn` builds the problem that `result_` solves.
+        With these four, `soft_lmnn` builds the problem that `result_` solves. Points of weight 0
+        are left out of it, and of the targets' numbering.
     """
 
     _keeps_float32 = True
-    _recorded = ("beta", "targets")
+    _recorded = ("lam", "beta", "prior", "targets")
     _pulls_whole_classes = False
     _scans = SOFTMAX_SCANS
     _least_iterations = 1  # scikit-learn wants one, though the prior may do.
@@ -86,8 +105,8 @@ class SoftLMNN(MetricTransformer):
         self,
         *,
         n_neighbors: int = 10,
-        lam: float = 1.0,
-        prior: ArrayLike | None = None,
+        lam: float | None = None,
+        prior: Prior = "auto",
         beta: float | None = None,
         diagonal: bool = False,
         passes: int = 1,
@@ -127,17 +146,29 @@ class SoftLMNN(MetricTransformer):
         y : array-like of shape (n_samples,)
             Their labels, from two or more classes.
         sample_weight : array-like of shape (n_samples,), optional
-            Multiplies each point's own loss. With 0, it is still a neighbour of the others.
+            Multiplies each point's own loss. A point of weight 0 is as good as absent. A weight
+            of 2 is not a repeat, as copies would be each other's targets.
 
         Returns
         -------
         self
         """
-        self._fit(_weighted(self._read_labelled(X, y), sample_weight))
+        data = _weighted(self._read_labelled(X, y), sample_weight)
+        self._fit(data if data.weights is None else data.part(np.flatnonzero(data.present)))
         return self
 
     def _problem(self, data: Training) -> Problem:
-        return self._problem_with(data, self.beta, None)
+        codes, prior, targets = np.unique(data.y, return_inverse=True)[1], self.prior, None
+        check_some_class_has_two(codes)
+        count = min(as_count(self.n_neighbors, "n_neighbors"), np.bincount(codes).max() - 1)
+        if isinstance(prior, str) and prior == "auto":
+            # A given beta means something only as the multiple of a prior that the caller knows.
+            free = self.beta is None
+            prior = prior_of_lower_loss(data.X, codes, data.weights, count) if free else None
+        matrix = prior_matrix(prior, data.X)
+        if isinstance(prior, str) and matrix is not None:
+            targets = nearest_targets(under_prior(data.X, np.asarray(matrix)), codes, count)
+        return self._problem_with(data, {"prior": matrix, "beta": self.beta}, targets)
 
     def _solve_count(self, data: Training) -> float:
         return as_count(self.passes, "passes")
@@ -146,21 +177,23 @@ class SoftLMNN(MetricTransformer):
         _check_training(self, data)
         return self._refitted(last_of(self._passes(data, super()._learn(data))))
 
-    def _problem_with(self, data: Training, beta: float | None, targets: Ints | None) -> Problem:
+    def _problem_with(
+        self, data: Training, given: Mapping[str, Any], targets: Ints | None
+    ) -> Problem:
         return soft_lmnn(
             data.X,
             data.y,
             n_neighbors=self.n_neighbors,
             targets=targets,
-            lam=self.lam,
-            prior=self.prior,
-            beta=beta,
+            lam=_default_lam(data) if self.lam is None else self.lam,
+            prior=given["prior"],
+            beta=given["beta"],
             weights=data.weights,
             diagonal=self.diagonal,
         )
 
     def _passes(self, data: Training, first: Solved) -> Iterator[Solved]:
-        rebuild = partial(self._problem_with, data, first.problem.parameters["beta"])
+        rebuild = partial(self._problem_with, data, first.problem.parameters)
         return further_passes(first, data.y, self.passes, rebuild, self._solve)
 
     def _refitted(self, solved: Solved) -> Solved:
@@ -184,7 +217,8 @@ class SoftLMNNCV(CrossValidated):
 
     Parameters
     ----------
-    lams : sequence of float, default (8, 1)
+    lams : sequence of float, optional
+        The default is 8 and 1 times `SoftLMNN`'s.
     max_passes : int, default 3
     n_voters : int, default 5
         The neighbours that vote when a setting is scored.
@@ -200,7 +234,7 @@ class SoftLMNNCV(CrossValidated):
 
     Attributes
     ----------
-    components_, result_, n_iter_, beta_, targets_
+    components_, result_, n_iter_, beta_, prior_, targets_
         As for `SoftLMNN`. If the prior wins, `result_` minimises the penalty alone.
     lam_ : float
     passes_ : int
@@ -211,7 +245,7 @@ class SoftLMNNCV(CrossValidated):
     """
 
     _keeps_float32 = True
-    _recorded = ("beta", "targets")
+    _recorded = ("beta", "prior", "targets")
     _pulls_whole_classes = False
     _scans = SOFTMAX_SCANS
     _least_iterations = 1  # scikit-learn wants one, though the prior may do.
@@ -219,12 +253,12 @@ class SoftLMNNCV(CrossValidated):
     def __init__(
         self,
         *,
-        lams: Sequence[float] = (8.0, 1.0),
+        lams: Sequence[float] | None = None,
         max_passes: int = 3,
         n_voters: int = 5,
         cv: Any = 3,
         n_neighbors: int = 10,
-        prior: ArrayLike | None = None,
+        prior: Prior = "auto",
         beta: float | None = None,
         diagonal: bool = False,
         solver: AnySolver = "auto",
@@ -275,27 +309,36 @@ class SoftLMNNCV(CrossValidated):
         -------
         self
         """
-        self._fit(_weighted(self._read_with_folds(X, y, groups), sample_weight))
+        data = _weighted(self._read_labelled(X, y), sample_weight)
+        self._fit(with_targets(with_folds(data, self.cv, groups)))
         return self
 
-    def _lams(self) -> list[float]:
+    def _lams(self, data: Training) -> list[float]:
+        if self.lams is None:
+            return [multiple * _default_lam(data) for multiple in _LAM_MULTIPLES]
         return [as_number(lam, "Each of lams", positive=True) for lam in as_grid(self.lams, "lams")]
 
     def _solve_count(self, data: Training) -> float:
-        return as_count(self.max_passes, "max_passes") * (1 + fold_solves(data, len(self._lams())))
+        return as_count(self.max_passes, "max_passes") * (
+            1 + fold_solves(data, len(self._lams(data)))
+        )
 
     def _problem(self, data: Training) -> Problem:
         """Return the problem whose optimum is the scaled prior, with the beta and the targets."""
         given = self._plain(SoftLMNN)._problem(data).parameters
         penalty = LogDet(1.0, multiple_of(given["prior"], given["beta"]))
         problem = Problem(data.X, [penalty], diagonal=self.diagonal)
-        return problem._described(beta=given["beta"], targets=given["targets"])
+        return problem._described(**{name: given[name] for name in self._recorded})
 
     def _learn(self, data: Training) -> Solved:
         _check_training(self, data)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", BetaAtLimit)  # The fit on all points reports its own.
-            gaps = self._choose(data)
+        lams, most = self._lams(data), self.max_passes
+        voters = as_count(self.n_voters, "n_voters")
+        vote = partial(vote_accuracy, voters=voters, weights=data.weights)
+        scores, gaps = held_out_scores(data, self._trials, vote)
+        self.prior_scores_, self.cv_scores_ = scores[0], scores[1:].reshape(len(lams), most, -1)
+        settings = [(math.inf, 0), *((lam, done + 1) for lam in lams for done in range(most))]
+        self.lam_, self.passes_ = settings[best_setting(scores)]
         if not self.passes_:
             return self._solve(partial(self._problem, data), None)._replace(earlier_gaps=gaps)
         best = self._plain(SoftLMNN, lam=self.lam_, passes=self.passes_)
@@ -304,41 +347,24 @@ class SoftLMNNCV(CrossValidated):
         )
         return solved._replace(earlier_gaps=[*gaps, *solved.earlier_gaps])
 
-    def _choose(self, data: Training) -> list[float]:
-        """Score the prior and each setting, record the best, and return the solves' gaps."""
-        lams, most, voters = self._lams(), self.max_passes, as_count(self.n_voters, "n_voters")
-        folds = [fold for fold in data.folds if _is_usable(data, fold)]
-        if not folds:
-            raise ValueError(
-                "No fold of cv has two points of one class to train on, and weight to score."
-            )
-        self.cv_scores_ = np.empty((len(lams), most, len(folds)))
-        self.prior_scores_, gaps = np.empty(len(folds)), []
-        for k, fold in enumerate(folds):
-            score = partial(
-                vote_accuracy,
-                X=data.X,
-                codes=data.y,
-                fold=fold,
-                voters=voters,
-                weights=data.weights,
-            )
-            part, start = data.part(fold[0]), None
-            prior = self._solve(partial(self._problem, part), None)
-            self.prior_scores_[k] = score(self._map(prior))
-            beta, targets = (prior.problem.parameters[name] for name in ("beta", "targets"))
-            for scores, lam in zip(self.cv_scores_, lams, strict=True):
-                plain = self._plain(SoftLMNN, lam=lam, passes=most)
-                first = self._solve(partial(plain._problem_with, part, beta, targets), start)
-                start = first.result
-                for done, solved in enumerate(plain._passes(part, first)):
-                    # Passes that end early would change nothing, so they keep this score.
-                    scores[done:, k] = score(self._map(plain._refitted(solved)))
-                    gaps.append(solved.result.gap)
-        settings = [(math.inf, 0), *((lam, done + 1) for lam in lams for done in range(most))]
-        scores = np.vstack([self.prior_scores_, self.cv_scores_.reshape(-1, len(folds))])
-        self.lam_, self.passes_ = settings[best_setting(scores)]
-        return gaps
+    def _trials(self, part: Training) -> Iterator[Trial]:
+        """Yield the prior, and then each lam with each number of passes."""
+        prior, start = self._solve(partial(self._problem, part), None), None
+        yield self._map(prior), []
+        given = prior.problem.parameters
+        for lam in self._lams(part):
+            plain = self._plain(SoftLMNN, lam=lam, passes=self.max_passes)
+            first = self._solve(partial(plain._problem_with, part, given, given["targets"]), start)
+            start, left = first.result, self.max_passes
+            for solved in plain._passes(part, first):
+                components, left = self._map(plain._refitted(solved)), left - 1
+                yield components, [solved.result.gap]
+            # The passes end early only if further ones would change nothing.
+            yield from [(components, ())] * left
+
+
+def _default_lam(data: Training) -> float:
+    return max(1.0, data.X.shape[1] / _FEATURES_PER_LAM)
 
 
 def _weighted(data: Training, sample_weight: ArrayLike | None) -> Training:
@@ -347,13 +373,9 @@ def _weighted(data: Training, sample_weight: ArrayLike | None) -> Training:
     weights = np.full(len(data.X), as_weights(sample_weight, "sample_weight", len(data.X)))
     if not weights.any():
         raise ValueError("sample_weight is zero for every point.")
+    if len(np.unique(data.y[weights > 0])) < 2:
+        raise ValueError("sample_weight leaves only one class, and at least 2 classes are needed.")
     return replace(data, weights=weights)
-
-
-def _is_usable(data: Training, fold: Fold) -> bool:
-    """Say whether a fold trains on a weighted point that has a target, and holds out another."""
-    weights, codes = np.ones(len(data.y)) if data.weights is None else data.weights, data.y[fold[0]]
-    return bool(weights[fold[0]] @ (np.bincount(codes)[codes] > 1) and weights[fold[1]].any())
 
 
 def _check_training(model: SoftLMNN | SoftLMNNCV, data: Training) -> None:

@@ -30,12 +30,30 @@ def vote_accuracy(
     """Return the accuracy of a neighbour vote on the fold's held-out points; M = 0 scores 0."""
     if not components.any():
         return 0.0
+    right = mode(_votes(components, X, codes, fold, voters), axis=1).mode == codes[fold[1]]
+    return float(np.average(right, weights=None if weights is None else weights[fold[1]]))
+
+
+def vote_brier(
+    components: Floats, X: Floats, codes: Ints, fold: tuple[Ints, Ints], voters: int
+) -> float:
+    """Return minus the Brier score of the vote's shares, which is less noisy than its accuracy."""
+    if not components.any():
+        return -np.inf
+    votes = _votes(components, X, codes, fold, voters)
+    # The sum of the classes' squared shares is the chance that two votes agree.
+    agreement = np.mean(votes[:, :, None] == votes[:, None, :])
+    return float(2 * np.mean(votes == codes[fold[1], None]) - agreement - 1)
+
+
+def _votes(
+    components: Floats, X: Floats, codes: Ints, fold: tuple[Ints, Ints], voters: int
+) -> Ints:
+    """Return the classes of each held-out point's nearest training points."""
     (train, test), Z = fold, embedded(X, components)
     classmates = np.bincount(codes[train], minlength=codes.max() + 1)[codes[test]].max()
     search = NearestNeighbors(n_neighbors=_fair_count(voters, classmates, len(codes[train])))
-    neighbours = search.fit(Z[train]).kneighbors(Z[test], return_distance=False)
-    right = mode(codes[train][neighbours], axis=1).mode == codes[test]
-    return float(np.average(right, weights=None if weights is None else weights[test]))
+    return codes[train][search.fit(Z[train]).kneighbors(Z[test], return_distance=False)]
 
 
 def warn_if_worse(learner: str, X: Floats, y: NDArray, components: Floats) -> None:

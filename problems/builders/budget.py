@@ -20,7 +20,7 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 # All pairs of this many points take milliseconds, and give a percentile to a few percent.
-_SAMPLE_SIZE = 500
+SAMPLE_SIZE = 500
 # A scan's pace is trusted once it has used this share of its time.
 _TRIAL_SHARE = 0.1
 
@@ -81,4 +81,4 @@ def within(budget: Budget) -> Iterator[None]:
 
 def sample_of(n: int) -> Ints:
     """Return the numbers of a few of n points, in order, and the same each time."""
-    return np.sort(np.random.default_rng(0).choice(n, min(n, _SAMPLE_SIZE), replace=False))
+    return np.sort(np.random.default_rng(0).choice(n, min(n, SAMPLE_SIZE), replace=False))

@@ -1,5 +1,6 @@
 """Soft LMNN: LMNN with a softmax in place of the hinge, and LogDet in place of the pull."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from ..problem import Problem
 from ..rows import Impostors
-from ..scan.softmax.temperature import best_multiple
+from ..scan.partners import nearest
+from ..scan.softmax.temperature import best_multiple, least_loss
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.blas_threads import one_blas_thread
@@ -15,9 +17,11 @@ from ..support.psd import multiple_of, scaled_identity
 from ..support.workers import Workers
 from ..terms.logdet import LogDet, as_definite
 from ..terms.softmax import Softmax
-from .budget import current_budget, sample_of
+from .budget import SAMPLE_SIZE, current_budget, sample_of
 from .scale import inliers, mean_distance, warn_if_at_limit
 from .targets import nearest_targets
+
+_RUN = 10  # Classmates that are sampled together. A sample still holds dozens of such runs.
 
 
 def soft_lmnn(
@@ -106,6 +110,33 @@ def check_some_class_has_two(labels: Ints) -> None:
     """Raise unless some point can have a target."""
     if np.bincount(labels).max() < 2:
         raise ValueError("No class has two points, so no point has a target to be drawn towards.")
+
+
+def least_losses(
+    X: Floats, labels: Ints, weights: Floats | None, n_neighbors: int, units: Sequence[Floats]
+) -> list[float]:
+    """Return the loss on one sample at its best beta, with X in each of the (p,) units.
+
+    The targets are the nearest in those units. The losses are 0 if the sample cannot tell.
+    """
+    # The sample is drawn in runs of classmates, so that small classes keep their targets.
+    random = np.random.default_rng(0)
+    order = np.lexsort((random.random(len(X)), labels))
+    runs = random.random(len(X))[np.arange(len(X)) // _RUN]
+    kept = np.sort(order[runs.argsort(kind="stable")[:SAMPLE_SIZE]])
+    kept = kept[np.all([inliers(X[kept] / unit) for unit in units], axis=0)]
+    classes, labels, sizes = np.unique(labels[kept], return_inverse=True, return_counts=True)
+    weights = np.ones(len(kept)) if weights is None else weights[kept]
+    if len(classes) < 2 or not weights @ (sizes[labels] > 1) or not np.ptp(X[kept], axis=0).any():
+        return [0.0] * len(units)
+
+    def loss(Z: Floats) -> float:
+        Z = (Z - Z.mean(axis=0)) / np.sqrt(mean_distance(Z))
+        targets = nearest(Z, labels, min(n_neighbors, sizes.max() - 1), "within", Workers())
+        return least_loss(Z, Impostors(labels, targets, margin=0.0), weights, Workers())
+
+    with one_blas_thread():
+        return [loss((X[kept] - X[kept[0]]) / unit) for unit in units]
 
 
 def _best_beta(X: Floats, rows: Impostors, weights: Floats, prior: Floats | None) -> float:

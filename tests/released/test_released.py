@@ -23,6 +23,13 @@ from tests.released.record import (
 from tests.samples import assert_agree
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+# The defaults that were changed on purpose, each with its new value. The changelog has the reasons.
+NEW_DEFAULTS = {
+    ("marginratio.estimators.SoftLMNN.__init__", "lam"): "None",
+    ("marginratio.estimators.SoftLMNN.__init__", "prior"): "'auto'",
+    ("marginratio.estimators.SoftLMNNCV.__init__", "lams"): "None",
+    ("marginratio.estimators.SoftLMNNCV.__init__", "prior"): "'auto'",
+}
 pytestmark = [
     pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
@@ -38,6 +45,8 @@ def saved(release, name):
 def test_every_signature_takes_the_same_calls(release):
     then, now = json.loads((release / "interface.json").read_text()), signatures()
     for name in (name for name in then if name.startswith("marginratio.")):
+        for parameter in then[name]:
+            parameter[2] = NEW_DEFAULTS.get((name, parameter[0]), parameter[2])
         kept = [parameter for parameter in now[name] if parameter in then[name]]
         assert kept == then[name], name
         for place, (parameter, kind, default) in enumerate(now[name]):

@@ -1,12 +1,12 @@
 """Metrics learned from labels, pairs or triplets, and the baselines that need no learning."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...advice import has_few_points, has_mixed_units
+from ...advice import has_few_points
 from ...problems.support import checks
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
@@ -47,8 +47,9 @@ class MetricTrials:
         )
         self._count = component_count(args, data.X.shape[1])
         training = splits.part(splits.folds[0][0])[0]
-        if args.problems is None:
-            problems = _most_suitable_first(problems, training, args.standardize)
+        if args.problems is None and has_few_points(training):
+            # Those with a penalty overfit least, so the likeliest gain shows before the long waits.
+            problems = sorted(problems, key=lambda name: name not in ("soft-lmnn", "lmml"))
         for name in problems:
             warn_if_few_points(args, name, training)
 
@@ -81,7 +82,7 @@ class MetricTrials:
         if line.is_shown:
             options["callback"] = lambda record, _: line.record(record)
         began = clock()
-        problem = build(method, self._arguments[method], X, y, self._data, scaling)
+        problem = build(method, self._arguments[method], X, y, self._data, scaling, options)
         result = solve_quietly(problem, args.solver, **options)
         seconds = clock() - began
         warn_of_data(problem, result)
@@ -95,14 +96,3 @@ class MetricTrials:
             axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][: self._count]
             return lambda points: points @ axes.T
         return (Scaling() if method == _EUCLIDEAN else Scaling.of(X)).apply
-
-
-def _most_suitable_first(problems: Sequence[str], X: Floats, standardized: bool) -> list[str]:
-    """Order the default problems, so that the likeliest gain shows before the long waits."""
-    if has_few_points(X):  # Those with a penalty overfit least.
-        first = ["soft-lmnn", "lmml"]
-    elif not standardized and has_mixed_units(X):  # The soft loss starts from Euclidean distance.
-        first = ["lmnn", "lmml"]
-    else:
-        first = []
-    return sorted(problems, key=lambda name: first.index(name) if name in first else len(first))

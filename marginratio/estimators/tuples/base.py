@@ -1,6 +1,6 @@
 """What the tuple learners share: reading tuples, one solve, and the distances within tuples."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,20 +8,15 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginratio.advice import has_mixed_units, warn_of_mixed_units
 from marginratio.problems.builders.tuples import as_tuple_weights
 from marginratio.problems.rows.distances import distances
 from marginratio.problems.support.arrays import Bools, Floats
-from marginratio.problems.support.checks import check_choice
-from marginratio.problems.terms.logdet import as_definite
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
 from ..learner import ConvexLearner
 from ..transformer import MetricMap, check_n_components
 from .reading import NAMES, Tuples, points_of, read_tuples
-
-Prior = ArrayLike | Literal["auto", "identity", "variance", "covariance"] | None
 
 
 # scikit-learn's wrapping of this class's outputs would bring `fit_transform` back.
@@ -128,32 +123,3 @@ class TupleLearner(MetricMap, ConvexLearner, auto_wrap_output_keys=None):  # typ
         tags.input_tags.sparse = False
         tags.target_tags.required = self._tuple_size == 2
         return tags
-
-
-def prior_matrix(prior: Prior, points: Floats) -> ArrayLike | None:
-    """Return the matrix that a prior names, for the (n, p) training points."""
-    if prior is None:
-        warn_of_mixed_units(points)
-    if not isinstance(prior, str):
-        return prior
-    check_choice(prior, "prior", ("auto", "identity", "variance", "covariance"))
-    if prior == "auto":
-        prior = "variance" if has_mixed_units(points) else "identity"
-    if prior == "identity":
-        return None
-    centred = points - points[0]
-    centred -= centred.mean(axis=0)
-    if prior == "variance":
-        variances = np.square(centred).sum(axis=0) / max(len(points) - 1, 1)
-        return np.diag(1 / np.where(variances > 0, variances, 1.0))
-    try:
-        covariance = as_definite(centred.T @ centred / max(len(points) - 1, 1))
-    except ValueError:
-        raise ValueError(
-            f'prior="covariance" needs an invertible covariance, but that of these {len(points):,} '
-            f"points in {points.shape[1]:,} features is singular. Remove constant and dependent "
-            'features, or use prior="variance".'
-        ) from None
-    units = np.outer(*[np.sqrt(np.diag(covariance))] * 2)
-    inverse = np.linalg.inv(covariance / units) / units
-    return (inverse + inverse.T) / 2

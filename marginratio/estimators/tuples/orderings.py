@@ -13,7 +13,8 @@ from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
 from ..learner import Training
-from .base import Prior, TupleLearner, prior_matrix
+from ..priors import Prior, prior_matrix
+from .base import TupleLearner
 from .reading import NAMES
 
 

@@ -11,7 +11,7 @@ from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 
 from ..learner import Training
-from .base import Prior, prior_matrix
+from ..priors import Prior, prior_matrix
 from .pair_learner import PairLearner
 
 

@@ -61,6 +61,14 @@ def least_loss_multiple(
     return _Curves(tiles, _DOUBLINGS, workers).least(LARGEST_MULTIPLE)
 
 
+def least_loss(Z: Floats, rows: Impostors, weights: Floats, workers: Workers) -> float:
+    """Return the loss at the best multiple of the distances, from one pass over every pair."""
+    layout = Layout.of(rows, weights)
+    tiles = DistanceTiles(layout, *Points.both_sides(layout, Z), rough=True)
+    curves = _Curves(tiles, _DOUBLINGS, workers)
+    return curves.loss(curves.least(LARGEST_MULTIPLE))
+
+
 def _sampled(layout: Layout, importance: Floats, count: float) -> Layout:
     """Keep about `count` anchors, by their importance, with weights that stand for all."""
     if len(importance) <= count:
@@ -102,6 +110,11 @@ class _Curves:
         if slope(1.0) >= 0:
             return 1.0
         return highest if slope(highest) <= 0 else brentq(slope, 1.0, highest, rtol=1e-6)
+
+    def loss(self, s: float) -> float:
+        """Return the total loss at s."""
+        logits = s * self._near + self._log_sum(s)[self._owners]
+        return float(self._layout.weights @ np.logaddexp(0, logits))
 
     def importance(self) -> Floats:
         """Return how much each anchor is likely to count at s under 1, for a unit of its weight.

@@ -378,6 +378,16 @@ def test_json_has_null_for_an_objective_that_no_scan_has_valued(run, monkeypatch
     assert (fields["objective"], fields["gap"]) == (None, None)
 
 
+@pytest.mark.parametrize("prior", ["auto", "identity"])
+def test_soft_lmnn_takes_the_estimators_defaults(run, prior):
+    points = np.c_[X, np.random.default_rng(9).normal(scale=1000, size=len(X))]
+    np.savez("raw.npz", X=points, y=Y)
+    flags = "--problem soft-lmnn --json" + " --prior identity" * (prior != "auto")
+    expected = SoftLMNN(prior="variance" if prior == "auto" else prior).fit(points, Y).result_
+    found = json.loads(run(f"solve raw.npz {flags}").out)
+    assert found["objective"] == pytest.approx(expected.objective, rel=2e-4)
+
+
 def test_sparse_lmnn_prints_the_features_that_it_keeps(run):
     labels, points = np.arange(90) % 3, np.random.default_rng(0).normal(size=(90, 5))
     points[:, [1, 3]] += 4 * np.eye(3)[labels, :2]
@@ -385,10 +395,11 @@ def test_sparse_lmnn_prints_the_features_that_it_keeps(run):
     np.savez("named.npz", X=points, y=labels, feature_names=list("abcde"))
     code, out, err = run("solve named.npz --problem sparse-lmnn")
     assert (code, err) == (0, "") and out.endswith("2 of 5 features: 'b', 'd'\n")
-    fields = json.loads(run("solve bare.npz --problem sparse-lmnn --random-state 1 --json").out)
+    flags = "--problem sparse-lmnn --lam 40 --random-state 1 --json"
+    fields = json.loads(run(f"solve bare.npz {flags}").out)
     assert fields["kept_features"] == [2, 4]
-    problem = mr.problems.sparse_lmnn(points, labels, random_state=1)
+    problem = mr.problems.sparse_lmnn(points, labels, lam=40, random_state=1)
     assert fields["objective"] == pytest.approx(mr.solve(problem).objective, rel=1e-4)
     _, out, err = run("solve named.npz --problem sparse-lmnn --lam 1e9")
     assert out.endswith("0 of 5 features\n") and "lower" in err.lower() and "lam" in err
-    assert run("evaluate named.npz --problems sparse-lmnn --folds 2").code == 0
+    assert run("evaluate named.npz --problems sparse-lmnn --lam 40 --folds 2").code == 0

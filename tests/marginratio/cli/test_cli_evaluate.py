@@ -198,7 +198,7 @@ def test_each_line_is_shown_before_the_next_method_starts(run, monkeypatch, capf
 @pytest.mark.parametrize(
     ("data", "order"),
     [
-        ("wine.csv", ["lmnn", "lmml", "soft-lmnn", "margin-ratio"]),
+        ("wine.csv", ["soft-lmnn", "lmnn", "lmml", "margin-ratio"]),
         ("few.csv --standardize", ["soft-lmnn", "lmml", "lmnn", "margin-ratio"]),
     ],
 )

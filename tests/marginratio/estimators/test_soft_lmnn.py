@@ -1,10 +1,14 @@
 """SoftLMNN and SoftLMNNCV."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
 from sklearn import config_context
+from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -13,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import marginratio as mr
 from marginratio.estimators import MarginRatioCV, SoftLMNN, SoftLMNNCV
+from marginratio.problems.builders.soft_lmnn import least_losses
 from tests.samples import blobs, bundled, random_psd, squared_distances
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -34,13 +39,80 @@ def test_scikit_learn_conventions(estimator, check):
 
 
 def test_sample_weight_is_the_builders_weights():
-    weights = np.random.default_rng(0).integers(4, size=len(y))
+    weights = np.random.default_rng(0).integers(1, 4, size=len(y))
     problem = mr.problems.soft_lmnn(X, y, weights=weights)
-    fitted = SoftLMNN().fit(X, y, sample_weight=weights)
+    fitted = SoftLMNN(prior="identity").fit(X, y, sample_weight=weights)
     assert fitted.beta_ == problem.parameters["beta"] != SoftLMNN().fit(X, y).beta_
     assert mr.certify(problem, fitted.result_.metric, fitted.result_.dual).gap <= 1e-4
     with pytest.raises(ValueError, match="sample_weight must not be negative"):
         SoftLMNN().fit(X, y, sample_weight=-weights)
+
+
+@pytest.mark.parametrize("model", [SoftLMNN(passes=2), SoftLMNNCV(lams=[1], max_passes=1)])
+def test_a_point_of_weight_zero_is_absent(model):
+    present = np.arange(90) % 4 > 0
+    expected = model.fit(X[present], y[present]).components_
+    points, labels = np.where(present[:, None], X, 100 * X), np.where(present, y, 7)
+    model.fit(points, labels, sample_weight=1.0 * present)
+    np.testing.assert_allclose(model.components_, expected, atol=1e-9)
+    with pytest.raises(ValueError, match="leaves only one class"):
+        model.fit(X, y, sample_weight=1.0 * (y == y[0]))
+
+
+def test_given_folds_number_the_absent_points_too():
+    present, fold = np.arange(90) % 3 > 0, (np.arange(0, 90, 2), np.arange(1, 90, 2))
+    tuned = SoftLMNNCV(lams=[1], max_passes=1, prior="identity", cv=[fold])
+    train, test = (side[present[side]] for side in fold)
+    expected = KNeighborsClassifier().fit(X[train], y[train]).score(X[test], y[test])
+    assert tuned.fit(X, y, sample_weight=1.0 * present).prior_scores_ == pytest.approx([expected])
+
+
+def test_the_losses_that_choose_the_prior_are_the_least_over_beta():
+    def least(Z):
+        rho, same = squared_distances(Z, np.eye(6)), y[:, None] == y
+        near = np.sort(np.where(same, rho, np.inf))[:, 1:4]
+
+        def loss(log_beta):
+            beta = np.exp(log_beta)
+            impostors = logsumexp(np.where(same, -np.inf, -beta * rho), axis=1, keepdims=True)
+            return np.logaddexp(0, beta * near + impostors).mean(axis=1).sum()
+
+        return minimize_scalar(loss, bounds=(-4, 4)).fun
+
+    units = [np.ones(6), np.geomspace(0.5, 4, 6)]
+    expected = [least(X / unit) for unit in units]
+    assert least_losses(X, y, None, 3, units) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("model", [SoftLMNN(), SoftLMNNCV(lams=[1], max_passes=1)])
+def test_a_raw_table_gives_the_metric_of_its_z_scores(model):
+    raw, labels = load_wine(return_X_y=True)
+    spread = raw.std(axis=0, ddof=1)
+    expected = model.set_params(tol=1e-8).fit(raw / spread, labels).get_mahalanobis_matrix()
+    found = model.fit(raw, labels).get_mahalanobis_matrix() * np.outer(spread, spread)
+    np.testing.assert_allclose(model.prior_, np.diag(spread**-2))
+    np.testing.assert_allclose(found, expected, atol=1e-3 * expected.max())
+
+
+def test_pixels_keep_their_units_and_lam_grows_with_the_features():
+    pixels, labels = (each[:200] for each in load_digits(return_X_y=True))
+    model = SoftLMNN().fit(pixels, labels)
+    assert model.lam_ == 64 / 50 and np.array_equal(model.prior_, np.eye(64))
+    assert SoftLMNN().fit(X, y).lam_ == 1
+    tuned, given = (
+        SoftLMNNCV(lams=lams, max_passes=1, cv=2).fit(pixels, labels)
+        for lams in (None, [10.24, 1.28])
+    )
+    np.testing.assert_array_equal(tuned.cv_scores_, given.cv_scores_)
+
+
+@pytest.mark.filterwarnings("ignore:beta ended")
+def test_wide_points_keep_a_prior_that_takes_no_room():
+    points, labels = blobs(12, 1200, classes=2, separation=0.05)
+    points[:, 0] *= 1000
+    with pytest.warns(mr.DataWarning, match='prior="variance"'):
+        saved = pickle.dumps(SoftLMNN(n_components=2).fit(points, labels))
+    assert len(saved) < 1200**2 and np.array_equal(pickle.loads(saved).prior_, np.eye(1200))
 
 
 def test_sample_weight_reaches_the_folds_fits_and_scores():
@@ -89,13 +161,13 @@ def test_float32_stays_float32():
 def test_the_scores_are_those_of_the_plain_estimator():
     X, y = blobs(90, 4)
     X[:, 0] = 10 * np.random.default_rng(1).normal(size=90)  # Noise that a metric can drop
-    chosen = SoftLMNNCV(lams=[4, 0.5], max_passes=2, tol=1e-8).fit(X, y)
+    chosen = SoftLMNNCV(lams=[4, 0.5], max_passes=2, prior="identity", tol=1e-8).fit(X, y)
     vote, folds = KNeighborsClassifier(5), StratifiedKFold(3)
     np.testing.assert_allclose(chosen.prior_scores_, cross_val_score(vote, X, y, cv=folds))
-    plain = make_pipeline(SoftLMNN(lam=0.5, passes=2, tol=1e-8), vote)
+    plain = make_pipeline(SoftLMNN(lam=0.5, passes=2, prior="identity", tol=1e-8), vote)
     np.testing.assert_allclose(chosen.cv_scores_[1, 1], cross_val_score(plain, X, y, cv=folds))
     assert chosen.cv_scores_.mean(axis=2).max() > chosen.prior_scores_.mean()
-    again = SoftLMNN(lam=chosen.lam_, passes=chosen.passes_, tol=1e-8).fit(X, y)
+    again = SoftLMNN(lam=chosen.lam_, passes=chosen.passes_, prior="identity", tol=1e-8).fit(X, y)
     np.testing.assert_array_equal(chosen.components_, again.components_)
 
 
@@ -169,6 +241,7 @@ def test_a_saved_result_keeps_the_estimators_map(refit, tmp_path):
         (SoftLMNNCV(prior=-np.eye(6)), y, "negative eigenvalue"),
         (SoftLMNN(), np.arange(90), "No class has two points"),
         (SoftLMNNCV(), np.arange(90), "No class has two points"),
+        (SoftLMNN(prior="units"), y, "Unknown prior"),
         (SoftLMNN(passes=0), y, "passes must be at least 1"),
         (SoftLMNN(refit=True, diagonal=True), y, "needs diagonal=False"),
     ],
