@@ -27,6 +27,20 @@ TARGETS = {
     "nl2bash": (14, {"queries": 69.3, "both": 70.0}),
     "cranfield": (2, {"queries": 40.3, "both": 40.5}),
 }
+# The set, the share of its documents whose matches are used, how many of those, and the nDCG@10
+# that side="queries" must reach. side="both" must reach that of the untouched vectors.
+FEW_MATCHES = (
+    ("toole", 1.0, None, 86.6),
+    ("toole", 0.1, None, 70.3),
+    ("toole", 0.5, 1000, 76.4),
+    ("toole", 0.9, 1000, 80.0),
+    ("toole", 1.0, 50, 72.1),
+    ("nl2bash", 1.0, 2000, 66.0),
+    ("nl2bash_e5", 1.0, 20, 59.8),
+    ("nl2bash_e5", 1.0, 100, 62.0),
+    ("nl2bash_e5", 1.0, None, 75.3),
+    ("cranfield", 1.0, None, 41.1),
+)
 ADAM_RATES, ADAM_EPOCHS, ADAM_BATCH = (3e-4, 1e-3, 3e-3), 10, 256
 ADAM_SCALE = 20.0  # Of the cosines, as is usual for this loss
 
@@ -135,6 +149,20 @@ def sets(folder: Path) -> Iterator[Line]:
             yield f"{name}, Adam at {rate:g}", figure, "", True
 
 
+def few_matches(folder: Path) -> Iterator[Line]:
+    for name, share, count, target in FEW_MATCHES:
+        (queries, documents, matches), test = tasks(folder, name)
+        matches = matches[matches[:, 1] < int(share * len(documents))][:count]
+        same = np.eye(queries.shape[1])
+        untouched = ndcg(same, same, test)
+        for side, least in (("queries", target), ("both", untouched)):
+            model = RetrievalAdapter(side).fit(queries, documents, matches)
+            score = ndcg(model.query_map_, model.document_map_, test)
+            label = f"{name}, {len(matches):,} matches in {share:.0%} of the documents, {side}"
+            met = score >= least and model.result_.status == "optimal"
+            yield label, f"{score:.2f}, from {untouched:.2f}", f"{least:.1f}", met
+
+
 def auto(folder: Path) -> Iterator[Line]:
     for name in TARGETS:
         training, test = tasks(folder, name)
@@ -147,8 +175,11 @@ def _fit_synthetic(
     side: str, shape: tuple[int, int], n_jobs: int
 ) -> tuple[str, float, float, float]:
     _load_kernels()
-    model, task = RetrievalAdapter(side, n_jobs=n_jobs), synthetic(*shape)
-    used = usage(lambda: model.fit(*task))
+    model, (queries, documents, matches) = RetrievalAdapter(side, n_jobs=n_jobs), synthetic(*shape)
+    # Every document is named at grade 0, so that all of them compete.
+    named = np.vstack([matches, np.arange(len(documents))[:, None] * [0, 1]])
+    grades = np.repeat([1.0, 0.0], [len(matches), len(documents)])
+    used = usage(lambda: model.fit(queries, documents, named, grades))
     return model.result_.status, *used
 
 
@@ -175,4 +206,4 @@ def threads(folder: Path) -> Iterator[Line]:
 
 
 if __name__ == "__main__":
-    sys.exit(run_parts(__doc__, (sets, auto, large, large_both, threads)))
+    sys.exit(run_parts(__doc__, (sets, few_matches, auto, large, large_both, threads)))

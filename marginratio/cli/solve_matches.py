@@ -40,7 +40,9 @@ def run(args: Namespace) -> ExitCode:
         "needs_length": adapter.needs_length_,
     }
     names = {"query_features": corpus.queries.names, "document_features": corpus.documents.names}
-    if isinstance(result, QueryMapResult):
+    if hasattr(adapter, "query_map_"):
+        maps = Maps(adapter.query_map_, adapter.document_map_, fields | names)
+    elif isinstance(result, QueryMapResult):
         maps = Maps(result.query_map, np.eye(len(result.query_map)), fields | names)
     else:
         components = result.components[: args.n_components]

@@ -21,14 +21,15 @@ from marginratio.problems.builders.retrieval import (
     resolved_beta,
 )
 from marginratio.problems.query_map import QueryMapProblem
-from marginratio.problems.support.arrays import Floats
+from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
-from marginratio.problems.support.checks import as_flag, as_number, check_choice
+from marginratio.problems.support.checks import as_flag, as_indices, as_number, check_choice
 from marginratio.problems.support.clock import clock
 from marginratio.problems.support.errors import DataWarning, warn
 from marginratio.problems.support.workers import Workers
 from marginratio.ranking import NDCG, for_dot_index, have_one_length, ranking_scores
 from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.components import canonical_rows, diagonal_components
 from marginratio.solvers.monitor.building import building_budget
 from marginratio.solvers.options import DEFAULT_TOLERANCE, Options, checked_options
 from marginratio.solvers.query_map.method import solve_query_map
@@ -48,12 +49,14 @@ _LAM_FACTORS = (16.0, 4.0, 1.0, 0.25)  # Of the default. Each solve starts from 
 _FOLDS = 4
 _ENOUGH_HELD_OUT = 1000  # Queries, on which two settings' mean nDCG compare to about half a point
 _FOLD_TOLERANCE = 1e-3  # A ranking has settled by this gap.
+_ENOUGH_FOR_AXES = 10_000  # Documents: ten for each feature of a large embedding
 
 
 class RetrievalAdapter(BaseEstimator):
     """Linear maps under which each query's nearest documents are those that answer it.
 
-    It needs no negatives: the loss is a softmax over all of the documents.
+    It needs no negatives: the loss is a softmax over the documents that the matches name. Any
+    other document could only be pushed away, though new queries may want it.
 
     Parameters
     ----------
@@ -63,11 +66,11 @@ class RetrievalAdapter(BaseEstimator):
     lam : float or "auto", optional
         The weight of the penalty; a larger one changes the vectors less. The default is 20 for
         "queries" and 4 for "both". "auto" tries 16, 4, 1 and 1/4 times that, and no map at all, and
-        keeps the best nDCG@10 on held-out queries.
+        keeps the best nDCG@10 on held-out queries, against the whole corpus.
     beta : float, optional
         The softmax's scale for squared distances. The default is the one with the least loss.
     n_components : int, optional
-        With "both", keep this many dimensions.
+        With "both", keep this many dimensions: those in which the mapped corpus varies most.
     index : {"l2", "dot"}, default "l2"
         The kind of index that the transforms are for. "dot" appends one feature, with which inner
         products give the learned order. With "queries" and documents of one length, none is needed.
@@ -87,12 +90,12 @@ class RetrievalAdapter(BaseEstimator):
     needs_length_ : bool
         Whether `index="dot"` appends its feature.
     beta_, lam_ : float
-        `lam_` is infinite if "auto" chose no map.
+        `lam_` is infinite if there is no map, as "auto" chose none or no documents compete.
     result_ : Result or QueryMapResult
         Either has `status`, `objective`, `lower_bound`, `gap` and `history`.
     n_iter_ : int
     cv_scores_ : dict
-        With `lam="auto"`, the held-out nDCG@10 of each lam.
+        With `lam="auto"`, the held-out nDCG@10 of each lam, unless no documents compete.
     """
 
     def __init__(
@@ -140,7 +143,7 @@ class RetrievalAdapter(BaseEstimator):
         queries : array-like of shape (n_queries, n_features)
             Those with no match are left out, with a warning.
         documents : array-like of shape (n_documents, n_features)
-            The whole corpus. All that are no match of a query compete with those that are.
+            The whole corpus. Only those that `matches` names, at any grade, compete in the fit.
         matches : array-like of int with shape (n_matches, 2)
             A query's number and a document's. A repeated match counts once, with its highest grade.
         grades : array-like of shape (n_matches,), optional
@@ -149,14 +152,21 @@ class RetrievalAdapter(BaseEstimator):
         Returns
         -------
         self
+
+        Warns
+        -----
+        DataWarning
+            If every query matches every named document. The maps then keep the order as it is.
         """
         self.__dict__.pop("query_map_", None)
         self.__dict__.pop("cv_scores_", None)
         options, lam = self._options(), self._checked_settings()
-        collection = Collection.checked(queries, documents, matches, grades)
+        whole = Collection.checked(queries, documents, matches, grades)
+        judged = as_indices(matches, "matches", 2)
+        collection = whole.answered().of_documents(np.unique(judged[:, 1]))
         validate_data(self, queries, skip_check_array=True)
         check_n_components(self.n_components, collection.queries)
-        self.needs_length_ = self.side == "both" or not have_one_length(collection.documents)
+        self.needs_length_ = self.side == "both" or not have_one_length(whole.documents)
         if self.side == "queries" and self.needs_length_:
             warn(
                 "The documents' lengths differ, so with the stored vectors only an L2 index keeps "
@@ -165,16 +175,29 @@ class RetrievalAdapter(BaseEstimator):
                 DataWarning,
             )
         began = clock()
-        with within(building_budget(options)):
-            self.beta_ = resolved_beta(collection, self.beta)
+        if idle := not len(collection.contested()):
+            self.beta_ = as_number(1.0 if self.beta is None else self.beta, "beta", positive=True)
+            lam = math.inf
+            warn(
+                "Every query matches every document that the matches name, so none compete and "
+                "the map is the identity. Add queries that other documents answer, or name some "
+                "wrong documents with a grade of 0.",
+                DataWarning,
+            )
+        else:
+            with within(building_budget(options)):
+                self.beta_ = resolved_beta(collection, self.beta)
         spent, gaps = clock() - began, list[float]()
-        self.lam_ = self._choose_lam(collection, options, gaps) if lam is None else lam
+        self.lam_ = self._choose_lam(whole, judged, options, gaps) if lam is None else lam
+        points = self._axis_points(collection, whole)
+        del whole  # The solve has no need of the corpus, which may be large.
         solve = self._solver(collection, options, spent)
-        del collection  # The query map's problem has its own copy of the documents.
         self.result_ = solve(self.lam_, self._start())
         self.n_iter_ = self.result_.iterations
         warn_if_short(type(self).__name__, self.result_, gaps, max(self.tol, _FOLD_TOLERANCE))
-        query_map, self.document_map_ = self._maps(self.result_)
+        query_map, self.document_map_ = self._maps(self.result_, points)
+        if idle and self.n_components is None:
+            query_map, self.document_map_ = np.eye(len(query_map)), np.eye(len(query_map))
         self.query_map_ = query_map
         return self
 
@@ -232,7 +255,7 @@ class RetrievalAdapter(BaseEstimator):
         float
         """
         check_is_fitted(self)
-        collection = Collection.checked(queries, documents, matches, grades)
+        collection = Collection.checked(queries, documents, matches, grades).answered()
         validate_data(self, queries, reset=False, skip_check_array=True)
         return float(self._ndcg(collection, self.query_map_, self.document_map_).mean())
 
@@ -277,6 +300,12 @@ class RetrievalAdapter(BaseEstimator):
         self, collection: Collection, options: Options, spent: float = 0.0
     ) -> Callable[[float, Any], AnyResult]:
         """Return a function that solves for a lam, from a start. An infinite lam gives no map."""
+        if not len(collection.contested()):
+            # No map is then the optimum for any lam. It ignores the loss, but stating a problem
+            # takes an impostor, so a document is listed twice.
+            twice = np.append(0, np.arange(len(collection.documents)))
+            no_map = self._solver(collection.of_documents(twice), options, spent)
+            return lambda lam, start: no_map(math.inf, None)
         if options.time_limit is not None:
             options = replace(options, time_limit=max(options.time_limit - spent, 0.0))
         if self.side == "queries":
@@ -294,25 +323,41 @@ class RetrievalAdapter(BaseEstimator):
 
         return solve
 
-    def _choose_lam(self, collection: Collection, options: Options, gaps: list[float]) -> float:
+    def _choose_lam(
+        self, whole: Collection, judged: Ints, options: Options, gaps: list[float]
+    ) -> float:
         """Return the lam that ranks held-out queries best, and add the solves' gaps to `gaps`."""
         lams = [math.inf, *(factor * _DEFAULT_LAMS[self.side] for factor in _LAM_FACTORS)]
         options, scores = replace(options, tol=max(options.tol, _FOLD_TOLERANCE)), []
-        for training, held_out in _folds(collection):
+        for training, held_out in _folds(whole, judged):
             solve, result, found = self._solver(training, options), None, []
+            points = self._axis_points(training, whole)
             for lam in lams:
                 result = solve(lam, result)
-                found.append(self._ndcg(held_out, *self._maps(result)))
+                found.append(self._ndcg(held_out, *self._maps(result, points)))
                 gaps.append(result.gap)
             scores.append(found)
         by_query = np.concatenate(scores, axis=1)
         self.cv_scores_ = dict(zip(lams, by_query.mean(axis=1).tolist(), strict=True))
         return lams[best_setting(by_query)]
 
-    def _maps(self, result: AnyResult) -> tuple[Floats, Floats]:
+    def _axis_points(self, fitted: Collection, whole: Collection) -> Floats | None:
+        """Return points to order the components by, if the fit saw only a part of the corpus."""
+        if self.side == "queries" or len(fitted.documents) == len(whole.documents):
+            return None
+        step = math.ceil(len(whole.documents) / _ENOUGH_FOR_AXES)
+        return np.vstack([fitted.queries, whole.documents[::step]])
+
+    def _maps(self, result: AnyResult, points: Floats | None) -> tuple[Floats, Floats]:
         if isinstance(result, QueryMapResult):
             return result.query_map.copy(), np.eye(len(result.query_map))
-        components = result.components[: self.n_components]
+        components = result.components
+        if points is not None and self.diagonal:
+            components = diagonal_components(result.metric.diagonal(), points)
+        elif points is not None:
+            with one_blas_thread():
+                components = canonical_rows(components.T, points)
+        components = components[: self.n_components]
         return components.copy(), components.copy()
 
     def _ndcg(self, collection: Collection, query_map: Floats, document_map: Floats) -> Floats:
@@ -345,15 +390,21 @@ def _is_identity(matrix: Floats) -> bool:
     return np.array_equal(matrix, np.eye(matrix.shape[1]))
 
 
-def _folds(collection: Collection) -> Iterator[tuple[Collection, Collection]]:
-    """Yield training and held-out queries, until enough have been held out."""
-    contested = collection.contested()
+def _folds(whole: Collection, judged: Ints) -> Iterator[tuple[Collection, Collection]]:
+    """Yield training and held-out queries, until enough have been held out.
+
+    `judged` is the caller's (m, 2) matches, those of grade 0 included. The training queries come
+    with the documents that the rows not held out name, and the others with the whole corpus.
+    """
+    contested = whole.contested()
     if len(contested) < _FOLDS:
         raise ValueError(
             f'lam="auto" needs at least {_FOLDS} queries with a match, not {len(contested)}.'
         )
     held = 0
     for training, held_out in KFold(_FOLDS, shuffle=True, random_state=0).split(contested):
-        yield collection.of_queries(contested[training]), collection.of_queries(contested[held_out])
+        named = np.unique(judged[~np.isin(judged[:, 0], contested[held_out]), 1])
+        fitted = whole.of_queries(contested[training]).of_documents(named)
+        yield fitted, whole.of_queries(contested[held_out])
         if (held := held + len(held_out)) >= _ENOUGH_HELD_OUT:
             return

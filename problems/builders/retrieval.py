@@ -66,12 +66,12 @@ def retrieval(
         If some queries have no match, or beta ends at one of its limits.
     """
     lam = checks.as_number(lam, "lam", positive=True)
-    collection = Collection.checked(queries, documents, matches, grades)
+    collection = Collection.checked(queries, documents, matches, grades).answered()
     return metric_problem(collection, lam, resolved_beta(collection, beta), diagonal)
 
 
 class Collection(NamedTuple):
-    """Queries, documents, and at least one match for each query."""
+    """Queries, documents and their matches. A problem needs a match for each query."""
 
     queries: Floats
     documents: Floats
@@ -81,15 +81,18 @@ class Collection(NamedTuple):
     def checked(
         cls, queries: ArrayLike, documents: ArrayLike, matches: ArrayLike, grades: ArrayLike | None
     ) -> "Collection":
-        """Read a caller's arrays, and leave out the queries that have no match."""
+        """Read a caller's arrays."""
         Q, D = checks.as_features(queries, "queries"), checks.as_features(documents, "documents")
         if Q.shape[1] != D.shape[1]:
             raise ValueError(
                 f"The queries and the documents differ in width: {Q.shape[1]} and {D.shape[1]} "
                 "features. Embed both with the same model."
             )
-        whole = cls(Q, D, Matches.checked(matches, grades, len(Q), len(D)))
-        return whole.of_queries(whole.matches.answered())
+        return cls(Q, D, Matches.checked(matches, grades, len(Q), len(D)))
+
+    def answered(self) -> "Collection":
+        """Leave out the queries that have no match, with a warning."""
+        return self.of_queries(self.matches.answered())
 
     def of_queries(self, chosen: Ints) -> "Collection":
         """Return these queries, given in order, with all of the documents."""
@@ -97,9 +100,17 @@ class Collection(NamedTuple):
             rows_of(self.queries, chosen), self.documents, self.matches.of_queries(chosen)
         )
 
+    def of_documents(self, chosen: Ints) -> "Collection":
+        """Return all of the queries with these documents, given in order, which hold each match."""
+        pairs = self.matches.pairs.copy()
+        pairs[:, 1] = chosen.searchsorted(pairs[:, 1])
+        matches = Matches(pairs, self.matches.grades, len(self.queries), len(chosen))
+        return Collection(self.queries, self.documents[chosen], matches)
+
     def contested(self) -> Ints:
-        """Return the queries for which some document is no match."""
-        return np.flatnonzero(self.matches.counts < len(self.documents))
+        """Return the queries for which some document is a match, and some other is not."""
+        counts = self.matches.counts
+        return np.flatnonzero((counts > 0) & (counts < len(self.documents)))
 
     def centre(self) -> Floats:
         """Return a (p,) point among the documents, which no outlier moves."""

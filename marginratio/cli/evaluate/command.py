@@ -11,7 +11,7 @@ from ..report import ExitCode, show, show_json, tell
 from ..writing.destinations import check_destinations, picture
 from .metric_trials import MetricTrials
 from .retrieval_trials import RetrievalTrials
-from .summary import Fields, Outcome, Trials, draw, heading, summarise, table_line
+from .summary import UNSEEN, Fields, Outcome, Trials, draw, heading, summarise, table_line
 
 
 def run(args: Namespace) -> ExitCode:
@@ -47,7 +47,8 @@ def run(args: Namespace) -> ExitCode:
             show_json(rows)
     if failures:
         raise failures[0]
-    statuses = [row["status"] for row in rows.values() if "status" in row]
+    lines = [line for row in rows.values() for line in (row, row.get(UNSEEN, {}))]
+    statuses = [line["status"] for line in lines if "status" in line]
     solved = len(rows) == len(trials.methods) and all(each == Status.OPTIMAL for each in statuses)
     return ExitCode.DONE if solved else ExitCode.FELL_SHORT
 

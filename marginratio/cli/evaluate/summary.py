@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Fields = dict[str, Any]
+UNSEEN = "unseen"
 
 
 class Outcome(NamedTuple):
     """One method on one split. A baseline has no solve, and so no gap or status.
 
-    `errors` may hold the standard errors of each score and of its gain.
+    `errors` may hold the standard errors of each score and of its gain. `unseen` is the outcome
+    for queries whose documents had no training match.
     """
 
     scores: dict[str, float]
@@ -24,6 +26,7 @@ class Outcome(NamedTuple):
     gap: float | None = None
     status: Status | None = None
     errors: dict[str, tuple[float, float]] | None = None
+    unseen: "Outcome | None" = None
 
 
 class Trials(Protocol):
@@ -74,6 +77,8 @@ def summarise(outcomes: list[Outcome], baseline: Fields | None) -> Fields:
         worst = max(outcomes, key=lambda outcome: outcome.gap or 0.0)
         seconds = np.mean([outcome.seconds or 0.0 for outcome in outcomes])
         fields |= {"seconds": seconds, "gap": worst.gap, "status": worst.status}
+    if unseen := [outcome.unseen for outcome in outcomes if outcome.unseen]:
+        fields[UNSEEN] = summarise(unseen, baseline and baseline[UNSEEN])
     return fields
 
 
@@ -85,11 +90,11 @@ def heading(trials: Trials) -> str:
     return "\n".join([*filter(None, lines), _aligned(trials, cells)])
 
 
-def table_line(trials: Trials, method: str, row: Fields) -> str:
-    """Return a method's line, in percent."""
+def table_line(trials: Trials, method: str, row: Fields, label: str = "") -> str:
+    """Return a method's line in percent, and under it any for unseen documents."""
     if "message" in row:
         return f"{method:<{_method_width(trials)}}  {row['status']}: {row['message']}"
-    cells = [method]
+    cells = [label or method]
     for name in trials.titles:
         score = row[name]
         cells.append(_percent(score["mean"], score.get("sem", score["std"]), ""))
@@ -97,12 +102,14 @@ def table_line(trials: Trials, method: str, row: Fields) -> str:
             gain = _percent(score["gain"], score.get("gain_sem", score["gain_std"]), "+")
             cells.append("" if method == trials.methods[0] else gain)
     cells += [f"{row['seconds']:.2f}", f"{row['gap']:.1e}"] if "gap" in row else ["", ""]
-    return _aligned(trials, [*cells, row.get("status", "")])
+    below = "\n" + table_line(trials, method, row[UNSEEN], f"  {UNSEEN}") if UNSEEN in row else ""
+    return _aligned(trials, [*cells, row.get("status", "")]) + below
 
 
 def draw(rows: dict[str, Fields], titles: dict[str, str], figure: "Figure") -> None:
     """Draw each score's mean and folds, against a line at the first method's."""
     scored = {method: row for method, row in rows.items() if "message" not in row}
+    scored |= {f"{name}, {UNSEEN}": row[UNSEEN] for name, row in scored.items() if UNSEEN in row}
     figure.set_size_inches(min(4.5 * len(titles), 14), 1.3 + 0.45 * len(scored))
     axes = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for ax, (name, title) in zip(axes, titles.items(), strict=True):

@@ -22,7 +22,7 @@ _WORDS = {
 
 
 class Judgements(NamedTuple):
-    """The (m, 2) matches of complete rows, with (m,) positive grades, and as in `Places`."""
+    """The (m, 2) matches of complete rows, with (m,) grades that may be 0, and as in `Places`."""
 
     pairs: Ints
     grades: Floats
@@ -49,10 +49,10 @@ def read_matches(path: str, queries: Rows, documents: Rows, first: int | None) -
             raise ValueError(f"there are no matches, as each {table.unit} {cause}.")
     if lost := int(np.count_nonzero(grades[~whole])):
         warn(f"{path}: left out {counted(lost, 'match')} with an incomplete row.", DataWarning)
-    kept = whole & (grades > 0)
-    pairs, grades = pairs[kept], grades[kept]
-    graded = f" of grades {grades.min():g} to {grades.max():g}" * bool(np.ptp(grades))
-    distinct = counted(len(np.unique(pairs, axis=0)), "match")
+    pairs, grades = pairs[whole], grades[whole]
+    positive = grades[grades > 0]
+    graded = f" of grades {positive.min():g} to {positive.max():g}" * bool(np.ptp(positive))
+    distinct = counted(len(np.unique(pairs[grades > 0], axis=0)), "match")
     return Judgements(pairs, grades, first, f"{distinct}{graded}, {how}")
 
 

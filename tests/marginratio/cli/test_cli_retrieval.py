@@ -69,7 +69,6 @@ SAME = {
     "TREC with names": ("topic iter docno rel\n" + trec(NAMED), TABLES),
     "other order": (text(NAMED.iloc[:, ::-1], ["Relevance", "docId", "qid"], ";"), TABLES),
     "unknown names": (text(NAMED, ["from", "to", "how"], ",", index=True), TABLES),
-    "grades of 0": (text(NUMBERED) + "3 7 0\n", ARRAYS),
     "ids and numbers": (
         text(NUMBERED.assign(q=NAMED.q)),
         "q.csv --id _id --documents d.npy --numbered-from 0 --matches",
@@ -144,6 +143,19 @@ def test_solve_and_transform_give_the_adapters_vectors(run, flags, settings):
             assert_allclose([np.load("o.npy"), made], [wanted] * 2, atol=1e-6)
 
 
+def test_a_grade_of_zero_makes_a_rival_and_without_one_the_map_is_the_identity(run):
+    Path("m.txt").write_text("0 5 1\n1 5 1\n")
+    for side in ("queries", "both"):
+        code, out, err = run(f"solve {ARRAYS} m.txt --side {side} --output o.npz --json")
+        assert code == 0 and "none compete" in err and json.loads(out)["lam"] is None
+        assert_allclose(np.load("o.npz")["query_map"], np.eye(5))
+    assert run(f"evaluate {ARRAYS} m.txt --folds 2").code == 0
+    Path("m.txt").write_text("0 5 1\n1 5 1\n2 9 0\n")
+    out = run(f"solve {ARRAYS} m.txt --beta 1 --lam 1e9 --json").out
+    distances = cdist(Q[:2], D[[5, 9]], "sqeuclidean")
+    assert json.loads(out)["objective"] == pytest.approx(np.logaddexp(0, distances @ [1, -1]).sum())
+
+
 def test_inner_products_keep_the_order_of_any_saved_metric(run, mapped):
     for role in ("queries", "documents"):
         run(f"transform saved.npz data.csv --as {role} --index dot --output {role}.npy")
@@ -161,8 +173,9 @@ def test_the_report_the_warnings_and_the_pictures(run):
     np.save("d.npy", D * np.linspace(1, 2, 120)[:, None])
     code, out, err = run(f"evaluate {ARRAYS} m.txt --folds 2 --plot b.svg")
     assert code == 0 and err.count("no match") == 1 and "lengths differ" in err
-    rows = [line.split()[0] for line in out.splitlines()[2:]]
-    assert rows == ["method", "untouched", "cosine", "queries", "both"]
+    rows = [line.split()[0] for line in out.splitlines()[3:]]
+    assert rows[1::2] == ["untouched", "cosine", "queries", "both"]
+    assert rows[2::2] == ["unseen"] * 4
     assert "<!-- held-out MRR (%) -->" in Path("b.svg").read_text()
 
 
@@ -205,7 +218,27 @@ def test_evaluate_holds_out_folds_of_the_queries(run):
         for method, scores in (expected | {"untouched": reference_scores(Q, D, held)}).items():
             for name, values in scores.items():
                 assert rows[method][name]["folds"][fold] == pytest.approx(values.mean())
+        seen = MATCHES[np.isin(MATCHES[:, 0], train), 1]
+        unseen = np.array([not np.isin(MATCHES[MATCHES[:, 0] == q, 1], seen).any() for q in held])
+        found = rows["both"]["unseen"]["mrr"]["folds"][fold]
+        assert found == pytest.approx(expected["both"]["mrr"][unseen].mean())
     assert rows["queries"]["ndcg_at_10"]["gain"] > 0.05
+
+
+@pytest.mark.filterwarnings("ignore:20 of the 40 queries")
+def test_evaluate_holds_out_documents_if_only_they_show_the_unseen(run):
+    matches = np.c_[0:40, np.arange(40) % 4]
+    np.savetxt("m.txt", matches, "%d")
+    line = f"evaluate {ARRAYS} m.txt --folds 2 --side queries --beta 2"
+    found = answer(run, line)["queries"]["unseen"]
+    for fold, documents in enumerate(np.random.default_rng(0).permutation(4).reshape(2, 2)):
+        held = np.isin(matches[:, 1], documents)
+        adapter = RetrievalAdapter(beta=2).fit(Q, D, matches[~held])
+        distances = cdist(adapter.transform_queries(Q[held]), D)
+        ranks = (distances <= distances[range(20), matches[held, 1], None]).sum(axis=1)
+        assert found["mrr"]["folds"][fold] == pytest.approx(np.mean(1 / ranks))
+    np.save("d.npy", D[:4])
+    assert "unseen" not in answer(run, line)["queries"]
 
 
 @pytest.mark.parametrize("own_file", [False, True])

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import ndcg_score
+from sklearn.model_selection import KFold
 
 import marginratio as mr
 from marginratio.estimators import RetrievalAdapter
@@ -19,8 +20,15 @@ from tests.corpora import corpus, grade_table, query_objective
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
+
+def all_named(Q, D, matches, grades):
+    """Name every document at grade 0 as well, so that all of them compete."""
+    extra = np.column_stack([np.zeros(len(D), int), np.arange(len(D))])
+    return Q, D, np.vstack([extra, matches]), np.append(np.zeros(len(D)), grades)
+
+
 Q, D, MATCHES, GRADES = SMALL = corpus()
-LARGE = corpus(1200, 1500, 64, noise=2.0)  # Large enough to be sampled
+LARGE = all_named(*corpus(1200, 1500, 64, noise=2.0))  # Large enough to be sampled
 SIDES = pytest.mark.parametrize("side", ["queries", "both"])
 
 
@@ -37,14 +45,14 @@ def optimum_by_cvxpy(Q, D, matches, grades, beta, lam):
         table[q, d]
         / table[q].sum()
         * (cp.log_sum_exp(scores[q][np.append(np.flatnonzero(table[q] == 0), d)]) - scores[q, d])
-        for q, d in matches
+        for q, d in matches[grades > 0]
     )
     return cp.Problem(cp.Minimize(loss + lam * cp.sum_squares(W) / 2)).solve("CLARABEL")
 
 
 @pytest.mark.parametrize("shape", [(15, 10, 3), (4, 12, 6), (12, 4, 6)], ids=str)
 def test_the_query_map_agrees_with_cvxpy(shape):
-    task = corpus(*shape)
+    task = all_named(*corpus(*shape))
     model = RetrievalAdapter(lam=0.5, beta=2.0, tol=1e-9).fit(*task)
     assert model.result_.objective == pytest.approx(optimum_by_cvxpy(*task, 2.0, 0.5), rel=1e-6)
     assert model.result_.objective == pytest.approx(objective(model, task), rel=1e-12)
@@ -116,12 +124,12 @@ def test_ctrl_c_keeps_the_steps_so_far(large, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 def test_queries_far_from_the_documents_are_brought_to_them():
-    far = (Q + 1e5, D, MATCHES, GRADES)
+    far = all_named(Q + 1e5, D, MATCHES, GRADES)
     model = RetrievalAdapter(lam=0.5, beta=2.0).fit(*far)
     assert model.result_.objective == pytest.approx(optimum_by_cvxpy(*far, 2.0, 0.5), rel=1e-4)
 
 
-@pytest.mark.parametrize("task", [SMALL, LARGE], ids=["whole", "sampled"])
+@pytest.mark.parametrize("task", [all_named(*SMALL), LARGE], ids=["whole", "sampled"])
 def test_a_step_that_only_harms_is_never_returned(task, monkeypatch):
     variable = Subproblem.variable
     monkeypatch.setattr(Subproblem, "variable", lambda *given: -1e4 * variable(*given))
@@ -141,14 +149,83 @@ def test_hard_data_is_certified(change):
         Q[0], D[np.setdiff1d(np.arange(500), matches[:, 1])[0]] = 100 * Q[0], 1e6
     if change == "twins":
         Q[1::2], D[1::2] = Q[::2], D[::2]
-    model = RetrievalAdapter().fit(Q, D, matches, grades)
-    assert model.result_.objective == pytest.approx(
-        objective(model, (Q, D, matches, grades)), rel=1e-9
+    task = all_named(Q, D, matches, grades)
+    model = RetrievalAdapter().fit(*task)
+    assert model.result_.objective == pytest.approx(objective(model, task), rel=1e-9)
+
+
+@SIDES
+@pytest.mark.filterwarnings("ignore:1 of the 41 queries")
+def test_only_named_documents_compete_and_a_grade_of_zero_names_one(side):
+    Q, D, MATCHES, GRADES = corpus(40, 60)
+    spare = np.setdiff1d(np.arange(60), MATCHES[:, 1])
+    # The second is named by a query that has no match.
+    matches, grades = np.vstack([MATCHES, [0, spare[0]], [40, spare[1]]]), np.r_[GRADES, 0, 0]
+    named = np.delete(np.arange(60), spare[2:])
+    task = Q, D[named], np.c_[MATCHES[:, 0], named.searchsorted(MATCHES[:, 1])], GRADES
+    problem = mr.problems.retrieval(*task[:3], grades=GRADES)
+    documents = D.copy()
+    documents[spare[2:]] *= 3
+    with pytest.warns(mr.DataWarning, match="1 of the 41|lengths differ"):
+        model = RetrievalAdapter(side).fit(np.vstack([Q, Q[0]]), documents, matches, grades)
+    assert model.needs_length_ and model.beta_ == problem.parameters["beta"]
+    best = (
+        optimum_by_cvxpy(*task, model.beta_, 20)
+        if side == "queries"
+        else mr.solve(problem).objective
     )
+    assert model.result_.objective == pytest.approx(best, rel=2e-4)
+
+
+@SIDES
+@pytest.mark.parametrize("lam", [None, "auto"])
+@pytest.mark.parametrize("named", [[7], [3, 7], range(25)], ids=["one", "two", "all"])
+def test_with_no_rival_the_map_is_the_identity(side, lam, named):
+    model = RetrievalAdapter(side, warm_start=True).fit(*SMALL)
+    first = model.result_.objective
+    with pytest.warns(mr.DataWarning, match="none compete and the map is the identity"):
+        model.set_params(lam=lam).fit(Q, D, [(q, d) for q in range(40) for d in named])
+    np.testing.assert_allclose([model.query_map_, model.document_map_], [np.eye(4)] * 2)
+    assert (model.lam_, model.result_.status, model.result_.gap) == (np.inf, "optimal", 0)
+    again = model.set_params(lam=None).fit(*SMALL).result_
+    assert again.objective == pytest.approx(first, rel=2e-4)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_components_are_in_order_of_the_whole_corpus_variance(diagonal):
+    Q, D, matches, _ = corpus(3, 60, 12)
+    model = RetrievalAdapter("both", beta=2.0, diagonal=diagonal).fit(Q, D, matches)
+    L, M, spread = model.document_map_, model.result_.metric, np.cov(np.vstack([Q, D]).T)
+    variances = (M * spread).diagonal() if diagonal else np.linalg.eigvals(M @ spread).real
+    np.testing.assert_allclose(L.T @ L, M, atol=1e-12)
+    np.testing.assert_allclose((L @ spread @ L.T).diagonal(), np.sort(variances)[::-1])
+
+
+@SIDES
+def test_a_warm_start_may_have_had_other_documents(side):
+    model = RetrievalAdapter(side, beta=2.0, warm_start=True)
+    cold = clone(model).fit(*SMALL).result_.objective
+    model.fit(Q[:3], D, MATCHES[:3]).fit(*SMALL)
+    assert model.result_.objective == pytest.approx(cold, rel=2e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.* no match", "ignore:Every query matches")
+@pytest.mark.parametrize("rivals", ["many", "none in one fold"])
+def test_autos_folds_fit_their_own_documents_and_rank_the_corpus(rivals):
+    Q, D, matches, grades = corpus(24, 80, 4)
+    if rivals != "many":
+        matches, grades = np.c_[0:24, [5] + [9] * 23], np.ones(24)
+    model = RetrievalAdapter(lam="auto", beta=5.0, tol=1e-3).fit(Q, D, matches, grades)
+    table, scores = grade_table((24, 80), matches, grades), []
+    for training, held in KFold(4, shuffle=True, random_state=0).split(Q):
+        kept = np.isin(matches[:, 0], training)
+        fold = RetrievalAdapter(lam=5, beta=5.0).fit(Q, D, matches[kept], grades[kept])
+        scores.append(ndcg_score(table[held], -cdist(fold.transform_queries(Q[held]), D), k=10))
+    assert model.cv_scores_[5] == pytest.approx(np.mean(scores), abs=2e-3)
 
 
 def test_both_solves_the_builders_problem_and_can_be_cut():
-    model = RetrievalAdapter("both", n_components=2).fit(*SMALL)
+    model = RetrievalAdapter("both", n_components=2).fit(*all_named(*SMALL))
     problem = mr.problems.retrieval(Q, D, MATCHES, grades=GRADES)
     assert mr.certify(problem, model.result_.metric, model.result_.dual).gap <= 1e-4
     assert (model.lam_, model.beta_) == (4, problem.parameters["beta"])
