@@ -1,7 +1,8 @@
 """Certified convex solvers for Mahalanobis metric learning."""
 
-from . import plots, problems, solvers
+from . import migrations, pickles, plots, problems, solvers
 from .learned import feature_shares
+from .pickles import restore
 from .problems.problem import Problem
 from .problems.support.errors import ConvergenceWarning, DataWarning, TooLargeError
 from .solvers.backends import AnySolver
@@ -32,6 +33,7 @@ __all__ = [
     "plots",
     "problems",
     "profile",
+    "restore",
     "restrict",
     "solve",
     "solve_path",
@@ -39,3 +41,6 @@ __all__ = [
     "to_cvxpy",
     "to_sdpa",
 ]
+
+pickles.publish(problems.__name__, solvers.__name__, __name__)
+migrations.install()

@@ -25,6 +25,21 @@ class View(NamedTuple):
     names: Sequence[str] | None
 
 
+class Distance:
+    """The distance under a map. Unlike a function, an object can be pickled without its path."""
+
+    def __call__(
+        self, components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False
+    ) -> float:
+        u, v = np.asarray(u, float).ravel(), np.asarray(v, float).ravel()
+        if not len(u) == len(v) == components.shape[1]:
+            raise ValueError(
+                f"u and v must each have {components.shape[1]} features, not {len(u)} and {len(v)}."
+            )
+        step = components @ (u - v)
+        return float(step @ step if squared else np.sqrt(step @ step))
+
+
 def feature_shares(model: "Model", X: ArrayLike) -> "Series":
     """Return each feature's share of the learned squared distances between points.
 

@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike
 from .objective import Objective
 from .support import checks
 from .support.arrays import Floats
-from .support.immutable import Immutable, packed, unpacked
+from .support.immutable import Immutable
 from .support.workers import Workers
 from .terms import Term
 from .terms.loss import PiecewiseLinear
-
-_STATE = ("X", "terms", "diagonal", "_parameters")  # All else is derived, so it is not pickled.
 
 
 class Problem(Immutable):
@@ -102,15 +100,6 @@ class Problem(Immutable):
     def _described(self, **parameters: Any) -> "Problem":
         self._parameters.update(parameters)
         return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in _STATE} | {
-            "_parameters": packed(self._parameters)
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = state | {"_parameters": unpacked(state["_parameters"])}
-        super().__setstate__({name: state[name] for name in _STATE})
 
     @cached_property
     def _objective(self) -> Objective:

@@ -11,7 +11,7 @@ from ..problems.support.arrays import Floats
 from . import storage
 from .components import LowRank
 from .dual import Dual
-from .records import Status as Status  # Pickles name it here.
+from .records import Status as Status
 
 _MATRICES = ("metric", "components")
 
@@ -51,7 +51,7 @@ class Result:
     solver : str
         The solver that was asked for.
     method : str or None
-        The one that finished the solve, such as "ipm" for "auto". Release 0.1.0 did not save it.
+        The one that finished the solve, such as "ipm" for "auto".
     fingerprint : str
         A hash of the problem's data and constraint sets.
     feature_names : tuple of str, or None
@@ -125,9 +125,6 @@ class Result:
     def _with(self, **changes: Any) -> Self:
         """Do as `dataclasses.replace` does, which would read and so form the matrices."""
         return self._of(**vars(self) | changes)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _kept(vars(self))
 
     if not TYPE_CHECKING:  # A type checker would then allow any name.
 

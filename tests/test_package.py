@@ -27,7 +27,7 @@ def test_the_public_names():
     assert names == {
         "marginratio": "AnySolver ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare feature_shares "
-        "plots problems profile restrict solve solve_path solvers to_cvxpy to_sdpa",
+        "plots problems profile restore restrict solve solve_path solvers to_cvxpy to_sdpa",
         "marginratio.problems": "L1 Affine AllPairs ConstraintSet Frobenius Hard Hinge Impostors "
         "Largest Linear LogDet Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics "
         "from_pairs from_triplets itml lmml lmnn lsml margin_ratio mmc retrieval sdml soft_lmnn "

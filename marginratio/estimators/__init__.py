@@ -1,5 +1,7 @@
 """Metric learners and classifiers with scikit-learn's interface."""
 
+from marginratio import migrations, pickles
+
 from .large_margin import LMML, LMNN
 from .lipschitz import LipschitzClassifier
 from .margin_ratio import MarginRatio
@@ -33,3 +35,6 @@ __all__ = [
     "Supervised",
     "TripletMetric",
 ]
+
+pickles.publish(__name__)
+migrations.install_estimators()

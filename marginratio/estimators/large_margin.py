@@ -61,7 +61,6 @@ class LMNN(MetricTransformer):
     _pulls_whole_classes = False
     _recorded = ("targets",)
     _unpenalised = True
-    passes = 1  # For pickles of release 0.1.0, which have none.
 
     def __init__(
         self,

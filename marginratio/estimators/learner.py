@@ -184,9 +184,6 @@ class ConvexLearner(BaseEstimator, ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(unpacked(state))
-        # Earlier releases kept the names and the map on the estimator alone.
-        if self.__sklearn_is_fitted__():
-            self.result_ = self._described(self.result_, self.components_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")

@@ -95,7 +95,6 @@ class SoftLMNN(MetricTransformer):
         are left out of it, and of the targets' numbering.
     """
 
-    _keeps_float32 = True
     _recorded = ("lam", "beta", "prior", "targets")
     _pulls_whole_classes = False
     _scans = SOFTMAX_SCANS
@@ -244,7 +243,6 @@ class SoftLMNNCV(CrossValidated):
     prior_scores_ : ndarray of shape (n_folds,)
     """
 
-    _keeps_float32 = True
     _recorded = ("beta", "prior", "targets")
     _pulls_whole_classes = False
     _scans = SOFTMAX_SCANS

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from marginratio.learned import Distance
 from marginratio.problems.support.arrays import Floats
 from marginratio.problems.support.checks import as_count, as_floats
 from marginratio.problems.support.memory import require_memory
@@ -22,9 +23,6 @@ from .votes import warn_if_worse
 
 class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A linear map under which the Euclidean distance is the learned one."""
-
-    # Whether `transform` returns float32 for float32. The first release's always return float64.
-    _keeps_float32: ClassVar[bool] = False
 
     components_: Floats
 
@@ -39,10 +37,10 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            It is float32 if X is, and otherwise float64.
         """
         points = validate_new_points(self, X)
-        dtype = points.dtype if self._keeps_float32 else np.dtype(np.float64)
-        return mapped(points, self.components_, dtype)
+        return mapped(points, self.components_, points.dtype)
 
     def get_mahalanobis_matrix(self) -> Floats:
         """Return ``components_.T @ components_``, which is M unless `n_components` cuts it.
@@ -64,7 +62,7 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             pickled, and passed as the `metric` of scikit-learn's estimators.
         """
         check_is_fitted(self)
-        return partial(_distance, self.components_.copy())
+        return partial(Distance(), self.components_.copy())
 
     def pair_distance(self, pairs: ArrayLike) -> Floats:
         """Return the learned distance, not squared, within each pair of points.
@@ -102,8 +100,7 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if self._keeps_float32:
-            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     @property
@@ -168,13 +165,3 @@ def check_n_components(n_components: int | None, X: Floats) -> None:
         raise ValueError(
             f"n_components={n_components} is more than the {X.shape[1]} feature(s) of X."
         )
-
-
-def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
-    u, v = np.asarray(u, float).ravel(), np.asarray(v, float).ravel()
-    if not len(u) == len(v) == components.shape[1]:
-        raise ValueError(
-            f"u and v must each have {components.shape[1]} features, not {len(u)} and {len(v)}."
-        )
-    step = components @ (u - v)
-    return float(step @ step if squared else np.sqrt(step @ step))

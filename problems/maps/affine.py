@@ -40,7 +40,7 @@ class Affine(Immutable, LinearMap):
 
     implicit = False
     offsets: Floats
-    # The rows of a sparse (k, p * p) matrix, as plain arrays so that any SciPy opens a pickle
+    # The rows of a sparse (k, p * p) matrix, as the three arrays of its compressed form
     _stored: tuple[Floats, Ints, Ints]
     _size: int
 
@@ -68,9 +68,6 @@ class Affine(Immutable, LinearMap):
 
     def __len__(self) -> int:
         return len(self.offsets)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("offsets", "_stored", "_size")}
 
     def select(self, indices: Ints) -> "Affine":
         """Return the constraints with these distinct numbers, in rising order."""

@@ -1,7 +1,7 @@
 """The softmax loss of soft LMNN and of retrieval: Sohn's (2016) N-pair loss over every impostor."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,12 +39,12 @@ class Softmax(SmoothLoss):
     """
 
     rows: Impostors | Matches
-    weights: Floats | None = None  # Also for the pickles of releases that had none
+    weights: Floats | None
 
     def __init__(self, rows: Impostors | Matches, weights: ArrayLike | None = None):
         if not isinstance(rows, Impostors | Matches):
             raise TypeError(f"Softmax takes Impostors as its rows, not {type(rows).__name__}.")
-        self._set(rows=rows)
+        self._set(rows=rows, weights=None)
         if weights is not None:
             n = (
                 len(rows.labels)
@@ -56,9 +56,6 @@ class Softmax(SmoothLoss):
     @cached_property
     def _layout(self) -> Layout:
         return Layout.of(self.rows, self.weights)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_layout"}
 
     @property
     def scanned(self) -> Layout:

@@ -1,3 +1,1 @@
 """The objective, the lower bound and the gap. Nothing else decides that a result is `optimal`."""
-
-from .certify import Certificate as Certificate  # Pickles name it here.

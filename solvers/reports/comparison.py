@@ -33,7 +33,7 @@ _FORMATS = {
     "inner": "{:.3f}",
     "scan": "{:.3f}",
 }
-# Callers may count on the places of the first release's columns, which end with the message.
+# Callers may count on the places of the columns up to the message.
 _COLUMNS = [*list(_FORMATS)[:7], "message", *list(_FORMATS)[7:]]
 _PHASES = {"inner": "solve", "scan": "scan"}
 
@@ -62,9 +62,6 @@ class Comparison(Mapping[str, Result]):
         self._results = {k: value for k, value in outcomes.items() if isinstance(value, Result)}
         self.refusals = {k: value for k, value in outcomes.items() if type(value) is str}
         self.errors = {k: str(value) for k, value in outcomes.items() if type(value) is Failure}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"errors": {}} | state)
 
     def __getitem__(self, label: str) -> Result:
         if label in self.refusals:

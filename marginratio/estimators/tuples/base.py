@@ -23,7 +23,6 @@ from .reading import NAMES, Tuples, points_of, read_tuples
 class TupleLearner(MetricMap, ConvexLearner, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A map that is learned from tuples of points, by solving one convex problem."""
 
-    _keeps_float32 = True
     _scans = 0.0  # It visits the listed tuples alone.
     _tuple_size: ClassVar[int]
 

@@ -45,9 +45,6 @@ class Supervised(MetaEstimatorMixin, MetricMap):
         Those of `estimator_`.
     """
 
-    _keeps_float32 = True
-
-    preprocessor: Any = None  # For pickles of earlier releases, which have none.
     result_: Result
 
     def __init__(

@@ -40,7 +40,8 @@ def test_sparse_points_give_the_output_of_dense_ones(layout, dtype):
     points = np.where(X > 3, X, 0).astype(dtype)
     fitted, classifier = LMNN().fit(X, y), LipschitzClassifier(slack="pair").fit(X, y)
     output = fitted.transform(layout(points))
-    assert (type(output), output.dtype) == (np.ndarray, np.float64)
+    assert type(output) is np.ndarray
+    assert output.dtype == (np.float32 if dtype is np.float32 else np.float64)
     np.testing.assert_allclose(output, points.astype(float) @ fitted.components_.T, atol=1e-12)
     np.testing.assert_array_equal(
         classifier.decision_function(layout(points)), classifier.decision_function(points)
@@ -77,12 +78,10 @@ def test_a_missing_value_in_new_points_is_located(layout, value, kind):
         LMNN().fit(X, y).transform(layout(points))
 
 
-def test_float32_is_kept_only_by_the_transformers_that_ask():
-    class Keeping(LMNN):
-        _keeps_float32 = True
-
-    singles = X.astype(np.float32)
-    expected, fitted = LMNN().fit(X, y).transform(singles), Keeping().fit(X, y)
+@pytest.mark.parametrize("model", [LMNN, LMML, MarginRatio, MetricTransfer])
+def test_float32_is_kept(model):
+    singles, fitted = X.astype(np.float32), model().fit(X, y)
+    expected = fitted.transform(singles.astype(float))
     assert expected.dtype == fitted.transform(X).dtype == np.float64
     for points in (singles, sparse.csr_array(singles)):
         assert fitted.transform(points).dtype == np.float32
