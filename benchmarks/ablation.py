@@ -11,10 +11,10 @@ from unittest.mock import patch
 import numpy as np
 
 import marginratio as mr
+from marginratio.solvers.driver.loop import DRIVER
 from marginratio.solvers.factored.settings import DESCENT, PENALTY
 from marginratio.solvers.ipm.settings import INTERIOR
-from marginratio.solvers.smooth.settings import SMOOTH
-from marginratio.solvers.working_set import settings as loop
+from marginratio.solvers.models import settings as loop
 
 from .common import cpu_timed, data_parser, load, markdown_table, standardize, variants
 
@@ -22,7 +22,7 @@ SETTINGS = {
     type(each).__name__.removesuffix("Settings").lower(): each
     for each in (
         *(loop.TRUST, loop.THINNING, loop.BUDGET, loop.SCALING, loop.START, loop.SMOOTH_ROWS),
-        *(INTERIOR, DESCENT, PENALTY, SMOOTH),
+        *(INTERIOR, DESCENT, PENALTY, loop.SMOOTH, DRIVER),
     )
 }
 # Sets, and how many of their points. None is among the held-out sets of `benchmarks.speed`.

@@ -17,8 +17,7 @@ import numpy as np
 import marginratio as mr
 from marginratio import problems
 from marginratio.problems import L1, Affine, AllPairs, Hard, Linear, Problem
-from marginratio.problems.problem import objective_of
-from marginratio.problems.terms.term import CONIC
+from marginratio.problems.problem import beyond_conic, objective_of
 
 from .common import cpu_timed, load, standardize
 from .random_mixes import random_mix
@@ -110,7 +109,7 @@ def csdp(_: Path) -> Iterator[Line]:
             except ValueError:  # The builder refused the data.
                 continue
             few = objective_of(problem).constraint_count <= _MOST_FOR_CSDP
-            if few and all(term.structure in CONIC for term in problem.terms):
+            if few and not beyond_conic(problem):
                 verdicts[_csdp_verdict(problem, Path(folder, "mix.dat-s"))] += 1
     figure = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     yield "CSDP on exported mixes", figure, "none disagree", not verdicts["disagree"]

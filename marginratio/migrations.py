@@ -20,6 +20,7 @@ import numpy as np
 from .pickles import FORMS, restore
 from .problems.stored import Fields
 from .problems.support.psd import scaled_identity
+from .solvers.dual import Dual
 
 
 class _Attributes(SimpleNamespace):
@@ -92,7 +93,7 @@ OLD_NAMES: dict[str, list[str | tuple[str, Any]]] = {
     "solvers.dual": ["Dual", "Multipliers", ("DualAt", "Dual")],
     "solvers.forecast": [("Forecast", "Result")],
     "solvers.options": ["Options"],
-    "solvers.query_map.result": ["QueryMapResult"],
+    "solvers.query_map.result": [("QueryMapResult", "Result")],
     "solvers.records": ["Status"],
     "solvers.reports.comparison": ["Comparison"],
     "solvers.reports.profiles": ["Profile"],
@@ -123,6 +124,9 @@ def _affine(state: Fields) -> Fields:
 
 
 def _result(state: Fields) -> Fields:
+    if (query_map := state.pop("query_map", None)) is not None:
+        state |= {"low_rank": (query_map,), "rank": len(query_map), "dual": Dual(())}
+        state |= {"solver": "lbfgs", "trace": state["history"][:0], "fingerprint": ""}
     return _without_underscores({name: state[name] for name in state.keys() - {"distance"}})
 
 

@@ -20,11 +20,9 @@ from .solvers.backends import Auto
 from .solvers.certificate.certify import Certificate
 from .solvers.components import LowRank
 from .solvers.dual import Dual, DualAt
-from .solvers.query_map.result import QueryMapResult
 from .solvers.reports.comparison import Comparison, Failure
 from .solvers.reports.profiles import Profile
-from .solvers.result import Result
-from .solvers.working_set.predictor import PredictedStart
+from .solvers.result import PredictedStart, Result
 
 
 def restore(kind: str, fields: dict[str, Any]) -> Any:
@@ -95,7 +93,6 @@ def _build_comparison(outcomes: list[tuple[str, Any]], failed: list[str]) -> Com
 FORMS = stored.FORMS | {
     "Problem": attributes(Problem, "X", "terms", "diagonal", "_parameters"),
     "Result": Form(Result, _read_result, _build_result),
-    "QueryMapResult": _record(QueryMapResult),
     "Dual": _record(Dual),
     "Certificate": arguments(Certificate, *Certificate._fields),
     "Comparison": Form(Comparison, _read_comparison, _build_comparison),

@@ -20,7 +20,7 @@ from .terms import Frobenius, Hinge, Largest, Linear, PointSlack, Term
 from .terms.hard import Hard
 from .terms.l1 import L1
 from .terms.logdet import LogDet
-from .terms.loss import ConstraintSet
+from .terms.piecewise_linear import ConstraintSet
 from .terms.softmax import Softmax
 from .terms.tuples.smooth import Smooth
 

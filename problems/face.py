@@ -91,10 +91,6 @@ class Face:
         """Return which of a map's matrices are 0 on the face."""
         return ~np.logical_or(*self._ranges(rows)[2])
 
-    def is_settled(self, place: int, indices: Ints) -> Bools:
-        """Return which of these constraints of a hard term hold at every matrix of the face."""
-        return self.settled.get(place, np.zeros(1, bool)).take(indices, mode="clip")
-
     @property
     def _noise(self) -> float:
         return arithmetic_floor(len(self.scale)) + min(self.error, _MOST_NOISE)

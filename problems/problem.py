@@ -13,7 +13,7 @@ from .support.arrays import Floats
 from .support.immutable import Immutable
 from .support.workers import Workers
 from .terms import Term
-from .terms.loss import PiecewiseLinear
+from .terms.piecewise_linear import PiecewiseLinear
 
 
 class Problem(Immutable):
@@ -104,6 +104,12 @@ class Problem(Immutable):
     @cached_property
     def _objective(self) -> Objective:
         return Objective(self.X, self.terms, self.diagonal)
+
+
+def beyond_conic(problem: Problem) -> str | None:
+    """Name the first term that a semidefinite programme cannot hold, if there is one."""
+    p, diagonal = problem.X.shape[1], problem.diagonal
+    return next((type(k).__name__ for k in problem.terms if not k.is_conic(p, diagonal)), None)
 
 
 def objective_of(problem: Problem) -> Objective:

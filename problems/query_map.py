@@ -21,13 +21,12 @@ from .support.workers import Workers
 # The loss of the (q, r) mapped queries, and its gradient in them, in their own precision
 QueryLoss = Callable[[Floats], tuple[float, Floats]]
 
-_LONGEST_SINGLE = 1e4  # Squared
 _PIVOTS = 128
 _QUERIES_PER_TASK = 512
 _COPIES_OF_DOCUMENTS, _COPIES_OF_QUERIES, _COPIES_OF_THE_MAP = 2, 10, 40
 
 
-class Evaluation(NamedTuple):
+class QueryScan(NamedTuple):
     """What one scan finds."""
 
     objective: float
@@ -69,12 +68,6 @@ class QueryMapProblem:
     def shape(self) -> tuple[int, int]:
         return self.inputs.shape[1], self.unmapped.shape[1]
 
-    @property
-    def fits_singles(self) -> bool:
-        """Whether float32 resolves the softmax's exponents."""
-        size = max(np.square(self.inputs).sum(axis=1).max(), self.documents.lengths.max())
-        return 1 / _LONGEST_SINGLE < size < _LONGEST_SINGLE
-
     def query_map(self, W: Floats) -> Floats:
         """Return the (p, p) matrix that multiplies a caller's query."""
         W = W if self._input_axes is None else self._input_axes @ W
@@ -87,7 +80,7 @@ class QueryMapProblem:
         W = W if self._input_axes is None else self._input_axes.T @ W
         return np.ascontiguousarray(W if self._output_axes is None else W @ self._output_axes)
 
-    def evaluate(self, W: Floats, lam: float, request: Request, workers: Workers) -> Evaluation:
+    def evaluate(self, W: Floats, lam: float, request: Request, workers: Workers) -> QueryScan:
         mapped = Points(self.unmapped + self.inputs @ W if W.any() else self.unmapped)
         found = sweep_mapped(self.layout, mapped, self.documents, request, workers)
         objective, bound, slopes = found.loss + lam * float(np.vdot(W, W)) / 2, 0.0, None
@@ -99,7 +92,7 @@ class QueryMapProblem:
             )
             norm = float(np.linalg.norm(self.inputs.T @ slopes + lam * W)) + of_gradient
             bound = (1 - 16 * EPSILON) * objective - of_value - norm**2 / (2 * lam)
-        return Evaluation(
+        return QueryScan(
             objective, bound if bound > 0 else 0.0, mapped.doubles, slopes, found.sample
         )
 

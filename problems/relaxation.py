@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .feasible_set import Priced
 from .problem import Problem, objective_of
-from .support.arrays import Floats, Ints
 from .support.diagonal import Diagonal, dense
 from .support.workers import Workers
 from .terms import Linear, Term
@@ -27,8 +27,9 @@ class Relaxation:
         self._problem, objective = problem, objective_of(problem)
         self._objective, face, unit = objective, objective.face, np.diag(1 / objective.spread)
         unit = unit if face is None else dense(face.orthonormal(1 / objective.spread))
-        offsets, norms = {}, {}
-        for place, term in objective.hard.items():
+        assert objective.feasible_set is not None
+        self._hard, offsets, norms = objective.feasible_set.terms, {}, {}
+        for place, term in self._hard.items():
             count = len(term.rows) if term.scanned is None else min(len(term.rows), _PROBES)
             listed = term.listed(objective.X, np.arange(count) * (len(term.rows) // count))
             offsets[place] = np.abs(listed.constants)
@@ -46,7 +47,7 @@ class Relaxation:
         value = sum(objective.parts(Diagonal(self._unit), Workers()))
         self._price = _PRICE * (value if 0 < value < np.inf else objective.magnitude or 1.0)
         self._weights = {}
-        for place, term in objective.hard.items():
+        for place, term in self._hard.items():
             sizes = np.maximum(offsets[place], multiple * norms[place])
             # Weights far above the multipliers magnify a solver's errors. Many constraints share
             # the objective's gradient as orthogonal vectors would.
@@ -61,7 +62,7 @@ class Relaxation:
         problem, objective = self._problem, self._objective
         trace = Linear._of_differences(np.diag(np.sqrt(self._price / len(self._unit)) / self._unit))
         terms: list[Term] = [trace] * (len(problem.terms) + 1) if alone else list(problem.terms)
-        for place, term in objective.hard.items():
+        for place, term in self._hard.items():
             weights = level * self._weights[place]
             if objective.face is not None and place in objective.face.settled:
                 settled = objective.face.settled[place]
@@ -74,18 +75,18 @@ class Relaxation:
     def extreme_level(self) -> float:
         """Return what level 1 would be if set by the nearest pairs, and not by the usual ones."""
         objective, unit, multiple = self._objective, Diagonal(self._unit), 1.0
-        for term in objective.hard.values():
+        for term in self._hard.values():
             listed = term.listed(objective.X, term.violation(objective.X, unit, Workers())[1])
             falls = listed.constants - listed.apply(unit)
             multiple = (listed.constants[falls > 0] / falls[falls > 0]).max(initial=multiple)
         value = sum(objective.parts(np.sqrt(multiple) * unit, Workers()))
         return _PRICE * value / self._price if value < np.inf else 1.0
 
-    def level_of(self, multipliers: Mapping[int, tuple[Ints, Floats]]) -> float:
+    def level_of(self, multipliers: Mapping[int, Priced]) -> float:
         """Return the least level that allows these multipliers, given by their terms' places."""
         level = 0.0
-        for place, (indices, values) in multipliers.items():
-            if self._objective.hard[place].scanned is None:
+        for place, (indices, values, _) in multipliers.items():
+            if self._hard[place].scanned is None:
                 used = (np.abs(values) / self._weights[place][indices]).max(initial=0.0)
             else:
                 used = np.maximum(values, 0).sum() / self._weights[place][0]

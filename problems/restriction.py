@@ -12,7 +12,7 @@ from .support.diagonal import Matrix
 from .support.memory import require_memory
 from .terms import Hinge
 from .terms.hard import Hard
-from .terms.loss import PiecewiseLinear
+from .terms.piecewise_linear import PiecewiseLinear
 
 _BATCH = 2**18
 _BYTES_PER_CONSTRAINT = 800  # To list it, and to solve with it

@@ -2,8 +2,7 @@
 
 from .backends import ADMM, AnySolver, Cvxpy, Factored, InteriorPoint, PublishedADMM
 from .dual import Dual, Multipliers
-from .monitor.candidates import Solver
-from .options import Options
+from .options import Options, Solver
 
 __all__ = [
     "ADMM",

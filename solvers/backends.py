@@ -4,17 +4,16 @@ Each imports its machinery when it first runs, which keeps `import marginratio` 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ..problems.problem import Problem
+from ..problems.problem import Problem, beyond_conic
 from ..problems.support import checks
-from ..problems.terms.term import CONIC, Structure
-from .monitor.candidates import Solver, judge
-from .monitor.monitor import Monitor
+from .driver.interval import MetricInterval
+from .driver.monitor import Monitor
+from .options import Solver
 
 
 class Backend(ABC):
@@ -26,49 +25,35 @@ class Backend(ABC):
         """The name that results carry."""
 
     @property
-    def _takes(self) -> frozenset[Structure]:
-        return frozenset(Structure)
+    def _conic(self) -> bool:
+        """Whether it takes only what a semidefinite programme can hold."""
+        return False
 
-    def _refusal(self, problem: Problem) -> str | None:
-        """Name what this solver cannot take, if the problem has any such thing."""
-        for term in problem.terms:
-            if term.structure not in self._takes:
-                return f"a {type(term).__name__} term"
+    def _inner(self) -> Any:
+        """Return the solver of the small problems, or None to let the problem decide."""
         return None
+
+    def _rounds(self, interval: MetricInterval, monitor: Monitor) -> Iterator[int]:
+        """Narrow the interval, and yield each round's number of constraints."""
+        from .routing import native_rounds
+        from .stages import staged
+
+        rounds = partial(
+            native_rounds, inner=self._inner(), partial=getattr(self, "working_set", True)
+        )
+        return staged(rounds, interval, monitor)
 
     def _check(self, problem: Problem) -> None:
         """Refuse, by name, a term that this solver cannot take."""
-        if refusal := self._refusal(problem):
-            others = (name for name in _GENERAL if not NAMED[name]()._refusal(problem))
-            raise ValueError(
-                f'"{self.name}" cannot take {refusal}. Choose from {", ".join(map(repr, others))}.'
-            )
-
-    @abstractmethod
-    def _drive(self, monitor: Monitor) -> None:
-        """Offer metrics and bounds to the monitor until it is solved, or no more can be done."""
-
-
-def _run_loop(route: Any, monitor: Monitor, **settings: Any) -> None:
-    from .continuation import solve_and_finish
-    from .working_set.loop import run_loop
-
-    solve_and_finish(monitor, lambda: run_loop(route, monitor, **settings))
+        if self._conic and (term := beyond_conic(problem)):
+            others = ", ".join(map(repr, ("auto", "admm", "factored", "clarabel", "scs")))
+            raise ValueError(f'"{self.name}" cannot take a {term} term. Choose from {others}.')
 
 
 class Auto(Backend):
     """The fastest native route for a problem's shape and tolerance."""
 
     name = "auto"
-
-    def _drive(self, monitor: Monitor) -> None:
-        from .routing import fastest_method, other_methods
-        from .smooth.loop import run_smooth
-
-        if monitor.objective.is_smooth:
-            run_smooth(monitor)
-        else:
-            _run_loop(fastest_method, monitor, working_set=None, fallbacks=other_methods)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,13 +90,12 @@ class ADMM(Backend):
         checks.as_flag(self.adaptive, "adaptive")
         checks.as_flag(self.working_set, "working_set")
 
-    def _drive(self, monitor: Monitor) -> None:
+    def _inner(self) -> Any:
         from .admm.method import AlternatingDirections
 
         depth = ADMM.acceleration if self.acceleration is True else int(self.acceleration)
         penalty, relaxation = float(self.penalty or 1.0), float(self.relaxation)
-        method = AlternatingDirections(penalty, self.adaptive, relaxation, depth)
-        _run_loop(lambda *_: method, monitor, working_set=self.working_set)
+        return AlternatingDirections(penalty, self.adaptive, relaxation, depth)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,16 +111,15 @@ class InteriorPoint(Backend):
     working_set: bool = True
 
     name = "ipm"
-    _takes = CONIC
+    _conic = True
 
     def __post_init__(self) -> None:
         checks.as_flag(self.working_set, "working_set")
 
-    def _drive(self, monitor: Monitor) -> None:
+    def _inner(self) -> Any:
         from .ipm.method import InteriorPointMethod
 
-        method = InteriorPointMethod(whole=not self.working_set)
-        _run_loop(lambda *_: method, monitor, working_set=self.working_set)
+        return InteriorPointMethod()
 
 
 @dataclass(frozen=True)
@@ -148,14 +131,10 @@ class Factored(Backend):
 
     name = "factored"
 
-    def _drive(self, monitor: Monitor) -> None:
+    def _inner(self) -> Any:
         from .factored.method import FactoredMethod
-        from .smooth.loop import run_smooth
 
-        if monitor.objective.is_smooth:
-            run_smooth(monitor)
-        else:
-            _run_loop(lambda *_: FactoredMethod(), monitor)
+        return FactoredMethod()
 
 
 @dataclass(frozen=True, init=False)
@@ -191,30 +170,35 @@ class Cvxpy(Backend):
         return self.solver.lower() + "+working-set" * self.working_set
 
     @property
-    def _takes(self) -> frozenset[Structure]:
-        return CONIC if self.working_set or self.solver == "OSQP" else frozenset(Structure)
+    def _conic(self) -> bool:
+        return self.working_set or self.solver == "OSQP"
 
-    def _drive(self, monitor: Monitor) -> None:
-        if self.solver == "OSQP" and not monitor.problem.diagonal:
+    def _check(self, problem: Problem) -> None:
+        super()._check(problem)
+        if self.solver == "OSQP" and not problem.diagonal:
             raise ValueError(
                 "OSQP has no semidefinite cone, so it needs diagonal=True. For a full matrix use "
                 '"auto", "admm", "ipm", "clarabel" or "scs".'
             )
-        from .continuation import seek_infeasibility
+
+    def _inner(self) -> Any:
         from .cvxpy_backend.engine import Engine
         from .cvxpy_backend.inner import GeneralMethod
-        from .cvxpy_backend.reference import reference_candidates
 
-        engine = Engine(self.solver, self.options)
+        return GeneralMethod(Engine(self.solver, self.options))
+
+    def _rounds(self, interval: MetricInterval, monitor: Monitor) -> Iterator[int]:
+        from .candidates import judged
+        from .cvxpy_backend.model import reference_candidates
+        from .stages import seek_infeasibility
+
         if self.working_set:
-            _run_loop(lambda *_: GeneralMethod(engine), monitor)
-        else:
-            try:
-                judge(reference_candidates(monitor, engine), monitor)
-            except np.linalg.LinAlgError:
-                seek_infeasibility(monitor)  # A solver's word that it is infeasible is no proof.
-                raise
-            seek_infeasibility(monitor)
+            yield from super()._rounds(interval, monitor)
+            return
+        candidates = reference_candidates(interval.problem, monitor, self._inner().engine)
+        with interval.noting_failure():
+            yield from judged(candidates, interval, monitor)
+        yield from seek_infeasibility(interval, monitor)  # A solver's word for it is no proof.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,15 +219,16 @@ class PublishedADMM(Backend):
     def __post_init__(self) -> None:
         checks.as_number(self.penalty, "penalty", positive=True)
 
-    def _drive(self, monitor: Monitor) -> None:
+    def _rounds(self, interval: MetricInterval, monitor: Monitor) -> Iterator[int]:
         from .admm.published import published_candidates
+        from .candidates import judged
 
-        judge(published_candidates(monitor, float(self.penalty)), monitor)
+        candidates = published_candidates(interval.problem, monitor, float(self.penalty))
+        return judged(candidates, interval, monitor)
 
 
 AnySolver = str | Backend | Solver
 
-_GENERAL = ("auto", "admm", "ipm", "factored", "clarabel", "scs")
 NAMED: dict[str, Callable[[], Backend]] = {
     "auto": Auto,
     "admm": ADMM,

@@ -63,7 +63,7 @@ def metric_fields(factor: Matrix, objective: Objective) -> dict[str, Any]:
         components, rank = diagonal_components(weights, objective.X), np.count_nonzero(weights)
         return {"metric": np.diag(weights), "components": components, "rank": int(rank)}
     held = LowRank(canonical_rows(dense(factor), objective.X))
-    if objective.hard or objective.matrix_losses:
+    if objective.feasible_set or objective.names_directions:
         metric = with_exact_zeros(held.metric())
     elif is_wide(max(len(objective.X), held.rank), len(factor)):
         return {"_low_rank": held, "rank": held.rank}

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..problems.feasible_set import Priced
 from ..problems.objective import Objective
 from ..problems.problem import Problem, objective_of
 from ..problems.support import checks
@@ -63,6 +64,7 @@ class DualAt(Dual):
 
 
 AnyMultipliers = Dual | Sequence[Multipliers | ArrayLike | None] | None
+Candidate = tuple[ArrayLike, AnyMultipliers]  # What a solver of the whole problem yields
 
 
 def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Matrix) -> Dual:
@@ -76,25 +78,20 @@ def as_dual(problem: Problem, multipliers: AnyMultipliers, factor: Matrix) -> Du
         )
     if (objective := objective_of(problem)).face is not None:
         terms = list(multipliers.terms)
-        for place, (indices, values) in hard_multipliers(objective, multipliers).items():
+        for place, (indices, values, _) in hard_multipliers(objective, multipliers).items():
             terms[place] = Multipliers(indices, values)
         multipliers = Dual(tuple(terms), multipliers.reference)
-    if multipliers.reference is None and objective.smooth_losses:
+    if multipliers.reference is None and objective.has_smooth_loss:
         return DualAt(multipliers.terms, factor)
     return multipliers
 
 
-def hard_multipliers(objective: Objective, dual: Dual) -> dict[int, tuple[Ints, Floats]]:
-    """Return each hard term's constraint numbers and multipliers, but for those of the face."""
-    found, face = {}, objective.face
-    for place, term in objective.hard.items():
-        if (given := dual.terms[place]) is not None:
-            indices, values = distinct(given, len(term.rows))
-            kept = (values > 0) | (term.equal & (values < 0))
-            if face is not None:
-                kept &= ~face.is_settled(place, indices)
-            found[place] = indices[kept], values[kept]
-    return found
+def hard_multipliers(objective: Objective, dual: Dual) -> dict[int, Priced]:
+    """Return the valid multipliers of each hard term that has some."""
+    if (feasible := objective.feasible_set) is None:
+        return {}
+    given = ((place, dual.terms[place], count) for place, count in feasible.counts.items())
+    return {k: feasible.priced(k, *distinct(each, count)) for k, each, count in given if each}
 
 
 def _by_term(problem: Problem, multipliers: AnyMultipliers) -> tuple[Multipliers | None, ...]:
@@ -110,10 +107,7 @@ def _by_term(problem: Problem, multipliers: AnyMultipliers) -> tuple[Multipliers
             f"The multipliers must have one entry for each of the {len(problem.terms)} terms."
         )
     entries = [entry if isinstance(entry, Multipliers) else None for entry in multipliers]
-    objective = objective_of(problem)
-    counts = {k: len(term.rows) for k, term in (objective.losses | objective.hard).items()}
-    counts |= {k: len(loss.map.constants) for k, loss in objective.matrix_losses.items()}
-    for place, count in counts.items():
+    for place, count in objective_of(problem).counts.items():
         if multipliers[place] is None or entries[place] is not None:
             continue
         values = np.asarray(multipliers[place], float)
@@ -126,8 +120,10 @@ def _by_term(problem: Problem, multipliers: AnyMultipliers) -> tuple[Multipliers
     return tuple(entries)
 
 
-def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
+def distinct(multipliers: Multipliers | None, count: int) -> tuple[Ints, Floats]:
     """Return each listed constraint once, with its values added up."""
+    if multipliers is None:
+        return np.empty(0, np.int64), np.empty(0)
     indices = np.asarray(multipliers.indices)
     values = checks.as_floats(multipliers.values, "The dual")
     if indices.ndim != 1 or indices.shape != values.shape:
@@ -138,11 +134,3 @@ def distinct(multipliers: Multipliers, count: int) -> tuple[Ints, Floats]:
         checks.check_range(indices, "The dual", count)
     indices, repeats = np.unique(indices.astype(np.int64), return_inverse=True)
     return indices, np.bincount(repeats, values, len(indices)).astype(float)
-
-
-def dense_multipliers(multipliers: Multipliers | None, count: int) -> Floats:
-    """Return one value for each of a term's `count` residuals."""
-    values = np.zeros(count)
-    if multipliers is not None:
-        values.put(*distinct(multipliers, count))
-    return values

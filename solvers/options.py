@@ -1,16 +1,18 @@
-"""The options of one solve, validated."""
+"""The options of one solve, validated, and what a caller's own solver does with them."""
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..problems.problem import Problem
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
+from .dual import Candidate
 from .result import Result, feature_count
 
 DEFAULT_TOLERANCE = 1e-4
@@ -99,3 +101,24 @@ def _threads(n_jobs: int | None) -> int:
         return n_jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max((cores or 1) + 1 + n_jobs, 1)
+
+
+@runtime_checkable
+class Solver(Protocol):
+    """What `solve` needs of a caller's own solver."""
+
+    @property
+    def name(self) -> str:
+        """The name that results carry."""
+
+    def run(self, problem: Problem, options: Options) -> Iterable[Candidate]:
+        """Yield ever better candidates; `solve` certifies each, and stops asking when it can.
+
+        Yields
+        ------
+        metric : array_like, shape (p, p)
+        multipliers : Dual, sequence or None
+            A sequence has one entry per term: None, a `Multipliers`, or one multiplier for each of
+            the term's constraints, in the order of `term.rows.take`. A smooth loss needs none, as
+            its tangent at the metric serves. Otherwise, without multipliers the bound stays 0.
+        """

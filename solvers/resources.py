@@ -20,7 +20,8 @@ def require_room(problem: Problem, *, written_out: bool = True) -> None:
     objective, (n, p) = objective_of(problem), problem.X.shape
     regularisation = objective.regularisation
     full_rank = regularisation.divergence or not isinstance(regularisation.prior, float)
-    written_out |= bool(problem.diagonal or full_rank or objective.hard or objective.matrix_losses)
+    whole = objective.feasible_set or objective.names_directions
+    written_out |= bool(problem.diagonal or full_rank or whole)
     matrices = float(MATRICES_OF_A_RESULT * (written_out or not is_wide(n, p)))
     if not problem.diagonal:
         matrices += _MATRICES_AT_FULL_RANK * (1.0 if full_rank else min(n / p, 1.0))

@@ -141,6 +141,13 @@ class Result:
         )
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PredictedStart(Result):
+    """A warm start that knows by about what share the distances will still have to change."""
+
+    distance: float
+
+
 def _kept(fields: dict[str, Any]) -> dict[str, Any]:
     derived = _MATRICES if "_low_rank" in fields else ()
     return {name: value for name, value in fields.items() if name not in derived}

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..problems.fingerprint import fingerprint
 from ..problems.problem import Problem, objective_of
 from ..problems.resolution.rounding import left_out
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
 from ..problems.support.clock import clock
 from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
-from .backends import AnySolver, Backend, resolve
-from .monitor.candidates import counted, judge
-from .monitor.monitor import Monitor
-from .monitor.progress import INTERRUPTED
+from .backends import AnySolver, Backend, Cvxpy, resolve
+from .components import is_wide
+from .driver.interval import MetricInterval
+from .driver.monitor import Monitor
 from .options import DEFAULT_TOLERANCE, checked_options
 from .resources import require_room, require_room_for
-from .result import Interrupted, Result, Status
+from .result import Result, Status
 from .span import Span
 
 
@@ -116,26 +117,23 @@ def solve_quietly(
         began = clock()
         # A caller's own solver is given the caller's own problem.
         span = Span.of(problem) if isinstance(backend, Backend) else None
+        if isinstance(backend, Cvxpy) and not (backend.working_set or is_wide(*problem.X.shape)):
+            span = None  # The full model checks the others, so it shares as little as it can.
         working = span.problem if span else problem
-        require_room(working, written_out=not isinstance(backend, Backend))
-        monitor = Monitor(working, str(backend.name), span.options(options) if span else options)
-        monitor.charge(spent + (clock() - began if span else 0.0))
+        low_rank = span is not None and span.keeps_low_rank
+        require_room(working if low_rank else problem, written_out=not isinstance(backend, Backend))
+        options = span.options(options) if span else options
+        monitor = Monitor(str(backend.name), options, spent + (clock() - began if span else 0.0))
+        interval = MetricInterval(working, options.tol, options.n_jobs)
+        interval.fingerprint = fingerprint(problem)
+        if isinstance(backend, Backend):
+            backend._check(problem)
+            rounds = backend._rounds(interval, monitor)
+        else:
+            from .candidates import counted, judged
 
-        def drive() -> None:
-            monitor.log.open(problem, backend.name, options.tol)
-            if isinstance(backend, Backend):
-                backend._check(problem)
-                backend._drive(monitor)
-            else:
-                judge(counted(backend, monitor), monitor)
-
-        ending = monitor.run(drive)
-        result = monitor.result(*ending)
-        result = span.lifted(result) if span else result
-    if ending is INTERRUPTED:
-        raise Interrupted(result)
-    monitor.log.close(result.message)
-    return result
+            rounds = judged(counted(backend, problem, monitor), interval, monitor)
+        return monitor.run(rounds, interval, problem, span.lifted if span else None)
 
 
 def warn_of_data(problem: Problem, result: Result) -> None:

@@ -4,11 +4,15 @@ import ast
 import graphlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import marginratio as mr
 from marginratio import problems
-from marginratio.problems.terms.term import Structure
+from marginratio.problems.objective import Objective
+from marginratio.problems.terms.smooth_loss import SmoothLoss
+from marginratio.problems.terms.term import Loss
+from tests.samples import assert_agree, blobs
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [path for top in ("problems", "solvers") for path in (ROOT / top).rglob("*.py")]
@@ -45,15 +49,46 @@ def test_no_solver_knows_a_term_or_reads_a_private_field_of_a_problem():
 
     private = {name for name in fields("problems", bool) if name[0] == "_" != name[1]}
     assert fields("solvers", lambda owner: owner != "self") & private <= {"_replace"}
-    terms = {name for name in problems.__all__ if hasattr(getattr(problems, name), "structure")}
+    terms = {each.__name__ for each in descendants(problems.Term) | descendants(Loss)}
+    terms -= {"Regulariser", "SmoothLoss"}
     used = {node.id for path in (ROOT / "solvers").rglob("*.py") for node in nodes(path, ast.Name)}
     assert "Hinge" in terms and not used & terms
 
 
+def descendants(kind):
+    return {found for each in kind.__subclasses__() for found in (each, *descendants(each))}
+
+
+class Opaque:
+    """A loss that has no type, and offers only what every loss does, or every smooth one."""
+
+    def __init__(self, loss):
+        offered = vars(Loss) | (vars(SmoothLoss) if loss.smooth else {})
+        vars(self).update({name: getattr(loss, name) for name in offered if name[0] != "_"})
+
+
+@pytest.mark.parametrize("solver", ["auto", "admm", "factored"])
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_solvers_ask_a_loss_only_what_any_loss_can_answer(solver, count, monkeypatch):
+    X, y = blobs(18, 3)
+    hinge, init = problems.lmnn(X, y).terms[1], Objective.__init__
+    trace = problems.Hard(problems.Affine(np.eye(3), 2.0))
+    losses = [problems.Softmax(hinge.rows), hinge, problems.L1(1.0), problems.PointSlack(y), trace]
+
+    def solved():
+        return mr.solve(problems.Problem(X, [problems.Frobenius(1.0), *losses[:count]]), solver)
+
+    def hiding(objective, *arguments):
+        init(objective, *arguments)
+        objective.losses = {place: Opaque(loss) for place, loss in objective.losses.items()}
+
+    expected = solved()
+    monkeypatch.setattr(Objective, "__init__", hiding)
+    assert_agree([solved(), expected], 1e-12)
+
+
 def test_a_term_of_no_known_kind_is_never_skipped():
     class Trace(problems.Term):
-        structure = Structure.QUADRATIC
-
         def check(self, n, p):
             pass
 

@@ -15,7 +15,7 @@ from benchmarks.tables.scoring import Split, print_beside_published, verdict
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.solvers import Options
 from marginratio.solvers.admm.published import published_candidates
-from marginratio.solvers.monitor.monitor import Monitor, Stop
+from marginratio.solvers.driver.monitor import Monitor, Stop
 
 SEEDS = range(10)
 DISPERSIONS = ("diameter", "intra")
@@ -62,9 +62,9 @@ def one_split(split: Split, iterations: dict[str, int]) -> Iterator[dict[str, ob
 
 def published_iterates(problem: mr.Problem, counts: set[int]) -> dict[int, np.ndarray]:
     """Return the ADMM's iterates, as the thesis uses them; `solve` would return the best one."""
-    monitor, found = Monitor(problem, "admm-published", Options(max_iter=max(counts))), {}
+    monitor, found = Monitor("admm-published", Options(max_iter=max(counts))), {}
     with one_blas_thread(), suppress(Stop):
-        for metric, _ in published_candidates(monitor, 1.0):
+        for metric, _ in published_candidates(problem, monitor, 1.0):
             found |= {count: metric for count in counts if count >= monitor.iterations}
     return found
 

@@ -28,7 +28,7 @@ def run(args: Namespace) -> ExitCode:
     names = dict.fromkeys([args.data, *args.more_data])
     tasks = {name: prepare(args, name) for name in names}
     if isinstance(args.solvers, Unchosen):
-        smooth = objective_of(tasks[args.data].problem).smooth_losses
+        smooth = objective_of(tasks[args.data].problem).has_smooth_loss
         args.solvers = SOLVERS_OF_SMOOTH_LOSSES if smooth else args.solvers.split(",")
     # Some of cvxpy's solvers print, and standard output is for the tables alone.
     with redirect_stdout(sys.stderr):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 
-from ..solvers.monitor.log import ProgressLine
+from ..solvers.driver.log import ProgressLine
 from .arguments import parser
 from .report import ExitCode, tell
 from .streams import expendable_errors, whole_output

@@ -42,17 +42,14 @@ def show_json(fields: dict[str, Any]) -> None:
     show(json.dumps(finite, indent=2))
 
 
-def certificate_lines(result: Any) -> dict[str, str]:
-    """Return what the report says of a `Result` or a `QueryMapResult`, by the lines' names."""
-    rank = (
-        {"rank": f"{result.rank} of {feature_count(result)}"} if isinstance(result, Result) else {}
-    )
+def certificate_lines(result: Result) -> dict[str, str]:
+    """Return what the report says of a result, by the lines' names."""
     return {
         "status": result.status,
         "objective": f"{result.objective:.8g}",
         "lower bound": f"{result.lower_bound:.8g}",
         "gap": f"{result.gap:.1e}",
-        **rank,
+        "rank": f"{result.rank} of {feature_count(result)}",
         "iterations": f"{result.iterations:,}",
         "seconds": f"{result.timings['total']:.3f}",
     }

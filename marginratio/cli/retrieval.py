@@ -7,7 +7,7 @@ from ..estimators import RetrievalAdapter
 from ..problems.rows.matches import Matches
 from ..problems.support.arrays import Floats, Ints
 from ..ranking import ranking_scores
-from ..solvers.monitor.log import ProgressLine
+from ..solvers.driver.log import ProgressLine
 from .arguments import Unchosen, flag
 from .reading.corpus import Corpus, read_corpus
 from .task import builder_options, component_count, solve_options, supervision

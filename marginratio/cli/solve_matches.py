@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from .. import plots
-from ..solvers.query_map.result import QueryMapResult
 from ..solvers.result import Interrupted, Status
 from .maps_file import Maps
 from .reading.corpus import Corpus
@@ -42,11 +41,10 @@ def run(args: Namespace) -> ExitCode:
     names = {"query_features": corpus.queries.names, "document_features": corpus.documents.names}
     if hasattr(adapter, "query_map_"):
         maps = Maps(adapter.query_map_, adapter.document_map_, fields | names)
-    elif isinstance(result, QueryMapResult):
-        maps = Maps(result.query_map, np.eye(len(result.query_map)), fields | names)
     else:
         components = result.components[: args.n_components]
-        maps = Maps(components, components, fields | names)
+        documents = components if side == "both" else np.eye(len(components))
+        maps = Maps(components, documents, fields | names)
     # The files come first, and no output is lost because another cannot be written.
     with ExitStack() as outputs:
         if args.json:

@@ -15,7 +15,7 @@ from ..problems.problem import Problem
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
-from ..solvers.monitor.log import ProgressLine
+from ..solvers.driver.log import ProgressLine
 from ..solvers.result import Result
 from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
 from .reading.comparisons import Comparisons

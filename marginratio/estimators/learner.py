@@ -26,9 +26,8 @@ from marginratio.problems.support.errors import warn
 from marginratio.problems.support.immutable import packed, unpacked
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.components import is_wide
-from marginratio.solvers.monitor.building import building_budget
+from marginratio.solvers.driver.log import building_budget
 from marginratio.solvers.options import Options, checked_options
-from marginratio.solvers.query_map.result import QueryMapResult
 from marginratio.solvers.resources import MATRICES_OF_A_RESULT, require_room_for
 from marginratio.solvers.result import Result, Status, feature_count, low_rank_of
 from marginratio.solvers.solve import solve_quietly, warn_of_data
@@ -195,9 +194,7 @@ class ConvexLearner(BaseEstimator, ABC):
         return tags
 
 
-def warn_if_short(
-    learner: str, result: Result | QueryMapResult, earlier_gaps: Sequence[float], tol: float
-) -> None:
+def warn_if_short(learner: str, result: Result, earlier_gaps: Sequence[float], tol: float) -> None:
     """Give one warning if a fit's last solve fell short, or earlier ones ended above `tol`."""
     shortfalls = [] if result.status == Status.OPTIMAL else [result.message]
     if open_gaps := [gap for gap in earlier_gaps if gap > tol]:

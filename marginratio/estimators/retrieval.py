@@ -30,10 +30,9 @@ from marginratio.problems.support.workers import Workers
 from marginratio.ranking import NDCG, for_dot_index, have_one_length, ranking_scores
 from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.components import canonical_rows, diagonal_components
-from marginratio.solvers.monitor.building import building_budget
+from marginratio.solvers.driver.log import building_budget
+from marginratio.solvers.models.query_map import QUERY_MAP_SOLVER, solve_query_map
 from marginratio.solvers.options import DEFAULT_TOLERANCE, Options, checked_options
-from marginratio.solvers.query_map.method import solve_query_map
-from marginratio.solvers.query_map.result import QueryMapResult
 from marginratio.solvers.result import Result
 from marginratio.solvers.solve import solve_quietly
 
@@ -41,8 +40,6 @@ from .cross_validated import best_setting
 from .learner import warn_if_short
 from .transformer import check_n_components, mapped
 from .validation import validate_new_points
-
-AnyResult = Result | QueryMapResult
 
 _DEFAULT_LAMS = {"queries": 20.0, "both": DEFAULT_LAM}
 _LAM_FACTORS = (16.0, 4.0, 1.0, 0.25)  # Of the default. Each solve starts from the one before.
@@ -91,8 +88,8 @@ class RetrievalAdapter(BaseEstimator):
         Whether `index="dot"` appends its feature.
     beta_, lam_ : float
         `lam_` is infinite if there is no map, as "auto" chose none or no documents compete.
-    result_ : Result or QueryMapResult
-        Either has `status`, `objective`, `lower_bound`, `gap` and `history`.
+    result_ : Result
+        With "queries", its `components` is the query map.
     n_iter_ : int
     cv_scores_ : dict
         With `lam="auto"`, the held-out nDCG@10 of each lam, unless no documents compete.
@@ -285,10 +282,10 @@ class RetrievalAdapter(BaseEstimator):
             _DEFAULT_LAMS[self.side] if self.lam is None else self.lam, "lam", positive=True
         )
 
-    def _start(self) -> AnyResult | None:
+    def _start(self) -> Result | None:
         """Return the last fit's result, if this fit is to start from it."""
         start = getattr(self, "result_", None) if self.warm_start else None
-        if not isinstance(start, Result if self.side == "both" else QueryMapResult):
+        if start is None or (start.solver == QUERY_MAP_SOLVER) != (self.side == "queries"):
             return None
         if (width := self.document_map_.shape[1]) != self.n_features_in_:
             raise ValueError(
@@ -298,7 +295,7 @@ class RetrievalAdapter(BaseEstimator):
 
     def _solver(
         self, collection: Collection, options: Options, spent: float = 0.0
-    ) -> Callable[[float, Any], AnyResult]:
+    ) -> Callable[[float, Any], Result]:
         """Return a function that solves for a lam, from a start. An infinite lam gives no map."""
         if not len(collection.contested()):
             # No map is then the optimum for any lam. It ignores the loss, but stating a problem
@@ -348,9 +345,9 @@ class RetrievalAdapter(BaseEstimator):
         step = math.ceil(len(whole.documents) / _ENOUGH_FOR_AXES)
         return np.vstack([fitted.queries, whole.documents[::step]])
 
-    def _maps(self, result: AnyResult, points: Floats | None) -> tuple[Floats, Floats]:
-        if isinstance(result, QueryMapResult):
-            return result.query_map.copy(), np.eye(len(result.query_map))
+    def _maps(self, result: Result, points: Floats | None) -> tuple[Floats, Floats]:
+        if self.side == "queries":
+            return result.components.copy(), np.eye(result.rank)
         components = result.components
         if points is not None and self.diagonal:
             components = diagonal_components(result.metric.diagonal(), points)

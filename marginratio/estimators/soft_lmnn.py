@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -19,11 +18,10 @@ from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.problems.support.checks import as_count, as_flag, as_number, as_weights
 from marginratio.problems.support.psd import multiple_of
-from marginratio.problems.support.workers import Workers
 from marginratio.solvers.backends import AnySolver
+from marginratio.solvers.models.thin_factor import refit
 from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.result import low_rank_of
-from marginratio.solvers.smooth.refit import refit
 
 from .cross_validated import (
     CrossValidated,
@@ -200,12 +198,12 @@ class SoftLMNN(MetricTransformer):
         problem, count, options = solved.problem, self.n_components, self._options()
         if not self.refit or count is None or count == problem.X.shape[1]:
             return solved
-        seconds = math.inf if options.time_limit is None else options.time_limit
-        with one_blas_thread(), closing(Workers(options.n_jobs)) as workers:
+        options = replace(options, time_limit=options.time_limit and options.time_limit / 2)
+        with one_blas_thread():
             # A spare dimension lets classes pass each other, which avoids poor local minima.
             spare, lam = low_rank_of(solved.result).components(count + 1), problem.parameters["lam"]
-            spare = refit(problem, spare, lam, workers, seconds / 2)
-            return solved._replace(refitted=refit(problem, spare[:-1], lam, workers, seconds / 2))
+            spare = refit(problem, spare, lam, options)
+            return solved._replace(refitted=refit(problem, spare[:-1], lam, options))
 
 
 class SoftLMNNCV(CrossValidated):

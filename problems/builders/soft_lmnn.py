@@ -85,7 +85,7 @@ def soft_lmnn(
     if not len(rows):
         raise ValueError("targets holds only -1, so no point has a target to be drawn towards.")
     loss = Softmax(rows, weights)
-    if not loss.pair_count:
+    if not loss.row_count:
         raise ValueError("The weights are zero for every point that has a target.")
     if beta is None:
         with one_blas_thread():

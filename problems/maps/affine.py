@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..rows.listed import Listed
 from ..support import checks
 from ..support.arrays import EPSILON, Bools, Floats, Ints
 from ..support.diagonal import Matrix
@@ -93,11 +92,6 @@ class Affine(Immutable, LinearMap):
     @property
     def constants(self) -> Floats:
         return -self.offsets
-
-    @property
-    def listed(self) -> Listed:
-        """The constraints without their matrices: each is a constant, on no pair of points."""
-        return Listed.of_constants(self.constants)
 
     @cached_property
     def pulls(self) -> Bools:

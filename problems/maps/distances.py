@@ -21,18 +21,22 @@ class Distances(LinearMap):
     """The residuals of listed constraints on the centred (n, p) points X."""
 
     X: Floats
-    listed: Listed
+    constraints: Listed
+
+    @property
+    def listed(self) -> Listed:
+        return self.constraints
 
     @property
     def constants(self) -> Floats:
-        return self.listed.offset
+        return self.constraints.offset
 
     @property
     def pulls(self) -> Bools:
-        return self.listed.pulls
+        return self.constraints.pulls
 
     def apply(self, factor: Matrix) -> Floats:
-        return self.listed.residuals(np.ascontiguousarray(self.X @ factor))
+        return self.constraints.residuals(np.ascontiguousarray(self.X @ factor))
 
     def magnitudes(self, metric: Floats) -> Floats:
         """Return |constant| + sum |A_k * M| for each residual."""
@@ -71,20 +75,23 @@ class Distances(LinearMap):
         return outer_products(near, near, diagonal) - outer_products(far, far, diagonal)
 
     def adjoint(self, weights: Floats, basis: Floats, diagonal: bool) -> Floats:
-        total = self.listed.weighted_sum(np.ascontiguousarray(self.X @ basis), weights, diagonal)
+        total = self.constraints.weighted_sum(
+            np.ascontiguousarray(self.X @ basis), weights, diagonal
+        )
         matrix = total.pull - total.push
         return matrix.diagonal() if diagonal else dense(matrix).ravel()
 
     def root(self, spread: Floats) -> Floats:
         return np.vstack(self._differences()) / np.sqrt(len(self.constants))
 
-    def in_basis(self, basis: Floats, diagonal: bool) -> Rows:
+    def in_basis(self, basis: Matrix, diagonal: bool) -> Rows:
         matrices = no_matrices(basis.shape[1], diagonal)
-        return Rows(self.X @ basis, self.listed, matrices, np.ones(len(self.constants)))
+        points, constraints = self.constraints.on_own_points(self.X)
+        return Rows(points @ basis, constraints, matrices, np.ones(len(self.constants)))
 
     def expression(self, M: "Symbol") -> Any:
-        return M.residuals(self.listed)
+        return M.residuals(self.constraints)
 
     def _differences(self) -> tuple[Floats, Floats]:
-        anchor, near, far, _ = self.listed
+        anchor, near, far, _ = self.constraints
         return self.X[anchor] - self.X[near], self.X[anchor] - self.X[far]

@@ -24,6 +24,10 @@ class Rows(NamedTuple):
     matrices: Floats  # As `LinearMap.matrices` gives them, or with no rows
     units: Floats
 
+    def select(self, which: Ints) -> "Rows":
+        matrices = self.matrices[which] if len(self.matrices) else self.matrices
+        return Rows(self.points, self.constraints.select(which), matrices, self.units[which])
+
     def differences(self) -> Floats:
         """Return the (2, k, d) vectors of the near and the far pairs, in the residuals' units."""
         anchor, near, far, _ = self.constraints
@@ -42,6 +46,11 @@ class LinearMap(ABC):
     @abstractmethod
     def pulls(self) -> Bools:
         """Whether each A_k is positive semidefinite."""
+
+    @property
+    def listed(self) -> Listed:
+        """The residuals as constraints. Without pairs of points, each is only its constant."""
+        return Listed.of_constants(self.constants)
 
     @property
     def entries(self) -> tuple[Ints, Ints] | None:
@@ -70,9 +79,8 @@ class LinearMap(ABC):
 
     def in_basis(self, basis: Floats, diagonal: bool) -> Rows:
         """Return the map as a function of N, where M = basis N basis'."""
-        constraints, points = Listed.of_constants(self.constants), np.zeros((1, basis.shape[1]))
-        units = np.ones(len(self.constants))
-        return Rows(points, constraints, self.matrices(basis, diagonal), units)
+        points, units = np.zeros((1, basis.shape[1])), np.ones(len(self.constants))
+        return Rows(points, self.listed, self.matrices(basis, diagonal), units)
 
 
 def no_matrices(size: int, diagonal: bool) -> Floats:

@@ -1,6 +1,6 @@
 """Constraints written out one by one, and their weighted sums."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from ..support.arrays import Bools, Floats, Ints
 from ..support.diagonal import Diagonal, Matrix
 from .distances import add_constraints, distances, scatter_of
+
+_SAME_MASS = 1e-13  # Two sums of the same multipliers, in different orders, agree to this.
 
 
 @dataclass(slots=True)  # Not frozen, which would triple the cost of the many small sums
@@ -38,6 +40,23 @@ class ConstraintSum:
     def __mul__(self, scale: float) -> "ConstraintSum":
         offsets = scale * self.pull_offset, scale * self.push_offset
         return ConstraintSum(scale * self.pull, scale * self.push, *offsets, scale * self.mass)
+
+    def within(self, budget: float) -> "ConstraintSum":
+        """Scale the sum down until its multipliers add up to at most the budget."""
+        return self * (budget / self.mass) if self.mass > budget else self
+
+
+def refolded(
+    folded: ConstraintSum, total: Callable[[Floats], ConstraintSum], before: Floats, after: Floats
+) -> ConstraintSum:
+    """Return a sum of constraints, with the multipliers of some changed. `total` sums those.
+
+    If they are all that it holds, it is summed afresh. Where a margin is all but hard, the new
+    multipliers are so far under the old that they would be lost in the subtraction.
+    """
+    if abs(folded.mass - before.sum()) < _SAME_MASS * folded.mass:
+        return total(after)
+    return folded + total(after - before)
 
 
 class Listed(NamedTuple):
@@ -79,6 +98,13 @@ class Listed(NamedTuple):
 
     def select(self, which: Ints | Bools) -> "Listed":
         return Listed(self.anchor[which], self.near[which], self.far[which], self.offset[which])
+
+    def on_own_points(self, X: Floats) -> tuple[Floats, "Listed"]:
+        """Return the points that the constraints use, and the constraints numbered by them."""
+        used, (anchor, near, far, offset) = np.zeros(len(X), bool), self
+        used[0] = used[anchor] = used[near] = used[far] = True
+        local = used.cumsum() - 1
+        return X[used], Listed(local[anchor], local[near], local[far], offset)
 
     def kinks(self, Z: Floats, level: float = 0.0) -> Floats:
         """Return the far distance at which each residual equals `level`."""

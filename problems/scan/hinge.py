@@ -1,6 +1,6 @@
 """The scan: the exact hinge loss, the violated constraints' sum, and a sample near the kink."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class ScanResult(NamedTuple):
     level: float = 0.0
     cutoff: float = NO_CUTOFF  # Every constraint that is nearer its kink than this is chosen
     sampling: Sampling = Sampling()
+    model: Any = None  # A smooth loss's `PairModel`, whose pairs the indices count
 
 
 def scan(

@@ -10,7 +10,6 @@ from ..support.arrays import Floats
 from ..support.diagonal import Diagonal, Matrix
 from ..support.psd import identity_multiple, is_diagonal, scaled_identity
 from .regulariser import Regularisation, Regulariser
-from .term import Structure
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
@@ -26,7 +25,6 @@ class Frobenius(Regulariser):
         Symmetric and positive semidefinite. The default is 0.
     """
 
-    structure = Structure.QUADRATIC
     weight: float
     prior: Floats | None
 
@@ -54,12 +52,9 @@ class Frobenius(Regulariser):
             )
         return Regularisation(np.empty((0, p)), diagonal, self.weight, prior, constant=rest)
 
-    @property
-    def isotropic_prior(self) -> float:
-        return identity_multiple(self.prior) if self.weight and self.prior is not None else 0.0
-
     def on_axes(self, size: int) -> "Frobenius":
-        return Frobenius(self.weight, scaled_identity(size, self.isotropic_prior))
+        prior = None if self.prior is None else scaled_identity(size, identity_multiple(self.prior))
+        return Frobenius(self.weight, prior)
 
     def expression(self, M: "Symbol") -> "Modelled":
         import cvxpy as cp

@@ -18,10 +18,10 @@ from ..support.memory import require_memory
 from ..support.psd import metric_of
 from ..support.workers import Workers
 from .largest import Largest
-from .loss import ConstraintSet, as_map, check_fit, check_rows
 from .matrix_loss import Box, MatrixLoss
 from .matrix_term import MatrixTerm
-from .term import Inequalities, Structure, Term
+from .piecewise_linear import ConstraintSet, as_map, check_fit, check_rows
+from .term import Inequalities, Term
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
@@ -45,7 +45,6 @@ class Hard(Term):
         Make them equalities. These are written out, so `AllPairs` and `Impostors` must be small.
     """
 
-    structure = Structure.PIECEWISE_LINEAR
     rows: ConstraintSet
     equal: bool
 
@@ -143,7 +142,6 @@ class Hard(Term):
 
 
 class _Penalty(MatrixTerm):
-    structure = Structure.PIECEWISE_LINEAR
     _map: Affine | Distances
     _box: Box
 

@@ -13,7 +13,7 @@ from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .loss import ConstraintSet, PiecewiseLinear, check_rows
+from .piecewise_linear import ConstraintSet, PiecewiseLinear, check_rows
 
 
 class Hinge(PiecewiseLinear):

@@ -10,7 +10,7 @@ from ..support import checks
 from ..support.arrays import Floats
 from .matrix_loss import Box, MatrixLoss
 from .matrix_term import MatrixTerm
-from .term import Inequalities, Structure
+from .term import Inequalities
 
 
 class L1(MatrixTerm):
@@ -25,7 +25,6 @@ class L1(MatrixTerm):
         Symmetric, and never negative.
     """
 
-    structure = Structure.PIECEWISE_LINEAR
     weights: Floats
 
     def __init__(self, weights: ArrayLike):

@@ -16,7 +16,7 @@ from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .loss import ConstraintSet, PiecewiseLinear, check_rows
+from .piecewise_linear import ConstraintSet, PiecewiseLinear, check_rows
 
 # The level is itself a residual. This far above it, its ties fold alike however they are rounded.
 _CLEARANCE = 1e-11

@@ -10,7 +10,6 @@ from ..support.arrays import Floats
 from ..support.diagonal import dense
 from ..support.psd import scaled_factor, triangular_root
 from .regulariser import Regularisation, Regulariser
-from .term import Structure
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
@@ -25,7 +24,6 @@ class Linear(Regulariser):
         Symmetric and positive semidefinite.
     """
 
-    structure = Structure.QUADRATIC
     _root: Floats  # C = root' root. A builder's root keeps digits that C has lost.
 
     def __init__(self, C: ArrayLike):

@@ -13,13 +13,10 @@ from ..support.arrays import EPSILON, Floats
 from ..support.diagonal import Diagonal, Matrix, dense, identity, inverse
 from ..support.psd import (
     eigenpairs,
-    identity_multiple,
     is_diagonal,
-    scaled_identity,
     triangular_root,
 )
 from .regulariser import Regularisation, Regulariser
-from .term import Structure
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
@@ -39,7 +36,6 @@ class LogDet(Regulariser):
         Symmetric and positive definite. The default is the identity.
     """
 
-    structure = Structure.DIVERGENCE
     weight: float
     prior: Floats | None
 
@@ -53,6 +49,9 @@ class LogDet(Regulariser):
         if self.prior is not None:
             checks.check_square(self.prior, "prior", p)
 
+    def is_conic(self, p: int, diagonal: bool) -> bool:
+        return False
+
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         if self.prior is None or is_diagonal(self.prior):
             root = identity(p, True)  # A vector, so that a wide problem has no (p, p) products
@@ -65,12 +64,8 @@ class LogDet(Regulariser):
                 divergence = _merged([divergence], _column_lengths(root), diagonal)
         return Regularisation(np.empty((0, p)), diagonal, divergence=divergence)
 
-    @property
-    def isotropic_prior(self) -> float:
-        return 1.0 if self.prior is None else identity_multiple(self.prior)
-
     def on_axes(self, size: int) -> "LogDet":
-        return LogDet(self.weight, scaled_identity(size, self.isotropic_prior))
+        return LogDet(self.weight)
 
     def expression(self, M: "Symbol") -> "Modelled":
         import cvxpy as cp

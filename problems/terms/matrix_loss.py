@@ -2,13 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..maps.linear_map import LinearMap
-from ..rows.listed import ConstraintSum
-from ..support.arrays import Floats
-from ..support.diagonal import Diagonal
+from ..maps.affine import Affine
+from ..maps.linear_map import LinearMap, Rows
+from ..rows.listed import ConstraintSum, Listed
+from ..scan.embedding import Embedding
+from ..scan.hinge import ScanResult
+from ..scan.sampling import Sampling
+from ..support.arrays import EPSILON, Floats, Ints
+from ..support.diagonal import Diagonal, Matrix, dense
+from ..support.workers import Workers
+from .term import Frame, Given, Loss, Ray
 
 _FAR = 1e100  # Outside any set of multipliers, and its square is still finite
 
@@ -38,7 +45,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class MatrixLoss:
+class MatrixLoss(Loss):
     """The largest y . map(M) over a closed convex set of multipliers y.
 
     Attributes
@@ -65,14 +72,92 @@ class MatrixLoss:
         """Return multipliers at the edge of the set in this direction, which is a subgradient."""
         return self.project(direction * (_FAR / (np.abs(direction).max(initial=0.0) or 1.0)))
 
-    def minorant(self, multipliers: Floats, basis: Floats, diagonal: bool) -> ConstraintSum:
-        """Return the affine function under the loss, of N in M = basis N basis'.
+    @property
+    def row_count(self) -> int:
+        return len(self.map.constants)
+
+    @property
+    def entries(self) -> tuple[Ints, Ints] | None:
+        return self.map.entries
+
+    @property
+    def budget(self) -> float:
+        return self.box.budget if self.box else np.inf
+
+    def at_zero(self, n: int) -> float:
+        return self.value(self.map.constants)
+
+    def evaluate(self, X: Floats, factor: Matrix, workers: Workers) -> float:
+        return self.value(self.map.apply(factor))
+
+    def linearise(
+        self, frame: Frame, at: Embedding, sampling: Sampling, workers: Workers
+    ) -> ScanResult:
+        factor = frame.solver_basis @ at.factor[: frame.solver_basis.shape[1], :]
+        return ScanResult(self.value(self.map.apply(factor)), np.arange(self.row_count))
+
+    def minorant(self, frame: Frame, given: Given, workers: Workers) -> ConstraintSum:
+        values = np.zeros(self.row_count)
+        values[given.indices] = given.values
+        return self.total(frame, self.map.listed, values)
+
+    def along(self, frame: Frame, shape: Matrix, workers: Workers) -> Ray:
+        offset = self.map.constants
+        slope = self.map.apply(frame.solver_basis @ shape) - offset
+        crossing = offset * slope < 0
+        bends = [float(np.median(-offset[crossing] / slope[crossing]))] if crossing.any() else []
+        return Ray(lambda multiple: self.value(offset + multiple * slope), bends)
+
+    def limits(self, indices: Ints) -> tuple[Floats, Floats]:
+        return (self.box.lower, self.box.upper) if self.box else super().limits(indices)
+
+    def reach(self, indices: Ints) -> Floats:
+        return self.box.upper if self.box else np.abs(self.farthest(np.ones(self.row_count)))
+
+    def feasible(self, constraints: Listed, values: Floats) -> Floats:
+        return self.project(values)
+
+    def listed(self, indices: Ints, model: Any = None) -> Listed:
+        return self.map.listed
+
+    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> Rows:
+        return self.map.in_basis(dense(frame.solver_basis @ transform), frame.diagonal)
+
+    def row_function(self, found: ScanResult) -> Callable[[Floats], tuple[float, Floats]] | None:
+        return None if self.box else lambda at: (self.value(at), self.farthest(at))
+
+    def subgradient(self, at: Embedding, found: ScanResult) -> tuple[Ints, Floats, None]:
+        return found.indices, self.farthest(self.map.constants), None
+
+    def named_root(self, spread: Floats) -> Floats:
+        return self.map.root(spread)
+
+    def even_pull(self, frame: Frame) -> ConstraintSum | None:
+        if not self.map.pulls.any():
+            return None
+        return self.total(frame, self.map.listed, self.farthest(self.map.pulls.astype(float)))
+
+    def rounding(self, factor: Matrix) -> float:
+        if not isinstance(self.map, Affine):
+            return 0.0
+        residuals = self.map.apply(factor)
+        errors = 2 * EPSILON * self.map.magnitudes(dense(factor @ factor.T))
+        return max(self.value(residuals + sign * errors) for sign in (1, -1)) - self.value(
+            residuals
+        )
+
+    def total(self, frame: Frame, constraints: Listed, values: Floats) -> ConstraintSum:
+        """Return the affine function under the loss that the nearest multipliers give.
 
         Its pull is that of multipliers that are feasible by themselves. The set is convex, so the
         rest can be shrunk towards them.
         """
+        basis, diagonal, multipliers = (
+            dense(frame.solver_basis),
+            frame.diagonal,
+            self.project(values),
+        )
         pulls, size = self.map.pulls, basis.shape[1]
-        multipliers = self.project(multipliers)
         pulling = self.project(np.maximum(multipliers, 0) * pulls)
         if pulling[~pulls].any() or (pulling < 0).any():
             pulling = np.zeros(len(pulls))

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from .matrix_loss import MatrixLoss
-from .term import Structure, Term
+from .term import Term
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 class MatrixTerm(Term):
     """A term that is a `MatrixLoss`. docs/adding-a-term.md writes one."""
 
-    structure = Structure.PROJECTED
-
     @abstractmethod
     def matrix_loss(self, p: int, diagonal: bool) -> MatrixLoss:
         """Return the term on (p, p) matrices, or on the diagonal ones."""
@@ -22,6 +20,13 @@ class MatrixTerm(Term):
     @abstractmethod
     def expression_of(self, residuals: Any, p: int, diagonal: bool) -> Any:
         """Return the term for cvxpy, given its map's (k,) residuals as a variable."""
+
+    def as_loss(self, p: int, diagonal: bool) -> MatrixLoss | None:
+        loss = self.matrix_loss(p, diagonal)
+        return loss if loss.box is None or loss.box.upper.any() else None
+
+    def is_conic(self, p: int, diagonal: bool) -> bool:
+        return self.matrix_loss(p, diagonal).box is not None
 
     def check(self, n: int, p: int) -> None:
         """Any data will do, unless a subclass says otherwise."""

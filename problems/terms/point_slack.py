@@ -14,9 +14,8 @@ from ..scan.sampling import Sampling
 from ..support.arrays import Floats, Ints
 from ..support.errors import TooLargeError
 from ..support.workers import Workers
-from .loss import PiecewiseLinear
+from .piecewise_linear import PiecewiseLinear
 from .slack_programme import incidence, least_norm_slacks, optimal_slacks, share_budgets
-from .term import Structure
 
 POINT_SLACK_LIMIT = 3000
 
@@ -33,7 +32,6 @@ class PointSlack(PiecewiseLinear):
     margin : float, default 2
     """
 
-    structure = Structure.POINT_SLACKS
     _budgets: Floats  # How many pairs each point is in
 
     def __init__(self, y: ArrayLike, *, margin: float = 2.0):

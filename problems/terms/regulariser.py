@@ -125,13 +125,11 @@ class Regulariser(Term):
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         """Return the term on (p, p) matrices, or on the diagonal ones."""
 
-    @property
-    def isotropic_prior(self) -> float:
-        """c, if the term is least at c I and no rotation changes it, and else 0."""
-        return 0.0
-
     def on_axes(self, size: int) -> "Regulariser":
-        """Return the term on this many orthonormal axes, if it has an `isotropic_prior`."""
+        """Return a strictly convex term on this many axes, in which its prior is a multiple of I.
+
+        They are orthonormal, after any divergence's whitening.
+        """
         raise NotImplementedError
 
 

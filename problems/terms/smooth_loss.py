@@ -6,19 +6,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..maps.distances import Distances
+from ..maps.linear_map import Rows
 from ..rows.distances import add_pairs, distances, scatter_of
-from ..rows.listed import ConstraintSum
+from ..rows.listed import ConstraintSum, Listed
+from ..scan.embedding import Embedding
+from ..scan.hinge import ScanResult
+from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import EPSILON, Floats, Ints
 from ..support.diagonal import Diagonal, Matrix, inner, stored
 from ..support.psd import triangular_root
 from ..support.workers import Workers
-from .term import Structure, Term
+from .term import Frame, Given, Loss, Ray, Term
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
 
 _CELLS_PER_BATCH = 2**21
+_PILOT_DRAWS = 16  # So many of each point's pairs are enough to find the best scale.
 _CLOSE = 1e-3  # A pair's length over its points'. Above this, the plain rounding bound is harmless.
 
 
@@ -30,9 +36,6 @@ class PairModel(NamedTuple):
     function: Callable[[Floats], tuple[float, Floats]]  # Its value, and its (m,) slopes
     # If the pairs that share a point compete: from (n, d) points, their other ends' scatter
     rivals: Callable[[Floats], Floats] | None = None
-
-    def value(self, distances: Floats) -> float:
-        return self.function(distances)[0]
 
 
 class Tangent(NamedTuple):
@@ -62,31 +65,13 @@ class Tangent(NamedTuple):
         return ConstraintSum(0 * push, push, push_offset=offset)
 
 
-class SmoothLoss(Term):
+class SmoothLoss(Term, Loss):
     """A differentiable convex function of the pairs' squared distances, which is never negative.
 
     Its methods take the centred (n, p) points X, and a (p, r) factor of the metric.
     """
 
-    structure = Structure.SMOOTH
-
-    @property
-    def scanned(self) -> object | None:
-        """What a cluster needs to scan it. If it has no scan, its model is the loss itself."""
-        return None
-
-    @property
-    @abstractmethod
-    def pair_count(self) -> int:
-        """The number of distances that it depends on."""
-
-    @abstractmethod
-    def at_zero(self) -> float:
-        """Return the loss at M = 0, which may be infinite, without a scan."""
-
-    @abstractmethod
-    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
-        """Return the loss."""
+    smooth = True
 
     @abstractmethod
     def tangent(
@@ -105,9 +90,43 @@ class SmoothLoss(Term):
     def model(self, X: Floats, factor: Matrix, workers: Workers, draws: int) -> PairModel:
         """Return a stand-in that is close near this metric, with about `draws` pairs a point."""
 
-    @abstractmethod
-    def pair_root(self, X: Floats) -> Floats:
-        """Return R, for which R'R is about the mean of (x_i - x_j)(x_i - x_j)' over its pairs."""
+    def as_loss(self, p: int, diagonal: bool) -> Loss | None:
+        return self if self.row_count else None
+
+    def is_conic(self, p: int, diagonal: bool) -> bool:
+        return False
+
+    def linearise(
+        self, frame: Frame, at: Embedding, sampling: Sampling, workers: Workers
+    ) -> ScanResult:
+        """The sampling's capacity counts each point's pairs."""
+        X, factor = frame.points, at.factor[: frame.points.shape[1], :]
+        tangent, model = self.tangent(X, factor, workers, frame.diagonal, sampling.capacity)
+        pairs = np.arange(len(model.first) if model else 0)
+        return ScanResult(tangent.value, pairs, tangent.minorant(factor), model=model)
+
+    def minorant(self, frame: Frame, given: Given, workers: Workers) -> ConstraintSum:
+        """Return the tangent at the reference, which is all the dual that it needs."""
+        if given.reference is None:
+            return frame.restrict(None)
+        with np.errstate(over="ignore", invalid="ignore"):  # A wild reference gives 0.
+            return frame.restrict(
+                self.linearise(frame, given.reference, Sampling(), workers).violated
+            )
+
+    def along(self, frame: Frame, shape: Matrix, workers: Workers) -> Ray:
+        model = self.model(frame.points, shape, workers, _PILOT_DRAWS)
+        lengths = distances(np.ascontiguousarray(frame.points @ shape), model.first, model.second)
+        return Ray(lambda t: model.function(t * lengths)[0], [1.0, 1 / (lengths.mean() or 1.0)])
+
+    def listed(self, indices: Ints, model: Any = None) -> Listed:
+        return Listed(model.first, model.second, model.first, np.zeros(len(indices)))
+
+    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> Rows:
+        return Distances(frame.points, constraints).in_basis(transform, frame.diagonal)
+
+    def row_function(self, found: ScanResult) -> Callable[[Floats], tuple[float, Floats]]:
+        return found.model.function
 
 
 class ListedLoss(SmoothLoss):
@@ -128,7 +147,7 @@ class ListedLoss(SmoothLoss):
         self._set(_first=np.array(first, np.int64), _second=np.array(second, np.int64))
 
     @property
-    def pair_count(self) -> int:
+    def row_count(self) -> int:
         return len(self._first)
 
     def check(self, n: int, p: int) -> None:
@@ -140,10 +159,10 @@ class ListedLoss(SmoothLoss):
     def expression(self, M: "Symbol") -> "Modelled":
         return self.expression_of(M.distances(self._first, self._second))
 
-    def at_zero(self) -> float:
-        return self.of_distances(np.zeros(self.pair_count))[0]
+    def at_zero(self, n: int) -> float:
+        return self.of_distances(np.zeros(self.row_count))[0]
 
-    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
+    def evaluate(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         return self.of_distances(distances(X @ factor, self._first, self._second))[0]
 
     def tangent(
@@ -172,8 +191,8 @@ class ListedLoss(SmoothLoss):
     def model(self, X: Floats, factor: Matrix, workers: Workers, draws: int) -> PairModel:
         return PairModel(self._first, self._second, self.of_distances)
 
-    def pair_root(self, X: Floats) -> Floats:
-        return scatter_root(X, self._first, self._second)
+    def costed_root(self, X: Floats) -> tuple[Floats, float]:
+        return scatter_root(X, self._first, self._second), 1.0
 
 
 def point_squares(X: Floats, degrees: Floats) -> Floats:

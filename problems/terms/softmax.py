@@ -62,7 +62,7 @@ class Softmax(SmoothLoss):
         return self._layout
 
     @property
-    def pair_count(self) -> int:
+    def row_count(self) -> int:
         return len(self._layout.targets) + int(self._layout.impostor_counts.sum())
 
     def check(self, n: int, p: int) -> None:
@@ -71,12 +71,12 @@ class Softmax(SmoothLoss):
     def identity(self) -> tuple[Ints, Ints]:
         return self.rows.identity()
 
-    def at_zero(self) -> float:
+    def at_zero(self, n: int) -> float:
         layout = self._layout
         losses = np.logaddexp(0, layout.margin + np.log(layout.impostor_counts))
         return float(layout.weights @ losses[layout.owners])
 
-    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
+    def evaluate(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         found = sweep(self._layout, X, factor, Request(), workers)
         return found.loss + found.excess
 
@@ -111,14 +111,14 @@ class Softmax(SmoothLoss):
         assert sample is not None
         return _as_model(sample, X, factor)
 
-    def pair_root(self, X: Floats) -> Floats:
-        return (X - X[0]) / np.sqrt(len(X))
+    def costed_root(self, X: Floats) -> tuple[Floats, float]:
+        return (X - X[0]) / np.sqrt(len(X)), 1.0
 
     def expression(self, M: "Symbol") -> "Modelled":
         import cvxpy as cp
         from scipy.sparse import coo_array
 
-        if not self.pair_count:
+        if not self.row_count:
             return 0 * M.entries[0], []
         impostors, anchor, target, shares, margin = self._written_out()
         if self.weights is not None:

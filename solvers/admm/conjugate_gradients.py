@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...problems.rows.distances import distances
+from ...problems.rows.distances import add_pairs, distances, outer_sum
 from ...problems.support.arrays import Floats
 from ...problems.support.diagonal import dense, norm
+from ..linalg.normal_matrix import svec
 from ..linalg.operator import ConstraintOperator
-from ..linalg.pair_operator import PairOperator
 from .linear_step import LinearSystem
 
 # The steps end once one is this short beside ADMM's last move. Much looser, and Anderson's method
@@ -15,6 +15,7 @@ _FORCING = 0.15
 _MOST_STEPS = 10  # What these leave undone is in the next iteration's residual.
 # Beside the identity that the system holds, a term this small may be sampled or left out.
 _SLIGHT = 0.4
+_CHUNK_ENTRIES = 2**18  # So many entries of the pairs' differences stay in the cache.
 
 
 def preconditioning_axes(system: LinearSystem) -> Floats:
@@ -23,24 +24,29 @@ def preconditioning_axes(system: LinearSystem) -> Floats:
     For pairs whose differences are Gaussian, the constraints' part is dM -> 2 S dM S + S <S, dM>,
     with S a weighted scatter. The rest is dM -> W dM W, and an identity that no rotation changes.
     """
-    X, anchor, near, far, matrices, _ = system.operator
-    anchors, partners = np.tile(anchor, 2), np.append(near, far)
-    lengths = distances(X, anchors, partners)
-    weights = np.tile(system.penalties, 2) * lengths
-    scatter = ConstraintOperator(X, anchors, anchors, partners, matrices[:0], False).adjoint(
-        weights
-    )
+    X, first, second = (operator := system.operator)[:3]
+    lengths, H = distances(X, first, second), np.zeros_like(X)
+    weights = _pair_penalties(operator, system.penalties) * lengths
+    add_pairs(H, X, first, second, weights)
+    scatter = outer_sum(X, H)
     return np.linalg.eigh(
         dense(scatter * np.sqrt(2 / (weights @ lengths or 1.0)) + system.hessian_factor)
     )[1]
 
 
+def _pair_penalties(operator: ConstraintOperator, penalties: Floats) -> Floats:
+    return np.bincount(np.append(operator.near, operator.far), np.tile(penalties, 2)).astype(float)
+
+
 class _Product:
-    """The system's product with a vector, in two halves, as the last step needs only the first."""
+    """The system's product with M's packed entries and any point slacks, in its parts."""
 
     def __init__(self, system: LinearSystem, precision: type[np.floating]):
-        operator, _, ends, self.penalties, W, self.diagonal = system
-        self.operator = PairOperator(operator, ends, precision)
+        operator, _, self._ends, self.penalties, W, self.diagonal = system
+        self.svec = svec(len(W), operator.diagonal)
+        # Inner products cancel less from the middle of the points.
+        X = operator.X - np.median(operator.X[:: 1 + len(operator.X) // 64], axis=0)
+        self._operator, self._entries = operator._replace(X=X.astype(precision)), len(self.svec.row)
         self._W: Floats | None = None
         if operator.diagonal:
             self.diagonal = self.diagonal.copy()
@@ -48,20 +54,42 @@ class _Product:
         elif W.any():
             self._W = dense(W).astype(precision)
 
+    def apply(self, variables: Floats) -> Floats:
+        """Return <A_k, M> plus its point slacks, for each constraint."""
+        values = self._operator.apply(self.svec.unpack(variables[: self._entries]))
+        values[len(values) - len(self._ends) :] += variables[self._entries + self._ends].sum(axis=1)
+        return values
+
+    def adjoint(self, weights: Floats) -> Floats:
+        """Return the transpose's product with one weight for each constraint."""
+        return self._with_slacks(self.svec.pack(self._operator.adjoint(weights)), weights)
+
     def curved(self, variables: Floats) -> Floats:
         """Return the product with all but the constraints' part."""
         product = self.diagonal * variables
         if self._W is not None:
-            packed = self.operator.packed(self._W @ self.operator.matrix(variables) @ self._W)
-            product[: len(packed)] += packed / 2
+            metric = dense(self.svec.unpack(variables[: self._entries])).astype(self._W.dtype)
+            product[: self._entries] += self.svec.pack(self._W @ metric @ self._W)
         return product
 
     def jacobi(self) -> Floats:
-        """Return about the system's diagonal."""
-        pivots, (row, column, _, _) = self.operator.jacobi(self.penalties), self.operator.svec
+        """Return about the system's diagonal, taking a triplet for two pairs."""
+        X, first, second, _, _, matrices, diagonal = self._operator
+        (row, column, scale, size), penalties = self.svec, self.penalties
+        roots = np.sqrt(_pair_penalties(self._operator, penalties))[:, None].astype(X.dtype)
+        total = np.zeros(size if diagonal else (size, size))
+        for part in np.array_split(np.arange(len(roots)), 1 + len(roots) * size // _CHUNK_ENTRIES):
+            squares = np.square(X[first[part]] - X[second[part]]) * roots[part]
+            total += np.square(squares).sum(axis=0) if diagonal else squares.T @ squares
+        pivots = total if diagonal else total[row, column] * scale**2
+        pivots += penalties[: len(matrices)] @ np.square(self.svec.pack_rows(matrices))
         if self._W is not None:
-            pivots[: len(row)] += self._W.diagonal()[row] * self._W.diagonal()[column]
-        return pivots + self.diagonal
+            pivots += self._W.diagonal()[row] * self._W.diagonal()[column]
+        return self._with_slacks(pivots, penalties) + self.diagonal
+
+    def _with_slacks(self, entries: Floats, weights: Floats) -> Floats:
+        shared = weights[len(weights) - len(self._ends) :].repeat(2)
+        return np.append(entries, np.bincount(self._ends.ravel(), shared))
 
 
 class ConjugateGradients:
@@ -78,7 +106,7 @@ class ConjugateGradients:
             _Product(system, precision),
             _Product(_sparser(system), precision),
         )
-        operator, self._pivots = self._sparse.operator, self._sparse.jacobi()
+        operator, self._pivots = self._sparse, self._sparse.jacobi()
         # Every distance grows with M's trace, so that direction has far the most curvature.
         probe = np.zeros(len(self._pivots))
         probe[np.flatnonzero(operator.svec.row == operator.svec.column)] = 1.0
@@ -88,19 +116,15 @@ class ConjugateGradients:
         self._trace = trace / self._pivots / np.sqrt(norm or 1.0)
 
     def guess(self, variables: Floats) -> Floats:
-        return np.append(self._true.operator.apply(variables), variables)
+        return np.append(self._true.apply(variables), variables)
 
     def solve(
         self, weights: Floats, right: Floats, guess: Floats, moved: float
     ) -> tuple[Floats, Floats]:
         true, values, variables = self._true, guess[: len(weights)], guess[len(weights) :]
-        lack = (
-            right
-            + true.operator.adjoint(weights - true.penalties * values)
-            - true.curved(variables)
-        )
+        lack = right + true.adjoint(weights - true.penalties * values) - true.curved(variables)
         step = self._correction(lack.copy(), (_FORCING * moved) ** 2)
-        change = true.operator.apply(step)
+        change = true.apply(step)
         curvature = float(change @ (true.penalties * change) + step @ true.curved(step))
         length = float(lack @ step) / (curvature or 1.0)
         return variables + length * step, values + length * change
@@ -115,26 +139,27 @@ class ConjugateGradients:
             if not fit > 0:
                 break
             direction = steepest + fit / last_fit * direction
-            change, curved = system.operator.apply(direction), system.curved(direction)
+            change, curved = system.apply(direction), system.curved(direction)
             weighted = system.penalties * change
             length = fit / float(weighted @ change + curved @ direction)
             total += length * direction
             if count == _MOST_STEPS or length * fit < enough:
                 break
-            lack -= length * (system.operator.adjoint(weighted) + curved)
+            lack -= length * (system.adjoint(weighted) + curved)
         return total
 
 
 def _sparser(system: LinearSystem) -> LinearSystem:
     """Keep each constraint with a chance in proportion to its leverage, and weight it to match."""
-    (X, anchor, near, far, matrices, diagonal), _, ends, penalties, W, _ = system
+    operator, _, ends, penalties, W, _ = system
+    matrices, diagonal = operator.matrices, operator.diagonal
     leverages = penalties * system.operator.squared_norms()
     chances = np.minimum(leverages / _SLIGHT, 1.0)
     chances[: len(matrices)] = chances[len(chances) - len(ends) :] = 1.0
     # Evenly spaced draws, so that the result does not depend on luck.
     kept = (chances == 1) | (np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0.0) > 0)
     return system._replace(
-        operator=ConstraintOperator(X, anchor[kept], near[kept], far[kept], matrices, diagonal),
+        operator=operator.select(kept),
         penalties=penalties[kept] / chances[kept],
         hessian_factor=W if diagonal or norm(W @ W) > _SLIGHT / 2 else 0.0 * W,
     )

@@ -13,7 +13,8 @@ from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import inlined, kernel, summing_kernel
 from ..linalg.dense import factor_lower, project_psd, substitute
 from ..linalg.normal_matrix import Svec
-from ..linalg.operator import ConstraintOperator, adjoint, constraint_values, project_multipliers
+from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
+from ..linalg.projection import project_multipliers
 
 _RIDGE = 1e-8  # Anderson's least squares becomes singular as the steps line up.
 _WILD_WEIGHT = 1e4  # An extrapolation this long follows rounding.

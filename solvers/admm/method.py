@@ -11,11 +11,12 @@ from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.diagonal import Matrix
 from ...problems.terms.regulariser import Divergence
+from ..driver.monitor import Monitor
 from ..linalg.normal_matrix import NormalMatrix, svec, variable_count
-from ..monitor.monitor import Monitor
-from ..working_set.best_bounds import BestBounds
-from ..working_set.row_losses import Prox
-from ..working_set.subproblem import Iterate, Subproblem
+from ..linalg.operator import fits_singles
+from ..models.best_bounds import BestBounds
+from ..models.row_losses import Prox
+from ..models.subproblem import Iterate, Subproblem
 from .conjugate_gradients import ConjugateGradients, preconditioning_axes
 from .iteration import Splitting, State, advance, iterate, take_proxes
 from .linear_step import Cholesky, LinearStep, LinearSystem
@@ -39,7 +40,6 @@ _PATIENCE = 25  # Batches without progress; ten times as many if no retuning can
 # Times accuracy^(-1/3): a round's iterations with many features. Its bound can lag far behind its
 # metric there, and the next round's constraints then do more for both than waiting would.
 _ROUND_ITERATIONS = 30
-_SINGLE_MARGIN = 30  # How far under the accuracy float32's rounding must lie
 _BYTES_PER_VARIABLE = 600  # Without a factor: some thirty matrices, and the vectors of the steps
 
 
@@ -101,7 +101,7 @@ class AlternatingDirections:
             last = monitor.iterations + _ROUND_ITERATIONS * accuracy ** (-1 / 3)
         # Only a stalled loop asks for far more than `tol`. Firm penalties can be the cause, as they
         # slow M's drift along a nearly flat direction, so every other tuning is then softer.
-        softenings = cycle([1.0, max(0.3 * monitor.options.tol / accuracy, 1.0) ** 3])
+        softenings = cycle([1.0, max(0.3 * small.tol / accuracy, 1.0) ** 3])
         while True:
             tuned = self._tune(small, point, error * next(softenings), accuracy, monitor)
             batches = 0
@@ -223,8 +223,8 @@ def _linear_system(
 
 
 def _precision(X: Floats, metric: Matrix, small: Subproblem, accuracy: float) -> type[np.floating]:
-    """Return float32, which is twice as fast, if distances from inner products can bear it."""
+    """Distances from inner products err by the points' squared lengths."""
     lengths = np.einsum("if,if->i", X @ metric, X)[small.constraints.anchor]
-    rounding = np.finfo(np.float32).eps * (1 + np.mean(lengths / small.sizes))
-    in_range = 1e-6 < np.abs(X).max() < 1e6  # The preconditioner takes fourth powers.
-    return np.float32 if in_range and _SINGLE_MARGIN * rounding < accuracy else np.float64
+    return (
+        np.float32 if fits_singles(X, 1 + np.mean(lengths / small.sizes), accuracy) else np.float64
+    )

@@ -6,33 +6,34 @@ import numpy as np
 
 from ...problems.maps.linear_map import no_matrices
 from ...problems.problem import Problem, objective_of
+from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
+from ...problems.support.diagonal import dense
 from ...problems.support.memory import require_memory
-from ...problems.terms.loss import PiecewiseLinear
+from ..driver.monitor import Monitor, Stop
+from ..dual import Candidate
 from ..linalg.dense import project_psd
-from ..linalg.operator import ConstraintOperator, adjoint, budget_level, constraint_values
-from ..monitor.candidates import Candidate
-from ..monitor.monitor import Monitor, Stop
+from ..linalg.operator import ConstraintOperator
+from ..linalg.projection import budget_level
 from ..result import Result, Status
 
 _DEFAULT_ITERATIONS = 10_000
 _CHECK_EVERY = 100
 
 
-def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
+def published_candidates(problem: Problem, monitor: Monitor, mu: float) -> Iterator[Candidate]:
     """Iterate in the source's own symbols, and yield every hundredth iterate."""
-    problem, limit = monitor.problem, monitor.options.max_iter
-    spread, loss = margin_ratio_terms(problem)
-    A1, A2 = _Constraints(problem, loss), _Constraints(problem, spread)
-    size, ones = problem.X.shape[1], np.ones(len(A2))
+    (near, far, c), X, limit = _pairs_of(problem), objective_of(problem).X, monitor.options.max_iter
+    A1, A2 = _Constraints(X, far), _Constraints(X, near)
+    size, ones = X.shape[1], np.ones(len(A2))
     inverse1, inverse2 = A1.inverse(), A2.inverse()
 
     warm = monitor.options.warm_start
     start = warm.metric if isinstance(warm, Result) else warm
     m = m1 = m2 = (np.eye(size) if start is None else start).ravel()
     a1, a2, a3, a4 = np.zeros(size**2), np.zeros(size**2), np.zeros(len(A1)), np.zeros(len(A2))
-    t, c, unbounded = 0.0, spread.budget, ones * np.inf
+    t, unbounded = 0.0, ones * np.inf
     rho1, rho2 = A1.times(m1), A2.times(m2)
     while monitor.allowance(1):
         began, previous = clock(), m
@@ -57,25 +58,24 @@ def published_candidates(monitor: Monitor, mu: float) -> Iterator[Candidate]:
     monitor.check_limits()
 
 
-def margin_ratio_terms(problem: Problem) -> list[PiecewiseLinear]:
-    """Return the dispersion and the loss, or refuse a problem that the iteration cannot take."""
-    losses = list(objective_of(problem).losses.values())
-    if len(problem.terms) == len(losses) == 2:
-        # The constraints of an implicit set are all alike.
-        near, far = (t.rows.take(np.arange(1 if t.rows.implicit else len(t.rows))) for t in losses)
-        spread, loss = losses
+def _pairs_of(problem: Problem) -> tuple[Listed, Listed, float]:
+    """Return the dispersion's pairs, the loss's and c, or refuse any other problem."""
+    objective = objective_of(problem)
+    losses, p = [loss for loss in objective.losses.values() if loss.sampled], problem.X.shape[1]
+    if len(problem.terms) == len(losses) == 2 and not problem.diagonal:
+        (spread, loss), count = losses, objective.constraint_count
         largest = not (spread.folds or spread.per_anchor) and spread.budget < np.inf
-        diameter = largest and (near.pulls & (near.offset == 0)).all()
-        summed = loss.folds and loss.budget == np.inf and (loss.bound == 1).all()
-        hinge = summed and ((far.near == far.anchor) & (far.offset == 2)).all()
-        if diameter and hinge and not problem.diagonal:
-            constraints, columns = len(spread.rows) + len(loss.rows), problem.X.shape[1] ** 2
+        if largest and loss.folds and loss.budget == np.inf:
             require_memory(
-                8.0 * (constraints * (3 * problem.X.shape[1] + 20) + 5 * columns**2),
-                f'"admm-published" writes out all {constraints:,} constraints, which',
+                8.0 * (count * (3 * p + 20) + 5 * p**4),
+                f'"admm-published" writes out all {count:,} constraints, which',
                 'Use "admm" or "auto".',
             )
-            return losses
+            near, far = (each.listed(np.arange(each.row_count)) for each in losses)
+            hinge = (far.near == far.anchor) & (far.offset == 2)
+            hinge &= loss.limits(np.arange(loss.row_count))[1] == 1
+            if (near.pulls & (near.offset == 0)).all() and hinge.all():
+                return near, far, spread.budget
     raise ValueError(
         '"admm-published" solves only margin ratio with pair slacks, no tail and a full matrix. '
         'Use "admm" for this problem.'
@@ -85,23 +85,24 @@ def margin_ratio_terms(problem: Problem) -> list[PiecewiseLinear]:
 class _Constraints:
     """The matrix A whose rows are vec(d d') for the pairs' differences d, kept as the pairs."""
 
-    def __init__(self, problem: Problem, term: PiecewiseLinear):
-        _, near, far, _ = term.rows.take(np.arange(len(term.rows)))
-        X = objective_of(problem).X
-        self._pairs = ConstraintOperator(X, near, near, far, no_matrices(X.shape[1], False), False)
+    def __init__(self, X: Floats, pairs: Listed):
+        self._listed = pairs._replace(anchor=pairs.near)
+        self._operator = ConstraintOperator.of(
+            X, self._listed, no_matrices(X.shape[1], False), False
+        )
 
     def __len__(self) -> int:
-        return len(self._pairs.far)
+        return len(self._listed.far)
 
     def times(self, m: Floats) -> Floats:
-        return constraint_values(self._pairs, m.reshape(self._pairs.X.shape[1], -1))
+        return self._operator.apply(m.reshape(self._operator.X.shape[1], -1))
 
     def transpose_times(self, weights: Floats) -> Floats:
-        return adjoint(self._pairs, weights).ravel()
+        return dense(self._operator.adjoint(weights)).ravel()
 
     def inverse(self) -> Floats:
         """Return the inverse of A'A + I."""
-        X, first, _, second, _, _ = self._pairs
+        X, (first, _, second, _) = self._operator.X, self._listed
         total: np.ndarray = np.eye(X.shape[1] ** 2)
         for D in np.array_split(X[first] - X[second], 1 + len(self) // 1000):
             A = np.einsum("ki,kj->kij", D, D).reshape(-1, len(total))

@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.support.arrays import Floats
 from ...problems.support.diagonal import Matrix
 from ...problems.support.psd import eigenpairs
-from ..working_set.subproblem import Subproblem
+from ..models.subproblem import Subproblem
 
 # A gap is of second order in the distance to go, which past this says no more of the residuals.
 _LARGEST_ERROR = 0.1

@@ -25,7 +25,7 @@ def lower_bound(presolved: Presolved, sums: dict[int, ConstraintSum]) -> float:
     if 0 < best < EPSILON * presolved.objective.magnitude:
         # So near the prior, the rounding of the minimiser itself is what has been measured.
         best -= _ROUNDING**2 * regularisation.value(2 * presolved.unconstrained)
-    if not regularisation.strict or cost.any() or presolved.objective.matrix_losses:
+    if not regularisation.strict or cost.any() or presolved.objective.names_directions:
         best = max(best, _repaired(cost, total, presolved.diagonal))
     if not regularisation.strict and presolved.even_pulls:
         # Few may pull, and leave some direction without any. Even weights cover them all.

@@ -1,4 +1,8 @@
-"""The proof that no metric meets the hard constraints: multipliers with sum y_k r_k(M) > 0."""
+"""The proof that no metric meets the hard constraints: multipliers with sum y_k r_k(M) > 0.
+
+The proof needs sum y_k A_k to be PSD. A solver's multipliers leave it slightly indefinite, and
+where constraints contradict each other exactly, parts of it must cancel to rounding.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +14,7 @@ from ...problems.resolution.rounding import arithmetic_floor
 from ...problems.support.arrays import EPSILON, Floats, Ints
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import equilibration
-from ..dual import Dual, hard_multipliers
+from ..dual import Dual, Multipliers, hard_multipliers
 
 _ROUNDING = 8 * EPSILON
 # Of sum |y_k b_k|. It is far above the tolerance of feasibility, so no metric meets them even so.
@@ -19,6 +23,9 @@ _LEAST_CONTRADICTION = 1e-7
 # contradiction, and of sum |y_k b_k|. So no metric within 1e8 times that size is feasible, and
 # where the offsets do not cancel, none within 1e11 times.
 _DOUBT_PER_CONTRADICTION, _DOUBT_PER_OFFSET = 1e-8, 1e-11
+_LEAST_SHARES = (1e-3, 1e-7)  # Of the largest multiplier: lesser ones may be a solver's noise.
+_NEWTON_STEPS = 4  # They converge quadratically.
+_SPLIT = 10.0  # Eigenvalues under this many times the most negative one count as near 0.
 
 
 class Combination(NamedTuple):
@@ -32,10 +39,10 @@ class Combination(NamedTuple):
     @classmethod
     def of(cls, objective: Objective, dual: Dual) -> "Combination | None":
         maps, values, terms, count = [], [], {}, 0
-        for place, (indices, each) in hard_multipliers(objective, dual).items():
+        for place, (indices, each, rows) in hard_multipliers(objective, dual).items():
             if len(indices):
                 terms[place], count = (indices, slice(count, count + len(each))), count + len(each)
-                maps.append(objective.hard[place].listed(objective.X, indices))
+                maps.append(rows)
                 values.append(each)
         if not maps:
             return None
@@ -90,3 +97,46 @@ def proves_infeasible(objective: Objective, dual: Dual) -> bool:
     called_for = (np.abs(found.constants[varying]) / lengths).max()
     doubt = (error - least) * np.square(scale / units)[used].max() * called_for
     return bool(doubt <= min(_DOUBT_PER_CONTRADICTION * contradiction, _DOUBT_PER_OFFSET * offsets))
+
+
+def proof_near(objective: Objective, dual: Dual, count: int) -> Dual | None:
+    """Return a dual, of `count` terms, that proves infeasibility, if a small change gives one."""
+    if (found := Combination.of(objective, dual)) is None:
+        return None
+    norms = np.linalg.norm(found.matrices, axis=1)
+    shares = np.abs(found.values) * norms
+    for least in _LEAST_SHARES:
+        for lift in (True, False):
+            values = found.values * ((shares >= least * shares.max()) | (norms == 0))
+            for _ in range(_NEWTON_STEPS):
+                terms: list[Multipliers | None] = [None] * count
+                for place, (indices, part) in found.terms.items():
+                    terms[place] = Multipliers(indices, values[part])
+                if proves_infeasible(objective, proof := Dual(tuple(terms))):
+                    return proof
+                if not norms.any():
+                    return None
+                values = _corrected(found.matrices, values, objective.diagonal, lift)
+    return None
+
+
+def _corrected(matrices: Floats, values: Floats, diagonal: bool, lift: bool) -> Floats:
+    """Change the multipliers by the least shares that take the sum's low eigenvalues to 0.
+
+    With `lift`, they go as far above 0 as the lowest is under it.
+    """
+    parts = values[:, None] * matrices
+    if diagonal:
+        spectrum = parts.sum(axis=0)
+    else:
+        parts = parts.reshape(len(parts), *[round(parts.shape[1] ** 0.5)] * 2)
+        spectrum, axes = np.linalg.eigh(parts.sum(axis=0))
+    depth = max(-spectrum.min(), 0.0)
+    low = spectrum <= _SPLIT * depth
+    wanted = lift * depth - spectrum[low]
+    if diagonal:
+        blocks = parts[:, low]
+    else:
+        blocks = (axes[:, low].T @ parts @ axes[:, low]).reshape(len(parts), -1)
+        wanted = np.diag(wanted).ravel()
+    return values * np.maximum(1 + np.linalg.lstsq(blocks.T, wanted, rcond=None)[0], 0)

@@ -15,6 +15,7 @@ from ...problems.maps.linear_map import LinearMap
 from ...problems.objective import Objective
 from ...problems.support.arrays import EPSILON, Bools, Floats, Ints, sorted_set
 from ...problems.support.diagonal import Diagonal, Matrix, dense, norm
+from ...problems.support.multiples import feasible_multiples
 from ...problems.support.psd import metric_of, triangular_root
 from ...problems.support.workers import Workers
 from ...problems.terms.hard import FEASIBILITY_TOLERANCE
@@ -48,11 +49,8 @@ def gain_of_misses(objective: Objective, factor: Matrix, dual: Dual) -> float:
     That is the multipliers times the misses. It is counted twice, as near a face the optimum
     moves with the square root of an offset.
     """
-    gain = 0.0
-    for place, (indices, values) in hard_multipliers(objective, dual).items():
-        residuals = objective.hard[place].listed(objective.X, indices).apply(factor)
-        gain += 2 * float(np.maximum(values * residuals, 0).sum())
-    return gain
+    priced = hard_multipliers(objective, dual).values()
+    return 2 * sum(float(np.maximum(k.values * k.map.apply(factor), 0).sum()) for k in priced)
 
 
 def restored(
@@ -64,10 +62,12 @@ def restored(
     """
     basis, moved, held = _on_face(objective, factor, zeros)
     factor = factor if basis.shape[1] == len(factor) else basis @ moved
-    watched = {place: np.empty(0, np.int64) for place in objective.hard}
+    feasible, watched = objective.feasible_set, dict[int, Ints]()
+    assert feasible is not None
     best, least, shortest, stalled, padded = None, np.inf, np.inf, 0, False
     for step in range(_STEPS):
-        miss = _violation(objective, factor, watched, workers)
+        miss, nearest = feasible.violation(factor, workers)
+        watched = {k: sorted_set(each, watched.get(k, each)) for k, each in nearest.items()}
         settled = least <= _ACCEPTED and miss >= _GAIN * least
         if miss < least and (zeros is None or not metric_of(factor)[zeros].any()):
             best, least = factor, miss
@@ -78,9 +78,9 @@ def restored(
             moved, padded, shortest = _padded(moved, min(miss, 0.1)), True, np.inf
             factor = basis @ moved
         rows = [_Rows(each, True, each.apply(factor)) for each in held]
-        for term, indices in zip(objective.hard.values(), watched.values(), strict=True):
-            if len(indices):
-                rows.append(_Rows.of(term.listed(objective.X, indices), term.equal, factor))
+        rows += [
+            _Rows.of(*feasible.chosen(*each), factor) for each in watched.items() if each[1].size
+        ]
         if not step and (multiple := _feasible_multiple(rows)) is not None:
             moved = np.sqrt(multiple) * moved
         else:
@@ -111,31 +111,17 @@ def _on_face(
     return basis, Diagonal(np.sqrt((moved**2).sum(axis=1))) if objective.diagonal else moved, held
 
 
-def _violation(
-    objective: Objective, factor: Matrix, watched: dict[int, Ints], workers: Workers
-) -> float:
-    """Return the largest relative violation, and add the constraints to watch."""
-    worst, face = 0.0, objective.face
-    for place, term in objective.hard.items():
-        violation, indices = term.violation(objective.X, factor, workers)
-        indices = indices[~face.is_settled(place, indices)] if face else indices
-        worst, watched[place] = max(worst, violation), sorted_set(watched[place], indices)
-    return worst
-
-
 def _feasible_multiple(rows: list[_Rows]) -> float | None:
     """Return the multiple of M nearest 1 that meets the constraints, if one does."""
     if any(each.equal for each in rows):
         return None
     constants = np.concatenate([each.map.constants for each in rows])
-    slopes = np.concatenate([each.residuals for each in rows]) - constants
-    low = (-constants[slopes < 0] / slopes[slopes < 0]).max(initial=0.0)
-    high = (-constants[slopes > 0] / slopes[slopes > 0]).min(initial=np.inf)
-    multiple = min(max(1.0, low), high)
+    residuals = np.concatenate([each.residuals for each in rows])
+    least, greatest = feasible_multiples(constants, residuals)
+    multiple = min(max(1.0, least), greatest)
     # A miss that takes a large multiple is cheaper to mend in its own direction.
-    miss = (constants + slopes).max() / (np.abs(constants).max() or 1.0)
-    near = abs(multiple - 1) <= _NEAR * miss
-    return multiple if near and 0 < high >= low and (constants[slopes == 0] <= 0).all() else None
+    near = abs(multiple - 1) <= _NEAR * residuals.max() / (np.abs(constants).max() or 1.0)
+    return multiple if near and 0 < greatest >= least else None
 
 
 def _padded(factor: Matrix, weight: float) -> Matrix:

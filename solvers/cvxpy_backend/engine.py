@@ -10,7 +10,7 @@ import numpy as np
 
 from ...problems.support import checks
 from ...problems.support.clock import clock
-from ..monitor.monitor import Monitor
+from ..driver.monitor import Monitor
 from .ctrl_c import run_sharing_ctrl_c
 
 FINEST_ACCURACY = 1e-11

@@ -8,8 +8,8 @@ import numpy as np
 from ...problems.maps.symbol import Symbol
 from ...problems.support.diagonal import dense
 from ...problems.terms.slack_programme import incidence
-from ..monitor.monitor import Monitor
-from ..working_set.subproblem import Iterate, Subproblem
+from ..driver.monitor import Monitor
+from ..models.subproblem import Iterate, Subproblem
 from .engine import Engine
 from .model import model_memory
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from ...problems.support.arrays import Bools, Floats
 from ...problems.support.clock import clock
+from ..driver.monitor import Monitor
 from ..linalg.lbfgs import Memory, Point, descend
 from ..linalg.panels import product
-from ..monitor.monitor import Monitor
-from ..working_set.subproblem import Iterate
+from ..models.subproblem import Iterate
 from .lagrangian import Lagrangian
 from .preconditioner import precondition
 from .settings import DESCENT

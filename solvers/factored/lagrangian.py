@@ -6,9 +6,9 @@ from ...problems.support.arrays import Floats, Ints
 from ...problems.support.diagonal import dense
 from ...problems.support.jit import kernel
 from ...problems.support.workers import Workers
-from ..linalg.panels import product
-from ..working_set.subproblem import Levels, Subproblem
-from .panels import Panels, Pattern
+from ..linalg.operator import pair_slopes
+from ..linalg.panels import Panels, Pattern, product
+from ..models.subproblem import Levels, Subproblem
 
 
 class Lagrangian:
@@ -33,7 +33,7 @@ class Lagrangian:
         self.X: Floats = small.X.astype(precision)
         self._curvature: Floats = dense(small.curvature).astype(precision)
         self._cost: Floats = dense(small.cost - small.curvature * small.centre).astype(precision)
-        first, second, (self._near, self._far) = small.operator.distinct_pairs()
+        _, first, second, self._near, self._far, _, _ = small.operator
         self._panels = Panels(self.X, [(first, second)], rank, Pattern.FULL, workers)
 
     def evaluate(self, factor: Floats) -> tuple[Floats, Floats]:
@@ -50,8 +50,8 @@ class Lagrangian:
         if small.divergence:
             gradient_in_m += dense(small.divergence.gradient(exact @ exact.T))
         if given:
-            gradient_in_m -= small.operator.adjoint_matrices(multipliers)
-        slopes = _pair_slopes(multipliers, self._near, self._far, len(rho))
+            gradient_in_m -= dense(small.operator.adjoint_matrices(multipliers))
+        slopes = pair_slopes(multipliers, self._far, self._near, len(rho))
         half = product(gradient_in_m, factor, self.workers) + self._panels.gather([slopes])
         return 2 * half, multipliers
 
@@ -62,13 +62,3 @@ def _residuals(rho: Floats, near: Ints, far: Ints, offset: Floats) -> Floats:
     for k in range(len(near)):
         residuals[k] = offset[k] + rho[np.uint64(near[k])] - rho[np.uint64(far[k])]
     return residuals
-
-
-@kernel
-def _pair_slopes(multipliers: Floats, near: Ints, far: Ints, pairs: int) -> Floats:
-    slopes = np.zeros(pairs)
-    for k in range(len(multipliers)):
-        if multipliers[k] != 0.0:
-            slopes[np.uint64(near[k])] += multipliers[k]
-            slopes[np.uint64(far[k])] -= multipliers[k]
-    return slopes

@@ -10,10 +10,10 @@ import numpy as np
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.diagonal import dense
 from ...problems.support.psd import eigenpairs, factor_eigenpairs
-from ..linalg.operator import adjoint
-from ..monitor.monitor import Monitor
-from ..working_set.best_bounds import BestBounds
-from ..working_set.subproblem import Iterate, Levels, Subproblem
+from ..driver.monitor import Monitor
+from ..linalg.operator import fits_singles
+from ..models.best_bounds import BestBounds
+from ..models.subproblem import Iterate, Levels, Subproblem
 from .cycle import run_cycle
 from .lagrangian import Lagrangian
 from .penalties import Penalties
@@ -54,7 +54,7 @@ class FactoredMethod:
             for rows, _ in small.losses:
                 curved[rows] = True
 
-            dual_slack = dense(small.gradient(factor @ factor.T)) - adjoint(small.operator, now)
+            dual_slack = dense(small.gradient(factor @ factor.T) - small.operator.adjoint(now))
             part = small.restricted(keep, now)
             moved = _reshape(small, factor, dual_slack, accuracy)
             lagrangian = Lagrangian(
@@ -90,11 +90,10 @@ class FactoredMethod:
 
 
 def _precision(small: Subproblem, factor: Floats, accuracy: float) -> type[np.floating]:
-    """Return float32, which is twice as fast, if its rounding is far below the accuracy."""
+    """Distances from differences err by the points' lengths."""
     lengths = np.square(small.X @ factor).sum(axis=1)[small.constraints.anchor]
-    rounding = np.finfo(np.float32).eps * np.sqrt(1 + np.mean(lengths / small.sizes))
-    in_range = 1 / DESCENT.single_range < np.abs(small.X).max() < DESCENT.single_range
-    return np.float32 if in_range and DESCENT.single_margin * rounding < accuracy else np.float64
+    growth = np.sqrt(1 + np.mean(lengths / small.sizes))
+    return np.float32 if fits_singles(small.X, growth, accuracy) else np.float64
 
 
 def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: float) -> Floats:

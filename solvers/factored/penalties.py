@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
-from ..working_set.subproblem import Subproblem
+from ..models.subproblem import Subproblem
 from .settings import PENALTY
 
 
@@ -13,8 +12,7 @@ class Penalties:
 
     def __init__(self, small: Subproblem):
         self._small, self._boosts = small, np.ones(len(small.bounds))
-        anchor, near, far, _ = small.constraints
-        lengths = distances(small.X, anchor, near) + distances(small.X, anchor, far)
+        lengths = small.operator.lengths().sum(axis=0)
         scanned = np.arange(len(lengths)) >= small.whole
         self._hinges, lengths[~scanned] = scanned & ~small.maximal, 1.0
         for kind in (scanned & small.maximal, self._hinges):

@@ -24,8 +24,6 @@ class DescentSettings:
     moved_quantile: float = 0.99  # This quantile of a cycle's moves is expected of the next.
     most_harm: float = 0.1  # A cycle is repeated if left-out constraints cost this, or the gap.
     first_length: float = 0.3  # The preconditioner leaves out cross terms, so 1 would overshoot.
-    single_margin: float = 15.0  # How far float32's rounding must lie below the accuracy
-    single_range: float = 1e6  # Fourth powers of the coordinates must fit in float32.
     least_column: float = 1e-2  # Times accuracy / d. A lighter column is dropped, at no cost.
     new_column: float = 1e-2  # The length of a new column, at which it can grow and does no harm
     sample: tuple[int, int] = (1000, 10)  # Constraints for the preconditioner, and more per feature

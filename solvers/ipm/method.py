@@ -1,28 +1,23 @@
 """A primal-dual interior-point method on a small problem."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.diagonal import dense
+from ..driver.monitor import Monitor
 from ..linalg.normal_matrix import NormalMatrix
-from ..monitor.monitor import Monitor
-from ..working_set.subproblem import Iterate, Subproblem
+from ..models.subproblem import Iterate, Subproblem
 from .cone import Cone, rescale
-from .products import streamed
 from .settings import INTERIOR
 from .slacks import Slacks, central_slacks, update_weights
-from .step import Objective, advance, measure
+from .step import Newton, advance, measure
 
 
-@dataclass(frozen=True)
 class InteriorPointMethod:
     """The inner solver behind "ipm"."""
-
-    whole: bool = False  # Whether every constraint is listed, so one round goes all the way
 
     name, superlinear = "ipm", True
 
@@ -40,15 +35,13 @@ class InteriorPointMethod:
         system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
         last = factor_at_start @ factor_at_start.T
         # A start that is close to the boundary and far from the optimum jams against it.
-        whole = self.whole or len(small.bounds) == monitor.objective.constraint_count
-        spread = _depth(monitor.certificate.gap) if whole else _spread(small, last, accuracy)
+        spread = _spread(small, last, accuracy) if small.gap is None else _depth(small.gap)
         objective, cone, slacks = _central_start(small, system, last, spread)
-        vectors = streamed(small.operator, system.differences)
         constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
         shared = slice(len(slacks.primal) - len(point_budgets), None)
         curvature = dense(small.curvature)[system.svec.row, system.svec.column]
         hessian_diagonal = np.concatenate([curvature, point_budgets])
-        gap, primal, dual = measure(objective, vectors, cone, slacks)
+        gap, primal, dual = measure(objective, cone, slacks)
         best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
         for _ in range(INTERIOR.most_iterations):
             if least <= accuracy or stalled >= INTERIOR.patience or not monitor.allowance(1):
@@ -66,8 +59,8 @@ class InteriorPointMethod:
                 break  # Rounding has caught up with the iterates.
             bold = setbacks < INTERIOR.setbacks
             overrun = bold, bold and dual < INTERIOR.dual_lag * gap
-            advance(objective, vectors, cone, slacks, factor, gap, gap / degree, overrun)
-            before, (gap, primal, dual) = gap, measure(objective, vectors, cone, slacks)
+            advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
+            before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
             if gap > before:  # From now on, the primal and the dual step have one length.
                 objective = objective._replace(same_lengths=True)
                 setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
@@ -84,7 +77,7 @@ class InteriorPointMethod:
 
 def _central_start(
     small: Subproblem, system: NormalMatrix, last: Floats, spread: float
-) -> tuple[Objective, Cone, Slacks]:
+) -> tuple[Newton, Cone, Slacks]:
     """Move the last metric inside the cone, and centre everything else around it."""
     d = small.size
     metric = last + spread * np.eye(d)
@@ -92,7 +85,7 @@ def _central_start(
     dual = barrier * np.linalg.inv(metric)
     to_primal, to_dual, norm = np.zeros((3, d, d))
     cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
-    objective = Objective(
+    objective = Newton(
         small.operator,
         system.svec,
         small.constraints.offset,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel, subroutine
-from ..working_set.subproblem import Subproblem
+from ..models.subproblem import Subproblem
 from .settings import INTERIOR
 
 _CONSTRAINTS_PER_OVERRUN, _MOST_OVERRUNS = 200, 500  # More would undo the step's gain.

@@ -8,16 +8,15 @@ from ...problems.support.arrays import Floats
 from ...problems.support.jit import summing_kernel
 from ..linalg.dense import substitute
 from ..linalg.normal_matrix import Svec
-from ..linalg.operator import ConstraintOperator
+from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
 from .cone import Cone, cone_blocking, corrected_pull, predicted_dual_step
-from .products import Vectors, values_at, weighted_sum
 from .slacks import Slacks, blocking, eliminate, move, update_lack
 
 _SHORT_PREDICTION = 0.3  # A prediction that is cut shorter says little about the second-order term.
 _LEAST_FRACTION, _MOST_FRACTION = 0.9, 0.99  # Of the way to the boundary, by the predicted length
 
 
-class Objective(NamedTuple):
+class Newton(NamedTuple):
     """The constraints, and the gradient cost + curvature * M of the linear and quadratic terms."""
 
     operator: ConstraintOperator
@@ -30,14 +29,12 @@ class Objective(NamedTuple):
 
 
 @summing_kernel
-def measure(
-    objective: Objective, vectors: Vectors | None, cone: Cone, slacks: Slacks
-) -> tuple[float, float, float]:
+def measure(objective: Newton, cone: Cone, slacks: Slacks) -> tuple[float, float, float]:
     """Update the residuals; return the duality gap, and what they may cost primal and dual."""
     operator, _, offset, cost, curvature, misfit, _ = objective
     primal, dual, lack, m = slacks.primal, slacks.dual, slacks.lack, len(offset)
-    update_lack(slacks, offset, values_at(operator, vectors, cone.primal))
-    pushed = weighted_sum(operator, vectors, dual[:m])
+    update_lack(slacks, offset, constraint_values(operator, cone.primal))
+    pushed = adjoint(operator, dual[:m])
     gap = primal_error = dual_error = squares = 0.0
     for f in range(len(cost)):
         for g in range(len(cost)):
@@ -54,8 +51,7 @@ def measure(
 
 @summing_kernel
 def advance(
-    objective: Objective,
-    vectors: Vectors | None,
+    objective: Newton,
     cone: Cone,
     slacks: Slacks,
     factor: Floats,
@@ -82,7 +78,7 @@ def advance(
         for k in range(entries, len(right)):
             primal_step[shared + k] = 0.0
         eliminate(slacks, products, np.zeros(m), primal_step, dual_step)
-        pushed = weighted_sum(operator, vectors, dual_step[:m])
+        pushed = adjoint(operator, dual_step[:m])
         for k in range(entries):
             f, g = row[k], column[k]
             right[k] = scale[k] * (pushed[f, g] + pull[f, g] - cone.dual[f, g] - misfit[f, g])
@@ -93,9 +89,9 @@ def advance(
             dM[row[k], column[k]] = dM[column[k], row[k]] = right[k] / scale[k]
         for k in range(entries, len(right)):
             primal_step[shared + k] = right[k]
-        eliminate(slacks, products, values_at(operator, vectors, dM), primal_step, dual_step)
+        eliminate(slacks, products, constraint_values(operator, dM), primal_step, dual_step)
         if correcting:  # From the dual equation, so that the solve's error cannot enter it
-            dS = weighted_sum(operator, vectors, dual_step[:m])
+            dS = adjoint(operator, dual_step[:m])
             for f in range(d):
                 for g in range(d):
                     dS[f, g] = misfit[f, g] + curvature[f, g] * dM[f, g] - dS[f, g]

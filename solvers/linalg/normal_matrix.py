@@ -33,7 +33,7 @@ class Svec(NamedTuple):
     def pack(self, matrix: Matrix) -> Floats:
         if len(self.row) == self.size:
             return matrix.diagonal().copy()
-        return dense(matrix)[self.row, self.column] * self.scale
+        return dense(matrix).take(self.row * self.size + self.column) * self.scale
 
     def pack_rows(self, matrices: Floats) -> Floats:
         """Pack matrices that are given as rows of their entries, or of their diagonals."""
@@ -44,9 +44,14 @@ class Svec(NamedTuple):
     def unpack(self, vector: Floats) -> Matrix:
         if len(self.row) == self.size:
             return Diagonal(vector.copy())
-        matrix = np.zeros((self.size, self.size))
-        matrix[self.row, self.column] = matrix[self.column, self.row] = vector / self.scale
-        return matrix
+        return (vector / self.scale).take(_packed_places(self.size))
+
+
+@cache
+def _packed_places(size: int) -> Ints:
+    places, (row, column) = np.empty((size, size), np.int64), np.triu_indices(size)
+    places[row, column] = places[column, row] = np.arange(len(row))
+    return places
 
 
 @cache
@@ -76,21 +81,17 @@ class NormalMatrix:
 
     def __init__(self, operator: ConstraintOperator, starts: Ints, ends: Ints, workers: Workers):
         self._workers, self.svec = workers, svec(operator.X.shape[1], operator.diagonal)
-        near, far = (_differences(operator.X, operator.anchor, k) for k in operator[2:4])
+        X, first, second = operator[:3]
+        near, far = (_differences(X, first[pairs], second[pairs]) for pairs in operator[3:5])
         self._constraints, self._ends = _Constraints(near, far, starts, self.svec), ends
         self._matrices = self.svec.pack_rows(operator.matrices)
-        entries, m = len(self.svec.row), len(operator.anchor)
+        entries, m = len(self.svec.row), len(operator.near)
         self._size = entries + int(ends.max(initial=-1)) + 1
         self._width = min(max(_CHUNK_ENTRIES // entries, _LEAST_CHUNK), m)
         # A power of two of equal tasks keeps a few threads evenly busy.
         tasks = 1 << (m * entries * (entries + 100) // _WORK_PER_TASK).bit_length()
         step = self._width * math.ceil(m / (self._width * tasks))
         self._spans = [(first, min(first + step, m)) for first in range(0, m, step)]
-
-    @property
-    def differences(self) -> tuple[Floats, Floats]:
-        """The (d, m) vectors of the constraints' near pairs, and of their far pairs."""
-        return self._constraints.near, self._constraints.far
 
     @staticmethod
     def memory(size: int, variables: int, constraints: int) -> float:

@@ -6,11 +6,10 @@ from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
 from ...problems.resolution.rounding import arithmetic_units
 from ...problems.support.arrays import EPSILON, Floats
-from ...problems.support.diagonal import column_products, identity
+from ...problems.support.diagonal import column_products, dense, identity
 from .directions import split_directions
 from .merging import islands_of, loses_whole_units, merged_points
 from .presolved import Presolved
-from .strict import heaviest, with_every_direction
 
 _ISLAND_TOLERANCE = 1e-11  # Of a column's size: nearer points share an island.
 
@@ -21,10 +20,10 @@ def presolve(problem: Problem) -> Presolved:
     X, face = objective.X, objective.face
     if objective.regularisation.strict:
         for column in objective.wild:
-            column.check(heaviest(objective, column.number))
-        return with_every_direction(problem, X, objective.regularisation)
+            column.check(_heaviest(objective, column.number))
+        return _with_every_direction(problem, objective)
     # A direction that a term on M depends on counts as one along which points differ.
-    frame = np.vstack([X, objective.named_directions]) if objective.matrix_losses else X
+    frame = np.vstack([X, objective.named_directions]) if objective.names_directions else X
     if problem.diagonal:
         return _with_scaled_columns(problem, objective, frame)
 
@@ -49,7 +48,7 @@ def presolve(problem: Problem) -> Presolved:
     reduced = size < dimensions
     if reduced and objective.resolved is None:
         merged = merged_points(X[:, varying] / scale, costed[varying] * scale[:, None])
-    if free.size and objective.losses:
+    if free.size and _gains_by_distance(objective):
         lengths = np.linalg.norm(costed[varying] * scale[:, None], axis=0)
         condition = lengths.max(initial=1.0) / lengths.min(initial=np.inf) + np.sqrt(len(varying))
         islands, apart, joined = islands_of(X @ free, _ISLAND_TOLERANCE, condition)
@@ -66,6 +65,35 @@ def presolve(problem: Problem) -> Presolved:
     return Presolved(problem, points, costed, size, islands, rounding_bound, obstacle=obstacle)
 
 
+def _with_every_direction(problem: Problem, objective: Objective) -> Presolved:
+    """Keep a strict regulariser simple, which leaves the scaling to each round."""
+    X, strict, face, unit = objective.X, objective.regularisation, objective.face, 1.0
+    if face is not None and strict.divergence:
+        raise ValueError(
+            "This problem has no optimum: its Hard terms allow only singular matrices, at which "
+            "LogDet is infinite. Use Frobenius, or margins above 0."
+        )
+    if strict.divergence and not strict.weight:
+        basis, inverse = strict.divergence.whitening
+    else:
+        unit = float(np.exp2(np.round(np.log2(np.sqrt(np.square(X).mean()) or 1.0))))
+        axes = identity(X.shape[1], True) if face is None else face.orthonormal()
+        basis, inverse = axes / unit, axes.T * unit
+    points, error = X @ basis, face.error if face else 0.0
+    if not problem.diagonal:
+        basis, inverse = dense(basis), dense(inverse)
+    return Presolved(problem, points, basis, len(inverse), None, error, unit, inverse)
+
+
+def _heaviest(objective: Objective, column: int) -> float:
+    """Return about the largest diagonal entry that a strict regulariser allows the optimum."""
+    strict = objective.regularisation
+    if strict.divergence:
+        return float((strict.divergence.whitening[0][column : column + 1, :] ** 2).sum())
+    prior = strict.prior if isinstance(strict.prior, float) else strict.prior.diagonal().max()
+    return float(prior + np.sqrt(objective.magnitude / strict.weight))
+
+
 def _with_scaled_columns(problem: Problem, objective: Objective, frame: Floats) -> Presolved:
     """Scale a diagonal problem's columns to equal cost, and put those that cost nothing last."""
     X, root = objective.X, _costed_differences(objective)[0]
@@ -73,7 +101,7 @@ def _with_scaled_columns(problem: Problem, objective: Objective, frame: Floats) 
     if objective.face is not None:
         spread = spread * objective.face.axes.any(axis=1)
     costed = np.flatnonzero((spread > 0) & (cost > 0))
-    free = np.flatnonzero((spread > 0) & (cost == 0) & bool(objective.losses))
+    free = np.flatnonzero((spread > 0) & (cost == 0) & _gains_by_distance(objective))
     units = cost[costed] * (frame.std(axis=0)[costed] / cost[costed]).min(initial=np.inf)
     basis = identity(X.shape[1], True)[:, np.append(costed, free)] / np.append(units, spread[free])
     for column in objective.wild:
@@ -87,11 +115,15 @@ def _with_scaled_columns(problem: Problem, objective: Objective, frame: Floats) 
     )
 
 
+def _gains_by_distance(objective: Objective) -> bool:
+    """Whether a direction that costs nothing may satisfy some constraints."""
+    return any(loss.sampled for loss in objective.losses.values())
+
+
 def _costed_differences(objective: Objective) -> tuple[Floats, float]:
     """Return R whose null space is the free directions, and the total weight of its pairs."""
     # A constraint may get worse along any direction that separates its near pair.
-    parts = [t.rows.near_root(objective.X, t.even_multipliers()) for t in objective.losses.values()]
-    parts += [(term.pair_root(objective.X), 1.0) for term in objective.smooth_losses.values()]
-    parts += [(objective.named_directions, 1.0)] * bool(objective.matrix_losses)
+    parts = [loss.costed_root(objective.X) for loss in objective.losses.values()]
+    parts += [(objective.named_directions, 1.0)] * objective.names_directions
     roots, weights = zip((objective.regularisation.root, 0.0), *parts, strict=True)
     return np.vstack(roots), sum(weights)

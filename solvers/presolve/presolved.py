@@ -14,9 +14,8 @@ from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.diagonal import Diagonal, Matrix, column_products, dense, norm
 from ...problems.support.psd import diagonal_factor, spanning_axes
 from ...problems.support.workers import Workers
-from ...problems.terms.loss import PiecewiseLinear
-from ...problems.terms.matrix_loss import MatrixLoss
 from ...problems.terms.regulariser import Regularisation
+from ...problems.terms.term import Loss
 
 _FINEST = 1e-12  # No gap is reliably closed further.
 
@@ -38,7 +37,6 @@ class Presolved:
     rounding_bound: float = 0.0  # The relative error that rounding in X may cause
     unit: float = 1.0  # With a quadratic penalty, the basis is orthonormal over this
     inverse: Matrix | None = None  # (size, p), of the basis, with a strict regulariser
-    rest: Floats | None = None  # With a strict regulariser, the optimum's factor outside the basis
     obstacle: str | None = None  # What in the data rules out any bound
 
     @cached_property
@@ -46,7 +44,7 @@ class Presolved:
         return objective_of(self.problem)
 
     @property
-    def losses(self) -> dict[int, PiecewiseLinear]:
+    def losses(self) -> dict[int, Loss]:
         return self.objective.losses
 
     @property
@@ -79,23 +77,13 @@ class Presolved:
     @cached_property
     def even_pulls(self) -> dict[int, ConstraintSum]:
         """For each term that has pulling constraints, their sum under even, valid multipliers."""
-        sums = {
-            k: t.rows.pull_sum(self.points, t.even_multipliers(), self.diagonal)
-            for k, t in self.losses.items()
-        }
-        for place, loss in self.objective.matrix_losses.items():
-            if loss.map.pulls.any():
-                sums[place] = self.minorant(loss, loss.farthest(loss.map.pulls.astype(float)))
+        sums = {place: loss.even_pull(self) for place, loss in self.losses.items()}
         return {place: total for place, total in sums.items() if total is not None}
 
     @cached_property
     def solver_basis(self) -> Floats:
         """The (p, size) basis of the coordinates that solvers see, as an array."""
         return dense(self.basis[:, : self.size])
-
-    def minorant(self, loss: MatrixLoss, multipliers: Floats) -> ConstraintSum:
-        """Return the affine function under a loss that these multipliers give."""
-        return loss.minorant(multipliers, self.solver_basis, self.diagonal)
 
     @cached_property
     def unconstrained(self) -> Matrix:
@@ -110,7 +98,7 @@ class Presolved:
         if not free:
             return Embedding(self.X, factor, self.diagonal)
         Z = self.points @ factor
-        needed = max(term.rows.largest_kink(Z) for term in self.losses.values())
+        needed = max(loss.largest_kink(Z) for loss in self.losses.values())
         amount = np.sqrt(needed / self._closest_islands) * (1 + 1e-6)
         if self.diagonal:
             weights = np.append((factor**2).sum(axis=1), np.full(free, amount**2))
@@ -122,14 +110,7 @@ class Presolved:
 
     def lift(self, at: Embedding) -> Matrix:
         """Return an embedding's factor in the caller's coordinates."""
-        factor = self.basis @ at.factor
-        return factor if self.rest is None else np.hstack([dense(factor), self.rest])
-
-    def regularisation_at(self, at: Embedding, lifted: Matrix) -> float:
-        """Return the regularisers' value at an embedding. The rest of M, at the prior, adds 0."""
-        if self.rest is None:
-            return self.objective.regularisation.value(lifted)
-        return self.regularisation.value(at.factor)
+        return self.basis @ at.factor
 
     def inside(self, constraints: Listed) -> Bools:
         """Return which constraints no free direction separates."""

@@ -12,8 +12,7 @@ from ...problems.support import checks
 from ...problems.support.clock import cpu_seconds, timed_by
 from ...problems.support.errors import TooLargeError
 from ..backends import AnySolver, Backend, resolve
-from ..monitor.candidates import Solver
-from ..options import SolveOptions, checked_options
+from ..options import SolveOptions, Solver, checked_options
 from ..result import Interrupted, Result, Status
 from ..solve import solve_quietly, warn_of_data
 

@@ -87,8 +87,8 @@ def restrict(problem: Problem, result: Result, *, extra: float = 1.0) -> Problem
 
 def check_restrictable(problem: Problem) -> None:
     """Refuse, by name, a term that depends on every one of its implicit constraints."""
-    for term in objective_of(problem).smooth_losses.values():
-        if term.scanned is not None:
+    for term in objective_of(problem).losses.values():
+        if term.smooth and term.scanned:
             raise ValueError(
                 f"A {type(term).__name__} term cannot be restricted: each of its constraints "
                 "moves the optimum. Use a sample of the points."

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...problems.maps.linear_map import LinearMap
-from ...problems.problem import Problem, objective_of
+from ...problems.problem import Problem, beyond_conic, objective_of
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.errors import TooLargeError
-from ...problems.terms.term import CONIC
 from ..storage import replacing
 
 MOST_ENTRIES = 20_000_000  # About 700 MB of text, and far past what its solvers can take
@@ -49,12 +48,11 @@ def to_sdpa(problem: Problem, path: str | os.PathLike[str]) -> None:
 
 def check_terms(problem: Problem) -> None:
     """Refuse, by name, a term that the format cannot hold."""
-    for term in problem.terms:
-        if term.structure not in CONIC:
-            raise ValueError(
-                f"SDPA's format cannot hold a {type(term).__name__} term, which has no "
-                "semidefinite form. to_cvxpy takes it."
-            )
+    if term := beyond_conic(problem):
+        raise ValueError(
+            f"SDPA's format cannot hold a {term} term, which has no semidefinite form. to_cvxpy "
+            "takes it."
+        )
 
 
 class _Programme:
@@ -65,7 +63,7 @@ class _Programme:
 
         objective = objective_of(problem)
         check_terms(problem)
-        places = sorted({*objective.losses, *objective.matrix_losses, *objective.hard})
+        places = sorted(objective.counts)
         p, terms = problem.X.shape[1], [problem.terms[place] for place in places]
         _check_size(objective.constraint_count, p if problem.diagonal else p * (p + 1) // 2)
         self.size, self.diagonal = p, problem.diagonal

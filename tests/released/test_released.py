@@ -9,6 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import marginratio as mr
+from marginratio.problems.terms.term import Term
 from tests.released.record import (
     EVERY_BUILDER,
     WIDE_X,
@@ -42,9 +43,16 @@ def saved(release, name):
     return objects[name]
 
 
+def promised(name):
+    """A term's methods are for the solvers: the manual shows only how to build one."""
+    *_, owner, member = name.split(".")
+    cls = getattr(mr.problems, owner, None)
+    return member == "__init__" or not (isinstance(cls, type) and issubclass(cls, Term))
+
+
 def test_every_signature_takes_the_same_calls(release):
     then, now = json.loads((release / "interface.json").read_text()), signatures()
-    for name in (name for name in then if name.startswith("marginratio.")):
+    for name in (name for name in then if name.startswith("marginratio.") and promised(name)):
         for parameter in then[name]:
             parameter[2] = NEW_DEFAULTS.get((name, parameter[0]), parameter[2])
         kept = [parameter for parameter in now[name] if parameter in then[name]]

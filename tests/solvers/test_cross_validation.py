@@ -6,7 +6,7 @@ import pytest
 import marginratio as mr
 from marginratio import problems
 from marginratio.solvers import ADMM, Cvxpy, InteriorPoint
-from marginratio.solvers.working_set.settings import ThinningSettings
+from marginratio.solvers.models.settings import ThinningSettings
 from tests.samples import BUILDERS, assert_agree, blobs, bundled
 
 TOL = 1e-5
@@ -96,7 +96,7 @@ def test_a_solver_names_the_term_that_it_cannot_take():
 def test_sampled_folded_and_thinned_rounds_end_at_the_optimum_of_all_rows(name, monkeypatch):
     problem = BUILDERS[name](*blobs(330, 3))
     monkeypatch.setattr(
-        "marginratio.solvers.working_set.trust_region.THINNING", ThinningSettings(pairs=15_000)
+        "marginratio.solvers.models.control.THINNING", ThinningSettings(pairs=15_000)
     )
     results = [mr.solve(problem, solver, tol=1e-6) for solver in ("admm", "ipm")]
     assert max(result.history["rows"].max() for result in results) < 20_000

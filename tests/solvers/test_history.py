@@ -5,8 +5,8 @@ import pytest
 
 import marginratio as mr
 from marginratio.problems.support.clock import clock
-from marginratio.solvers.monitor import monitor, progress
-from marginratio.solvers.working_set.assembly import WorkingSet
+from marginratio.solvers.driver import monitor
+from marginratio.solvers.models.assembly import Assembly
 from tests.samples import BUILDERS, blobs
 
 WHOLE = [mr.solvers.InteriorPoint(working_set=False), mr.solvers.ADMM(working_set=False)]
@@ -32,15 +32,14 @@ def test_the_curve_closes_on_the_optimum_and_leaves_the_solve_alone(solver, name
 
 
 def test_the_curve_is_in_no_timing_and_no_time_limit(monkeypatch):
-    interval, hours = WorkingSet.interval, []
+    interval, hours = Assembly.interval, []
 
     def taking_an_hour(*arguments):
         hours.append(3600)
         return interval(*arguments)
 
-    monkeypatch.setattr(WorkingSet, "interval", taking_an_hour)
-    for module in (monitor, progress):
-        monkeypatch.setattr(module, "clock", lambda: clock() + sum(hours))
+    monkeypatch.setattr(Assembly, "interval", taking_an_hour)
+    monkeypatch.setattr(monitor, "clock", lambda: clock() + sum(hours))
     result = mr.solve(BUILDERS["diameter"](*blobs()), WHOLE[0], trace=True, time_limit=600)
     assert result.status == "optimal" and len(hours) == result.iterations
     assert 0 < result.timings["solve"] < result.timings["total"] < 600

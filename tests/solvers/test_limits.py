@@ -44,7 +44,7 @@ def test_no_time_at_all(solver):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_the_time_limit_cuts_a_scan_short(n_jobs, monkeypatch):
     problem, scanned, scan = problems.margin_ratio(*blobs(6000, 2)), [], TileScanner.scan
-    for module in ("problems.support.workers", "solvers.monitor.progress"):
+    for module in ("problems.support.workers", "solvers.driver.monitor"):
         monkeypatch.setattr(f"marginratio.{module}.clock", lambda: 100.0 * len(scanned))
     monkeypatch.setattr(TileScanner, "scan", lambda *args: scanned.append(1) or scan(*args))
     with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
@@ -58,9 +58,9 @@ def test_the_time_limit_cuts_a_scan_short(n_jobs, monkeypatch):
 def test_a_solve_uses_its_time_though_a_scan_may_not_fit(n, limit, monkeypatch):
     """Each scan takes a second, thinned or not, which the solver cannot know."""
     scans, scan = [], Hinge.scan
-    for module in ("problems.support.workers", "solvers.monitor.progress"):
+    for module in ("problems.support.workers", "solvers.driver.monitor"):
         monkeypatch.setattr(f"marginratio.{module}.clock", lambda: float(len(scans)))
-    monkeypatch.setattr("marginratio.solvers.working_set.loop.clock", lambda: float(len(scans)))
+    monkeypatch.setattr("marginratio.solvers.models.working_set.clock", lambda: float(len(scans)))
     monkeypatch.setattr(Hinge, "scan", lambda *args: (scan(*args), scans.append(1))[0])
     with warnings.catch_warnings(action="ignore"):
         result = mr.solve(problems.lmnn(*blobs(n, 3, separation=3)), tol=1e-9, time_limit=limit)

@@ -13,7 +13,7 @@ from marginratio import problems
 from marginratio.estimators import LMML, LMNN, MarginRatio
 from marginratio.problems.support import memory
 from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
-from marginratio.solvers.monitor.monitor import Monitor
+from marginratio.solvers.driver.monitor import Monitor
 from tests.samples import BUILDERS, assert_agree, blobs, random_psd, reference_optimum
 
 
@@ -131,17 +131,19 @@ def test_a_builder_refuses_points_that_it_cannot_copy(monkeypatch):
 )
 def test_only_the_result_is_square(name, diagonal, monkeypatch):
     """Work on a (p, p) matrix is also what a time limit or Ctrl-C would have to wait for."""
-    (X, y), peaks, result = blobs(14, 2000), [], Monitor.result
+    (X, y), peaks, result = blobs(14, 2000), [], Monitor._end_round
 
     def solve():
         mr.solve(getattr(problems, name)(X, y, diagonal=diagonal), max_iter=45)
 
     solve()  # Compiling allocates too.
     monkeypatch.setattr(
-        Monitor, "result", lambda *a: peaks.append(tracemalloc.get_traced_memory()[1]) or result(*a)
+        Monitor,
+        "_end_round",
+        lambda *a: peaks.append(tracemalloc.get_traced_memory()[1]) or result(*a),
     )
     traced_peak(solve)
-    assert peaks[0] < 8 * 2000**2 / 2
+    assert peaks[-1] < 8 * 2000**2 / 2
 
 
 def test_a_wide_diagonal_optimum_is_that_of_interior_point():
@@ -155,7 +157,7 @@ def test_a_time_limit_and_ctrl_c_wait_for_no_batch(monkeypatch):
     problem, steps = problems.lmnn(*blobs(14, 700), diagonal=True), []
     solve = ConjugateGradients.solve
     monkeypatch.setattr(ConjugateGradients, "solve", lambda *a: steps.append(1) or solve(*a))
-    for module in ("problems.support.workers", "solvers.monitor.progress"):
+    for module in ("problems.support.workers", "solvers.driver.monitor"):
         monkeypatch.setattr(f"marginratio.{module}.clock", lambda: float(len(steps)))
     with pytest.warns(mr.ConvergenceWarning, match="time_limit"):
         mr.solve(problem, time_limit=2.5)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 
 from ...problems.support.errors import TooLargeError
-from ...solvers.monitor.log import ProgressLine
+from ...solvers.driver.log import ProgressLine
 from ...solvers.result import Status
 from ..report import ExitCode, show, show_json, tell
 from ..writing.destinations import check_destinations, picture

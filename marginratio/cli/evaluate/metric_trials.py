@@ -11,7 +11,7 @@ from ...problems.support import checks
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
 from ...problems.support.errors import DataWarning, warn
-from ...solvers.monitor.log import ProgressLine
+from ...solvers.driver.log import ProgressLine
 from ...solvers.result import low_rank_of
 from ...solvers.solve import solve_quietly, warn_of_data
 from ..arguments import EVALUATED_FOR

@@ -17,7 +17,7 @@ from ...problems.support.arrays import Floats, Ints
 from ...problems.support.clock import clock
 from ...problems.support.errors import DataWarning, warn
 from ...ranking import SCORES, have_one_length
-from ...solvers.monitor.log import ProgressLine
+from ...solvers.driver.log import ProgressLine
 from ..arguments import DEFAULT_FOLDS, SIDES
 from ..reading.corpus import Corpus, aligned, read_queries
 from ..reading.matches import read_matches

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...solvers.monitor.log import ProgressLine
+from ...solvers.driver.log import ProgressLine
 from ...solvers.result import Status
 
 if TYPE_CHECKING:

@@ -83,12 +83,12 @@ class Smooth(ListedLoss):
             )
         return max(value, 0.0), slopes
 
-    def at_zero(self) -> float:
+    def at_zero(self, n: int) -> float:
         # No solve goes to M = 0, so a formula such as d log d may be undefined there.
-        value = self._call(np.zeros(self.pair_count))[0]
+        value = self._call(np.zeros(self.row_count))[0]
         return np.inf if np.isnan(value) else self._checked(value)
 
-    def value(self, X: Floats, factor: Matrix, workers: Workers) -> float:
+    def evaluate(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         return self._checked(self._call(pair_distances(X @ factor, self._first, self._second))[0])
 
     def tangent(
@@ -165,7 +165,7 @@ class Smooth(ListedLoss):
     def _checked(self, value: float) -> float:
         if np.isnan(value):
             self._refuse("returned NaN as its loss. Outside its domain it must return inf.")
-        if value < -_NEGLIGIBLE * self.pair_count:
+        if value < -_NEGLIGIBLE * self.row_count:
             self._refuse(
                 f"returned the negative loss {value:.6g}. The certificate needs a loss that is "
                 "never negative, so subtract its least value."

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
 from marginratio.estimators import LMNN, SoftLMNN
-from marginratio.solvers.monitor.monitor import Monitor
+from marginratio.solvers.driver.monitor import Monitor
 from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
 
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 from marginratio.cli.arguments import parser
 from marginratio.cli.reading.corpus import read_corpus
 from marginratio.estimators import RetrievalAdapter
-from marginratio.solvers.monitor.progress import Progress
+from marginratio.solvers.driver.monitor import Monitor
 from tests.marginratio.cli.manual import recipe
 
 RNG = np.random.default_rng(0)
@@ -184,7 +184,7 @@ def test_ctrl_c_still_saves_the_maps(run, monkeypatch):
         if progress.iterations:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Progress, "check_limits", interrupting)
+    monkeypatch.setattr(Monitor, "check_limits", interrupting)
     assert run(f"solve {ARRAYS} m.txt --lam auto --output maps.npz").code == 1
     assert not Path("maps.npz").exists()
     code, _, err = run(f"solve {ARRAYS} m.txt --tol 1e-9 --output maps.npz")

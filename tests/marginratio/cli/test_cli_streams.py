@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from marginratio.solvers.monitor.log import ProgressLine
+from marginratio.solvers.driver.log import ProgressLine
 from marginratio.solvers.records import HISTORY
 from tests.marginratio.cli.trees import X, Y
 

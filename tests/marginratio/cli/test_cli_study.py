@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import marginratio as mr
-from marginratio.solvers.monitor.monitor import Monitor
+from marginratio.solvers.driver.monitor import Monitor
 from tests.marginratio.cli.trees import X, Y
 from tests.sdpa import solve_file
 

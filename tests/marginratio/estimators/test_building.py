@@ -12,7 +12,7 @@ from marginratio.estimators import LMNN, MarginRatioCV, SoftLMNN, learner
 from marginratio.problems.builders import budget
 from marginratio.problems.builders.budget import Budget, within
 from marginratio.problems.support.workers import OutOfTime
-from marginratio.solvers.monitor import building
+from marginratio.solvers.driver import log
 from tests.samples import blobs
 
 X, y = blobs(1500, 4, separation=1.5)
@@ -64,7 +64,7 @@ def test_the_solve_gets_the_time_that_the_builder_leaves(kind, monkeypatch):
 
 
 def test_verbose_shows_the_builders_progress(capsys, monkeypatch):
-    monkeypatch.setattr(building, "_SECONDS_BETWEEN_LINES", -1)
+    monkeypatch.setattr(log, "_SECONDS_BETWEEN_LINES", -1)
     SoftLMNN(verbose=True).fit(X[:60], y[:60])
     assert capsys.readouterr().err.splitlines()[:4] == [
         "Finding the targets",

@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 import marginratio as mr
 from marginratio.estimators import RetrievalAdapter
-from marginratio.solvers.query_map.subproblem import Subproblem
+from marginratio.solvers.models.query_map import KroneckerChart
 from tests.corpora import corpus, grade_table, query_objective
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -106,19 +106,19 @@ def test_a_tolerance_of_zero_ends():
 
 
 def test_ctrl_c_keeps_the_steps_so_far(large, monkeypatch):
-    evaluate, calls = Subproblem.evaluate, iter(range(4))
+    evaluate, calls = KroneckerChart.evaluate, iter(range(4))
 
     def pressing(*arguments):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return evaluate(*arguments)
 
-    monkeypatch.setattr(Subproblem, "evaluate", pressing)
+    monkeypatch.setattr(KroneckerChart, "evaluate", pressing)
     with pytest.raises(mr.Interrupted) as caught:
         RetrievalAdapter().fit(*LARGE)
     result = caught.value.result
     assert result.status == "stopped"
-    assert result.objective == pytest.approx(objective(large, LARGE, result.query_map))
+    assert result.objective == pytest.approx(objective(large, LARGE, result.components))
     assert result.objective < objective(large, LARGE, np.eye(64))
 
 
@@ -131,8 +131,8 @@ def test_queries_far_from_the_documents_are_brought_to_them():
 
 @pytest.mark.parametrize("task", [all_named(*SMALL), LARGE], ids=["whole", "sampled"])
 def test_a_step_that_only_harms_is_never_returned(task, monkeypatch):
-    variable = Subproblem.variable
-    monkeypatch.setattr(Subproblem, "variable", lambda *given: -1e4 * variable(*given))
+    variable = KroneckerChart.variable
+    monkeypatch.setattr(KroneckerChart, "variable", lambda *given: -1e4 * variable(*given))
     with pytest.warns(ConvergenceWarning):
         model = RetrievalAdapter(max_iter=2).fit(*task)
     np.testing.assert_array_equal(model.query_map_, np.eye(task[0].shape[1]))

@@ -73,10 +73,10 @@ def test_however_much_it_skips_the_value_is_above_the_loss_and_the_tangent_below
     (X, y), factor = table(kind), 0.5 * np.eye(2)
     term = softmax(X, y)
     others = [factor, 1.01 * factor, factor + 0.05]
-    truths = [term.value(X, each, Workers()) for each in others]
+    truths = [term.evaluate(X, each, Workers()) for each in others]
     skip(monkeypatch, depth=depth)
     tangent = term.tangent(X, factor, Workers(), False)[0]
-    assert tangent.value == term.value(X, factor, Workers())
+    assert tangent.value == term.evaluate(X, factor, Workers())
     assert tangent.value - tangent.excess < truths[0] - 1e-4 < truths[0] < tangent.value
     under = tangent.minorant(factor)
     for other, truth in zip(others, truths, strict=True):

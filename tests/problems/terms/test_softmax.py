@@ -52,7 +52,7 @@ def test_weights_multiply_each_points_own_loss():
         for each in (0 * M, M, M + 1e-5 * way, M - 1e-5 * way)
     )
     tangent, model = weighted.tangent(X, factor := np.linalg.cholesky(M), Workers(), False, 32)
-    assert (weighted.at_zero(), tangent.value) == pytest.approx((zero, here), rel=1e-11)
+    assert (weighted.at_zero(len(X)), tangent.value) == pytest.approx((zero, here), rel=1e-11)
     assert np.vdot(tangent.gradient, way) == pytest.approx((after - before) / 2e-5, rel=1e-7)
     assert model.function(distances(X @ factor, *model[:2]))[0] == pytest.approx(here, rel=1e-6)
 
@@ -93,7 +93,7 @@ def test_the_gradient_is_the_slope_of_the_definition(rough, accuracy):
 def test_a_sample_has_the_loss_at_its_metric_and_nearly_so_around_it():
     X, y, term = uneven(700)
     first, second, function, _ = term.model(X, np.eye(4), Workers(), 32)
-    assert len(first) < term.pair_count / 10
+    assert len(first) < term.row_count / 10
     for stretch, accuracy in ((1.0, 1e-6), (1.1, 3e-3)):
         Z = X * [stretch, 1, 1, 1 / stretch]
         expected = written_out(squared_distances(Z, np.eye(4)), y, term.rows.targets, 0.5)
@@ -106,7 +106,7 @@ def test_a_wide_sample_lists_each_pair_once_and_keeps_its_slopes():
     assert len({frozenset(pair) for pair in zip(first, second, strict=True)}) == len(first)
     rho, way = distances(X, first, second), np.random.default_rng(0).normal(size=len(first))
     (value, slopes), after, before = (function(rho + step * way) for step in (0, 1e-5, -1e-5))
-    assert value == pytest.approx(term.value(X, factor, Workers()), rel=1e-6)
+    assert value == pytest.approx(term.evaluate(X, factor, Workers()), rel=1e-6)
     assert slopes @ way == pytest.approx((after[0] - before[0]) / 2e-5, rel=1e-6)
 
 

@@ -6,6 +6,7 @@ import pytest
 import marginratio as mr
 from marginratio import problems
 from marginratio.problems.maps.linear_map import no_matrices
+from marginratio.problems.rows.listed import Listed
 from marginratio.problems.support.workers import Workers
 from marginratio.solvers.admm import method
 from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
@@ -32,7 +33,9 @@ def test_the_steps_solve_the_written_out_system(diagonal):
     weights, right = rng.normal(size=60), rng.normal(size=entries + 3)
     expected = np.linalg.solve(matrix, A.T @ weights + right)
 
-    operator = ConstraintOperator(X, anchor, near, far, no_matrices(X.shape[1], diagonal), diagonal)
+    operator = ConstraintOperator.of(
+        X, Listed(anchor, near, far, weights), no_matrices(X.shape[1], diagonal), diagonal
+    )
     system = LinearSystem(operator, np.array([0, 60]), ends, penalties, W, np.ones(entries + 3))
     for step in (Cholesky(system, Workers()), ConjugateGradients(system, np.float64)):
         variables = np.zeros(entries + 3)

@@ -15,7 +15,7 @@ from marginratio import problems
 from marginratio.problems.problem import objective_of
 from marginratio.problems.support.workers import Workers
 from marginratio.solvers.components import LowRank, canonical_rows
-from marginratio.solvers.monitor.bracket import Bracket
+from marginratio.solvers.driver.interval import MetricInterval
 from tests.samples import assert_agree, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
@@ -238,10 +238,10 @@ def test_brute_force_keeps_a_residual_between_two_long_distances():
 
 def test_a_gap_that_rounding_all_but_fills_does_not_close():
     X, y = blobs(12, 2)
-    bracket = Bracket(problems.lmnn(X, y), 1e-4, 1)
-    bracket.offer_metric(1.0, np.eye(2))
+    interval = MetricInterval(problems.lmnn(X, y), 1e-4, 1)
+    interval.offer_factor(1.0, np.eye(2))
     # The matrix's objective is 1 +- rounding, and the lowered bound is 1 - rounding.
-    bracket.bound, bracket.rounding = 1.0, 0.9e-4
-    assert not bracket.closed
-    bracket.rounding = 0.4e-4
-    assert bracket.closed
+    interval.bound, interval._rounding = 1.0, 0.9e-4
+    assert not interval.closed
+    interval._rounding = 0.4e-4
+    assert interval.closed

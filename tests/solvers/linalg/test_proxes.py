@@ -6,7 +6,7 @@ import pytest
 
 from marginratio.solvers.admm.iteration import project_cone
 from marginratio.solvers.linalg.normal_matrix import svec
-from marginratio.solvers.linalg.operator import project_multipliers
+from marginratio.solvers.linalg.projection import project_multipliers
 
 
 @pytest.mark.parametrize("seed", range(4))

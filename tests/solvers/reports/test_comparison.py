@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import marginratio as mr
-from marginratio.solvers.monitor.monitor import Monitor
+from marginratio.solvers.driver.monitor import Monitor
 from marginratio.solvers.reports import comparison
 
 
@@ -85,7 +85,7 @@ def test_ctrl_c_while_warming_up_does_not_pass_off_the_toy_result(problem, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Monitor, "end_round", interrupt)
+    monkeypatch.setattr(Monitor, "_end_round", interrupt)
     with pytest.raises(KeyboardInterrupt) as raised:
         mr.compare(problem, ["admm"])
     assert not isinstance(raised.value, mr.Interrupted)

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 import marginratio as mr
 from marginratio.problems import soft_lmnn
-from marginratio.solvers.factored.triangular import TriangularSubproblem
+from marginratio.solvers.models.triangular import TriangularChart
 from tests.samples import blobs, bundled, random_psd
 
 LARGE = soft_lmnn(*blobs(800, 130, classes=8, separation=0.25))
@@ -27,7 +27,7 @@ def test_the_sampled_solve_is_certified_against_every_impostor(solved):
     again = mr.certify(LARGE, solved.metric, solved.dual)
     assert again[:2] == pytest.approx((solved.objective, solved.lower_bound), rel=1e-9)
     assert again.gap <= 1e-4
-    assert solved.history["rows"].max() < LARGE.terms[1].pair_count / 5
+    assert solved.history["rows"].max() < LARGE.terms[1].row_count / 5
     finer = mr.solve(LARGE, tol=1e-9, warm_start=solved)
     assert solved.lower_bound <= finer.lower_bound <= finer.objective <= solved.objective
 
@@ -61,14 +61,14 @@ def test_limits_return_a_useful_metric_with_its_true_objective(solved):
 
 
 def test_ctrl_c_keeps_the_steps_of_an_unfinished_round(monkeypatch):
-    evaluate, calls = TriangularSubproblem.evaluate, iter(range(4))
+    evaluate, calls = TriangularChart.evaluate, iter(range(4))
 
     def interrupted(chart, x):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return evaluate(chart, x)
 
-    monkeypatch.setattr(TriangularSubproblem, "evaluate", interrupted)
+    monkeypatch.setattr(TriangularChart, "evaluate", interrupted)
     with pytest.raises(mr.Interrupted) as caught:
         mr.solve(LARGE)
     assert LARGE.objective(caught.value.result.metric) < LARGE.objective(PRIOR)
@@ -173,10 +173,10 @@ def test_a_step_that_only_harms_is_never_returned(monkeypatch, interrupt):
     def press(*_):
         raise KeyboardInterrupt
 
-    factor = TriangularSubproblem.factor
-    monkeypatch.setattr(TriangularSubproblem, "factor", lambda *given: 1e4 * factor(*given))
+    factor = TriangularChart.variable
+    monkeypatch.setattr(TriangularChart, "variable", lambda *given: 1e4 * factor(*given))
     if interrupt:
-        monkeypatch.setattr("marginratio.solvers.smooth.loop._Loop._move", press)
+        monkeypatch.setattr("marginratio.solvers.driver.loop._downhill", press)
     try:
         result = mr.solve(LARGE, max_iter=2)
     except mr.Interrupted as caught:

@@ -1,1 +1,0 @@
-"""From a solver's iterate to exact zeros, and from its multipliers to a proof of infeasibility."""

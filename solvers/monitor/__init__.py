@@ -1,1 +1,0 @@
-"""The record of a solve. Every solver reports here, so all are judged and limited alike."""

@@ -1,1 +1,0 @@
-"""The outer loop for problems whose losses are all smooth, which need no working set."""

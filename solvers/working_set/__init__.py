@@ -1,1 +1,0 @@
-"""The loop that solves a problem through a sequence of small ones."""
