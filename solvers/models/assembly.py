@@ -52,7 +52,9 @@ class Assembly:
         presolved, regularisation = self.presolved, self.presolved.regularisation
         expected = [block.expected_sum() for block in self.blocks]
         self._transform, inverse = self._coordinates(reduce(add, expected))
-        coordinates = Coordinates(self._transform, inverse @ self._factor, self.scale)
+        sizes = np.concatenate([[], *(k.choice.sizes for k in self.blocks if k.choice)])
+        least = SCALING.least_size * sizes.sum() / max(len(sizes), 1)
+        coordinates = Coordinates(self._transform, inverse @ self._factor, self.scale, least)
         cost = pull = regularisation.cost
         self._groups: list[tuple[Block, Group]] = []
         for block, guess in zip(self.blocks, expected, strict=True):

@@ -30,6 +30,7 @@ class Coordinates(NamedTuple):
     transform: Matrix
     factor: Matrix
     scale: float
+    least_size: float  # Of a sampled constraint, as one between equal points has none
 
 
 class Group(NamedTuple):
@@ -108,7 +109,7 @@ class Block:
         if choice:
             none = no_matrices(presolved.size, presolved.diagonal)
             rows, cap = Rows(presolved.points, self._listed, none, np.ones(m)), self.cap
-            sizes = choice.sizes + SCALING.least_size * choice.sizes.sum() / max(m, 1)
+            sizes = choice.sizes + coordinates.least_size
         else:
             rows = loss.in_basis(presolved, self._listed, coordinates.transform)
             sizes = _sizes(rows, dense(coordinates.factor), presolved.diagonal)
