@@ -21,6 +21,7 @@ from .pickles import FORMS, restore
 from .problems.stored import Fields
 from .problems.support.psd import scaled_identity
 from .solvers.dual import Dual
+from .solvers.records import TRACE
 
 
 class _Attributes(SimpleNamespace):
@@ -124,9 +125,10 @@ def _affine(state: Fields) -> Fields:
 
 
 def _result(state: Fields) -> Fields:
+    """Also take the result of a query map, and a predicted start, which were other classes."""
     if (query_map := state.pop("query_map", None)) is not None:
         state |= {"low_rank": (query_map,), "rank": len(query_map), "dual": Dual(())}
-        state |= {"solver": "lbfgs", "trace": state["history"][:0], "fingerprint": ""}
+        state |= {"solver": "lbfgs", "trace": np.empty(0, TRACE), "fingerprint": ""}
     return _without_underscores({name: state[name] for name in state.keys() - {"distance"}})
 
 

@@ -12,7 +12,7 @@ import pytest
 import marginratio as mr
 from marginratio import estimators
 from marginratio.migrations import OLD_NAMES
-from tests.released.record import X, y
+from tests.released.record import CORPUS, X, y
 
 ROOT = Path(__file__).parents[2]
 
@@ -98,3 +98,15 @@ def test_a_predicted_start_becomes_a_result(path):
 def test_an_estimator_gains_the_arguments_that_it_lacked():
     assert loaded(old("estimators.large_margin", "LMNN", n_neighbors=2)).passes == 1
     assert loaded(old("estimators.tuples.supervised", "Supervised", n_iter_=1)).preprocessor is None
+
+
+def test_the_result_of_a_query_map_becomes_a_result_like_a_new_one(tmp_path):
+    objects = pickle.loads((ROOT / "tests/released/0.1.0-retrieval/objects.pickle").read_bytes())
+    adapter = next(each for each, _ in objects["fitted"] if getattr(each, "side", "") == "queries")
+    adapter.result_.save(tmp_path / "map.npz")
+    then = mr.Result.load(tmp_path / "map.npz")
+    np.testing.assert_array_equal(then.components, adapter.query_map_)
+    now = adapter.set_params(warm_start=True).fit(*CORPUS).result_
+    for name in ("rank", "solver", "fingerprint", "status"):
+        assert getattr(then, name) == getattr(now, name), name
+    assert then.trace.dtype == now.trace.dtype and then.dual.terms == now.dual.terms == ()
