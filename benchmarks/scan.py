@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import marginratio as mr
-from marginratio.problems.scan.embedding import Embedding
+from marginratio.problems.rows.distances import Embedding
 from marginratio.problems.scan.hinge import scan
 from marginratio.problems.scan.sampling import Sampling
 from marginratio.problems.support.workers import Workers

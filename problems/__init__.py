@@ -1,17 +1,14 @@
 """What to solve: builders, the terms that they assemble, and diagnostics."""
 
 from .builders.comparisons import from_pairs, from_triplets
-from .builders.itml import itml
 from .builders.large_margin import lmml, lmnn
-from .builders.lsml import lsml
+from .builders.logdet_tuples import itml, lsml, sdml
 from .builders.margin_ratio import margin_ratio
 from .builders.metric_transfer import transfer
 from .builders.mmc import mmc
 from .builders.retrieval import retrieval
-from .builders.sdml import sdml
-from .builders.soft_lmnn import soft_lmnn
+from .builders.soft_lmnn import soft_lmnn, sparse_lmnn
 from .builders.soft_tuples import soft_pairs, soft_triplets
-from .builders.sparse_lmnn import sparse_lmnn
 from .maps.affine import Affine
 from .measures import diagnostics, transfer_bounds
 from .problem import Problem
@@ -21,8 +18,8 @@ from .terms.hard import Hard
 from .terms.l1 import L1
 from .terms.logdet import LogDet
 from .terms.piecewise_linear import ConstraintSet
+from .terms.smooth import Smooth
 from .terms.softmax import Softmax
-from .terms.tuples.smooth import Smooth
 
 __all__ = [
     "L1",

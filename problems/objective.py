@@ -6,12 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .face import Face
-from .feasible_set import FeasibleSet
-from .resolution.rounding import arithmetic_units, resolved_directions
-from .resolution.wild import dwarfed_column, wild_columns
-from .rows.repeats import Repeats
-from .scan.embedding import Embedding
+from .feasible_set import Face, FeasibleSet
+from .resolution import arithmetic_units, dwarfed_column, resolved_directions, wild_columns
+from .rows.distance_set import Repeats
+from .rows.distances import Embedding
 from .support import checks
 from .support.arrays import Floats, Ints
 from .support.diagonal import Diagonal, Matrix, dense

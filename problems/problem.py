@@ -1,10 +1,12 @@
 """A problem: data, and terms to minimise over the positive semidefinite matrices."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .objective import Objective
@@ -117,3 +119,20 @@ def objective_of(problem: Problem) -> Objective:
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, not {type(problem).__name__}.")
     return problem._objective
+
+
+def fingerprint(problem: Problem) -> str:
+    """Hash X and the constraint sets, which give a dual's constraint numbers their meaning.
+
+    Weights and margins are left out: rounding makes computed ones differ between machines,
+    and multipliers give a valid bound under any of them.
+    """
+    digest = hashlib.sha256()
+    named = (part for term in problem.terms for part in (type(term).__name__, *term.identity()))
+    for part in (problem.X, *named):
+        if isinstance(part, str):
+            digest.update(part.encode())
+        else:
+            digest.update(np.array(part.shape, "<i8").tobytes())
+            digest.update(np.ascontiguousarray(part, "<f8").tobytes())
+    return digest.hexdigest()

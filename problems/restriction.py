@@ -6,7 +6,7 @@ import numpy as np
 
 from .problem import Problem, objective_of
 from .rows import DistanceSet
-from .scan.embedding import Embedding
+from .rows.distances import Embedding
 from .support.arrays import Floats, Ints
 from .support.diagonal import Matrix
 from .support.memory import require_memory

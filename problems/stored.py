@@ -21,12 +21,15 @@ from .terms.hard import Hard
 from .terms.l1 import L1
 from .terms.logdet import LogDet
 from .terms.point_slack import ListedPointSlack
+from .terms.smooth import Smooth
 from .terms.softmax import Softmax
-from .terms.tuples.broken_bounds import BrokenBounds
-from .terms.tuples.crowding import Crowding
-from .terms.tuples.logistic import PairLogistic, TripletLogistic
-from .terms.tuples.smooth import Smooth
-from .terms.tuples.squared_residuals import SquaredResiduals
+from .terms.tuple_losses import (
+    BrokenBounds,
+    Crowding,
+    PairLogistic,
+    SquaredResiduals,
+    TripletLogistic,
+)
 
 Fields = dict[str, Any]
 

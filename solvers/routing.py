@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..problems.problem import beyond_conic
-from ..problems.support.cluster import Cluster
+from ..problems.support.workers import Cluster
 from .admm.method import MOST_FACTORISED, AlternatingDirections
 from .driver.interval import MetricInterval
 from .driver.loop import DRIVER, rounds

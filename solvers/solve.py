@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..problems.fingerprint import fingerprint
-from ..problems.problem import Problem, objective_of
-from ..problems.resolution.rounding import left_out
+from ..problems.problem import Problem, fingerprint, objective_of
+from ..problems.resolution import left_out
 from ..problems.support.arrays import Floats
 from ..problems.support.blas_threads import one_blas_thread
 from ..problems.support.clock import clock

@@ -16,7 +16,7 @@ import marginratio as mr
 from marginratio import estimators, problems, solvers
 from marginratio.pickles import FORMS
 from marginratio.problems import stored
-from marginratio.problems.fingerprint import fingerprint
+from marginratio.problems.problem import fingerprint
 from marginratio.problems.support.psd import scaled_identity
 from marginratio.solvers.dual import as_dual
 from tests.released.record import CORPUS, EVERY_BUILDER, X, y

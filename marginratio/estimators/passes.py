@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from marginratio.problems.builders.targets import nearest_targets
+from marginratio.problems.builders.large_margin import nearest_targets
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Ints
 from marginratio.solvers.result import Result, low_rank_of

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from marginratio.advice import SOFTMAX_SCANS
 from marginratio.problems import LogDet, Problem, soft_lmnn
+from marginratio.problems.builders.large_margin import nearest_targets
 from marginratio.problems.builders.soft_lmnn import check_some_class_has_two
-from marginratio.problems.builders.targets import nearest_targets
 from marginratio.problems.builders.tuples import under_prior
 from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread

@@ -1,1 +1,1 @@
-"""One file for each published problem."""
+"""The published problems, one family to a file."""

@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 from ..problem import Problem
 from ..rows import Impostors
 from ..rows.distances import difference_root
+from ..scan.partners import nearest
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.errors import DataWarning, warn
 from ..support.memory import require_copies
 from ..support.psd import rows_per_block
+from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Largest, Linear, Term
-from .targets import nearest_targets
+from .budget import current_budget
 
 _COPIES_OF_DIFFERENCES = 3  # Their own, and the two that NumPy's QR makes
 
@@ -126,3 +128,22 @@ def _warn_of_small_classes(classes: np.ndarray, labels: Ints, k: int) -> None:
             f"have: class {', '.join(named[:10])}{more}.",
             DataWarning,
         )
+
+
+# Short of time, a point looks among about this many classmates, so the search is linear in n.
+_CANDIDATES = 128
+
+
+def nearest_targets(X: Floats, labels: Ints, k: int) -> Ints:
+    """Return the (n, k) nearest points of each point's class; -1 where there are too few."""
+
+    def among_all(workers: Workers) -> Ints:
+        return nearest(X, labels, k, "within", workers)
+
+    def among_some(workers: Workers) -> Ints:
+        parts = np.maximum(np.bincount(labels) // max(_CANDIDATES, 2 * k), 1)
+        order = np.lexsort((np.random.default_rng(0).random(len(X)), labels))
+        part = (parts.cumsum() - parts)[labels] + order.argsort() % parts[labels]
+        return nearest(X, part, k, "within", workers)
+
+    return current_budget().attempt("finding the targets", among_all, among_some)

@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problem import Problem
-from ..resolution.rounding import arithmetic_floor, arithmetic_units
-from ..resolution.wild import wild_columns
+from ..resolution import arithmetic_floor, arithmetic_units, wild_columns
 from ..support import checks
 from ..support.arrays import Floats
 from ..terms import Linear
 from ..terms.smooth_loss import scatter_root
-from ..terms.tuples.crowding import Crowding
+from ..terms.tuple_losses import Crowding
 from .tuples import as_labelled_pairs, coincide, require_both_kinds
 
 

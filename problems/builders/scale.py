@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..rows import AllPairs
-from ..scan.embedding import Embedding
-from ..scan.quantile import percentile
+from ..rows.distances import Embedding
+from ..scan.levels import percentile
 from ..scan.softmax.temperature import LARGEST_MULTIPLE
 from ..support.arrays import Bools, Floats
 from ..support.errors import DataWarning, warn

@@ -13,7 +13,7 @@ from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
 from ..support.psd import multiple_of
 from ..terms.logdet import LogDet
-from ..terms.tuples.logistic import PairLogistic, TripletLogistic
+from ..terms.tuple_losses import PairLogistic, TripletLogistic
 from .scale import inliers, mean_distance, warn_if_at_limit
 from .tuples import (
     as_labelled_pairs,

@@ -9,7 +9,7 @@ from ..rows.listed import Listed
 from ..support.arrays import Bools, Floats, Ints
 from ..support.diagonal import Matrix
 from ..support.psd import metric_of
-from .linear_map import LinearMap, Rows, no_matrices, outer_products
+from .linear_map import LinearMap, MapInBasis, no_matrices, outer_products
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -50,14 +50,16 @@ class Entries(LinearMap):
     def root(self, spread: Floats) -> Floats:
         return np.diag(spread)[np.union1d(self.row, self.column)]
 
-    def in_basis(self, basis: Floats, diagonal: bool) -> Rows:
+    def in_basis(self, basis: Floats, diagonal: bool) -> MapInBasis:
         """By polarisation, 4 M_ij = rho(e_i, -e_j) - rho(e_i, e_j): a triplet on 2 p points."""
         lengths = np.linalg.norm(basis, axis=1)
         axes = basis / (2 * np.where(lengths > 0, lengths, 1.0)[:, None])
         triplets = Listed(self.row, len(basis) + self.column, self.column, self.constants)
         units = lengths[self.row] * lengths[self.column]
         matrices = no_matrices(basis.shape[1], diagonal)
-        return Rows(np.vstack([axes, -axes]), triplets, matrices, np.where(units > 0, units, 1.0))
+        return MapInBasis(
+            np.vstack([axes, -axes]), triplets, matrices, np.where(units > 0, units, 1.0)
+        )
 
     def expression(self, M: "Symbol") -> Any:
         return M.matrix()[self.row, self.column]

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.diagonal import column_products
-from .distance_set import DistanceSet
+from .distance_set import DistanceSet, Repeats, Twins
 from .distances import difference_root
 from .listed import ConstraintSum, Listed
-from .repeats import Repeats, Twins
 
 Relation = Literal["between", "within", "all"]
 

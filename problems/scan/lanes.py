@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ..rows.pair_ops import broadcast
+from ..rows.distances import broadcast
 from ..support.arrays import Singles
 from ..support.jit import emitted, inlined
 

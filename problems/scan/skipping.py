@@ -12,7 +12,7 @@ from .boxes import Boxes, BoxIndex
 from .lanes import LANES, farthest_from_box, lanes_at_most, lanes_from, lowest_bit, nearest_to_box
 from .sampling import Sampling
 from .screen import Screen
-from .tile_kernel import Layout, Tile
+from .tile_kernel import SetByPosition, Tile
 
 Span = tuple[int, int, int, int]
 
@@ -40,7 +40,13 @@ class BoxFilter:
     """Chooses the pairs of each tile for one scan, whose layout is in the index's order."""
 
     def __init__(
-        self, index: BoxIndex, layout: Layout, screen: Screen, sampling: Sampling, *, folds: bool
+        self,
+        index: BoxIndex,
+        layout: SetByPosition,
+        screen: Screen,
+        sampling: Sampling,
+        *,
+        folds: bool,
     ):
         self._boxes, self._layout, self._stride = index.boxes, layout, sampling.stride
         self._sign, self._units = screen.sign, index.boxes.unit / screen.unit

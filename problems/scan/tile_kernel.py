@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows.pair_ops import add_pair, cross_distance
+from ..rows.distances import add_pair, cross_distance
 from ..support.arrays import Floats, Ints, Singles
 from ..support.jit import inlined, kernel
 from .lanes import LANES, bit_count, lanes_below_each, lanes_from, lanes_within, lowest_bit
@@ -15,7 +15,7 @@ from .screen import Screen
 _LEAST_IN_BULK = 6
 
 
-class Layout(NamedTuple):
+class SetByPosition(NamedTuple):
     """An implicit constraint set at one metric. All arrays are by position, class after class."""
 
     X: Floats  # (n, p)
@@ -62,7 +62,7 @@ def _shift(sampling: Sampling, point: int, panel: int) -> float:
 
 @kernel
 def scan_tile(
-    layout: Layout,
+    layout: SetByPosition,
     screen: Screen,
     tile: Tile,
     singles: LaplacianProduct,

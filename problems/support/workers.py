@@ -1,15 +1,152 @@
-"""Where a scan's tasks run, and when they must stop."""
+"""Where a scan's tasks run, on threads or on a Dask cluster, and when they must stop."""
 
+import logging
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from .blas_threads import limit_this_thread
+from .arrays import Floats
+from .blas_threads import limit_this_thread, one_blas_thread
 from .clock import clock
-from .cluster import Cluster
+
+_BATCHES_PER_THREAD = 3
+_TILES_PER_BATCH = 64
+_RESENDS = 3
+_PATIENCE_SECONDS = 5.0  # Enough for a local worker to start; a queued job may take hours
+
+_preparing = threading.Lock()
+_log = logging.getLogger("marginratio")
+
+
+class _NoWorkers(RuntimeError):
+    """The cluster has had no worker for a while."""
+
+
+@dataclass
+class _Data:
+    """What the workers keep for a whole solve; Dask would split a tuple into its parts."""
+
+    X: Floats
+    sets: tuple[object, ...]
+    prepared: tuple[int, Callable[[list[Any]], list[Any]]] | None = None  # The latest scan's
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the prepared scan behind when Dask moves or spills the data."""
+        return _Data, (self.X, self.sets)
+
+
+class Cluster:
+    """Sends the points and constraint sets to the workers once, and then a factor per scan.
+
+    While it has no workers, the tiles are scanned in this process, with the same result.
+    """
+
+    def __init__(self, client: Any, X: Floats, sets: Iterable[object]):
+        self._client, self._data = client, _Data(X, tuple(sets))
+        self._remote: Any = None
+        self._scans = 0
+        self._greeting: Any = None  # A task that stays queued while the cluster has no workers
+
+    def map(
+        self,
+        work: Callable[..., list[Any]],
+        constraints: object,
+        request: tuple[Any, ...],
+        tiles: list[Any],
+        check_time: Callable[[], None],
+    ) -> Iterator[Any]:
+        """Yield, in order, what `work(X, constraints, *request, some tiles)` lists."""
+        return self.map_prepared(partial(partial, work), constraints, request, tiles, check_time)
+
+    def map_prepared(
+        self,
+        prepare: Callable[..., Callable[[list[Any]], list[Any]]],
+        constraints: object,
+        request: tuple[Any, ...],
+        tiles: list[Any],
+        check_time: Callable[[], None],
+    ) -> Iterator[Any]:
+        """Do as `map` does with `prepare(X, constraints, *request)`, called once by a worker."""
+        self._scans += 1
+        self._connect(check_time)
+        threads = max(1, sum(self._client.nthreads().values()))
+        size = min(_TILES_PER_BATCH, -(-len(tiles) // (_BATCHES_PER_THREAD * threads)))
+        batches = [tiles[start : start + size] for start in range(0, len(tiles), max(size, 1))]
+        request = (self._scans, prepare, self._data.sets.index(constraints), *request)
+        futures: list[Any] = []
+        resends = 0
+        try:
+            while batches:
+                if not self._connect(check_time):
+                    check_time()
+                    yield from _run(self._data, batches.pop(0), *request)
+                    continue
+                while len(futures) < min(len(batches), _BATCHES_PER_THREAD * threads):
+                    arguments = (self._remote, batches[len(futures)], *request)
+                    futures.append(self._client.submit(_run, *arguments, pure=False))
+                try:
+                    yield from self._wait_for(futures[0], check_time)
+                    del futures[0], batches[0]
+                except (CancelledError, _NoWorkers):
+                    # Dask reruns a dead worker's tasks, but not if it held the only copy of X.
+                    self._client.cancel(futures)
+                    self._remote, futures, resends = None, [], resends + 1
+                    if resends > _RESENDS:
+                        raise
+        finally:
+            self._data.prepared = None
+            if futures:
+                self._client.cancel(futures)
+
+    def _connect(self, check_time: Callable[[], None]) -> bool:
+        """Give the workers the data unless they have it; return false if there are none."""
+        if self._remote is not None:
+            return True
+        if not self._client.nthreads():
+            if self._greeting is not None:
+                return False
+            _log.warning("Waiting for the Dask cluster's first worker.")
+        # `scatter` would wait past the limit, and an adaptive cluster grows only for tasks.
+        self._greeting = self._client.submit(list, pure=False)
+        try:
+            self._wait_for(self._greeting, check_time)
+        except _NoWorkers:
+            _log.warning("The Dask cluster has no workers. Scanning here until it has one.")
+            return False
+        self._greeting = None
+        self._remote = self._client.scatter(self._data, broadcast=True, hash=False)
+        return True
+
+    def _wait_for(self, future: Any, check_time: Callable[[], None]) -> list[Any]:
+        last_seen = clock()
+        while True:
+            check_time()
+            try:
+                return future.result(timeout=0.2)
+            except TimeoutError:
+                if self._client.nthreads():
+                    last_seen = clock()
+                elif clock() - last_seen > _PATIENCE_SECONDS:
+                    raise _NoWorkers from None
+
+
+def _run(
+    data: _Data, tiles: list[Any], scan: int, prepare: Callable[..., Any], which: int, *request: Any
+) -> list[Any]:
+    with one_blas_thread():
+        with _preparing:
+            if data.prepared is None or data.prepared[0] != scan:
+                data.prepared = None  # Free the last scan's arrays first.
+                # Arrays arrive read-only or not, depending on the transport.
+                data.prepared = scan, prepare(data.X.copy(), data.sets[which], *request)
+            work = data.prepared[1]
+        return work(tiles)
+
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")

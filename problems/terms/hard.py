@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..maps.affine import Affine
-from ..maps.distances import Distances
+from ..maps.linear_map import Distances
 from ..rows import AllPairs, DistanceSet
+from ..rows.distances import Embedding
 from ..rows.explicit import subset
-from ..scan.embedding import Embedding
-from ..scan.maxima import largest
+from ..scan.levels import largest
 from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..rows.distances import Embedding
 from ..rows.explicit import subset
 from ..rows.listed import Listed
-from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
 from ..scan.sampling import Sampling
 from ..support import checks

@@ -6,12 +6,11 @@ import numpy as np
 
 from ..maps.affine import Affine
 from ..rows import AllPairs, ImplicitSet
+from ..rows.distances import Embedding
 from ..rows.explicit import subset
 from ..rows.listed import Listed
-from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
-from ..scan.maxima import largest, largest_per_anchor
-from ..scan.quantile import tail_level
+from ..scan.levels import largest, largest_per_anchor, tail_level
 from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import Floats, Ints

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..maps.affine import Affine
-from ..maps.linear_map import LinearMap, Rows
+from ..maps.linear_map import LinearMap, MapInBasis
+from ..rows.distances import Embedding
 from ..rows.listed import ConstraintSum, Listed
-from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
 from ..scan.sampling import Sampling
 from ..support.arrays import EPSILON, Floats, Ints
@@ -120,7 +120,7 @@ class MatrixLoss(Loss):
     def listed(self, indices: Ints, model: Any = None) -> Listed:
         return self.map.listed
 
-    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> Rows:
+    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> MapInBasis:
         return self.map.in_basis(dense(frame.solver_basis @ transform), frame.diagonal)
 
     def row_function(self, found: ScanResult) -> Callable[[Floats], tuple[float, Floats]] | None:

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..maps.affine import Affine
-from ..maps.distances import Distances
+from ..maps.linear_map import Distances
 from ..rows import DistanceSet
-from ..rows.distances import distances
+from ..rows.distance_set import Repeats
+from ..rows.distances import Embedding, distances
 from ..rows.listed import ConstraintSum, Listed, refolded
-from ..rows.repeats import Repeats
-from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult, scan
 from ..scan.sampling import Sampling
 from ..support import checks

@@ -1,16 +1,28 @@
-"""The terms that depend on M alone, and their sum."""
+"""The terms that depend on M alone, such as a linear cost or a squared norm, and their sum."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..support import checks
 from ..support.arrays import Floats
-from ..support.diagonal import Diagonal, Matrix, column_products, inner
-from ..support.psd import eigenpairs
+from ..support.diagonal import Diagonal, Matrix, column_products, dense, inner
+from ..support.psd import (
+    eigenpairs,
+    identity_multiple,
+    is_diagonal,
+    scaled_factor,
+    scaled_identity,
+    triangular_root,
+)
 from .term import Term
+
+if TYPE_CHECKING:
+    from ..maps.symbol import Modelled, Symbol
 
 
 class Divergence(Protocol):
@@ -150,3 +162,101 @@ def least_quadratic(
 
 def _squared_norm(prior: Matrix | float) -> float:
     return prior**2 if isinstance(prior, float) else inner(prior, prior)
+
+
+class Linear(Regulariser):
+    """The cost <C, M>.
+
+    Parameters
+    ----------
+    C : array_like, shape (p, p)
+        Symmetric and positive semidefinite.
+    """
+
+    _root: Floats  # C = root' root. A builder's root keeps digits that C has lost.
+
+    def __init__(self, C: ArrayLike):
+        C = checks.as_psd(C, "C")
+        self._set(C=C, _root=dense(scaled_factor(C).T))
+
+    @classmethod
+    def _of_differences(cls, differences: Floats) -> "Linear":
+        """Return the sum of the squared lengths of (m, p) vectors."""
+        term = cls.__new__(cls)
+        tall = len(differences) > differences.shape[1]
+        term._set(_root=triangular_root(differences) if tall else differences)
+        return term
+
+    @cached_property
+    def C(self) -> Floats:
+        """The (p, p) matrix, which a builder's term forms only if it is asked for."""
+        C = self._root.T @ self._root
+        C.flags.writeable = False
+        return C
+
+    def check(self, n: int, p: int) -> None:
+        if self._root.shape[1] != p:
+            checks.check_square(self.C, "C", p)
+
+    def regularisation(self, p: int, diagonal: bool) -> Regularisation:
+        return Regularisation(self._root, diagonal)
+
+    def expression(self, M: "Symbol") -> "Modelled":
+        root = self._root @ M.basis
+        return M.inner(root.T @ root), []
+
+
+class Frobenius(Regulariser):
+    """The penalty weight * |M - prior|_F^2.
+
+    Parameters
+    ----------
+    weight : float
+    prior : array_like of shape (p, p), optional
+        Symmetric and positive semidefinite. The default is 0.
+    """
+
+    weight: float
+    prior: Floats | None
+
+    def __init__(self, weight: float, prior: ArrayLike | None = None):
+        self._set(
+            weight=checks.as_number(weight, "weight"),
+            prior=None if prior is None else checks.as_psd(prior, "prior"),
+        )
+
+    def check(self, n: int, p: int) -> None:
+        if self.prior is not None:
+            checks.check_square(self.prior, "prior", p)
+
+    def regularisation(self, p: int, diagonal: bool) -> Regularisation:
+        if self.prior is None or not self.weight:
+            return Regularisation(np.empty((0, p)), diagonal, self.weight)
+        prior: Matrix = self.prior
+        rest = 0.0
+        if is_diagonal(prior):
+            prior = Diagonal(np.diag(self.prior))
+        elif diagonal:
+            prior = Diagonal(np.diag(self.prior))
+            rest = (
+                2 * self.weight * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))
+            )
+        return Regularisation(np.empty((0, p)), diagonal, self.weight, prior, constant=rest)
+
+    def on_axes(self, size: int) -> "Frobenius":
+        prior = None if self.prior is None else scaled_identity(size, identity_multiple(self.prior))
+        return Frobenius(self.weight, prior)
+
+    def expression(self, M: "Symbol") -> "Modelled":
+        import cvxpy as cp
+
+        if not self.weight:
+            return cp.Constant(0.0), []
+        prior = np.zeros((len(M.basis),) * 2) if self.prior is None else self.prior
+        units = np.linalg.norm(M.basis, axis=0)  # With a strict regulariser it is orthogonal.
+        axes = M.basis / units
+        inside = axes.T @ prior @ axes
+        inside = np.diag(inside.diagonal()) if M.diagonal else inside
+        offsets = cp.multiply(units[M.row] * units[M.column], M.entries) - inside[M.row, M.column]
+        cost = cp.sum_squares(cp.multiply(np.sqrt(self.weight * M.repeats), offsets))
+        return cost + self.weight * np.square(prior - axes @ inside @ axes.T).sum(), []

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..maps.distances import Distances
-from ..maps.linear_map import Rows
-from ..rows.distances import add_pairs, distances, scatter_of
+from ..maps.linear_map import Distances, MapInBasis
+from ..rows.distances import Embedding, add_pairs, distances, scatter_of
 from ..rows.listed import ConstraintSum, Listed
-from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
 from ..scan.sampling import Sampling
 from ..support import checks
@@ -122,7 +120,7 @@ class SmoothLoss(Term, Loss):
     def listed(self, indices: Ints, model: Any = None) -> Listed:
         return Listed(model.first, model.second, model.first, np.zeros(len(indices)))
 
-    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> Rows:
+    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> MapInBasis:
         return Distances(frame.points, constraints).in_basis(transform, frame.diagonal)
 
     def row_function(self, found: ScanResult) -> Callable[[Floats], tuple[float, Floats]]:

@@ -10,7 +10,7 @@ from ..rows import Impostors
 from ..rows.distances import add_pairs
 from ..rows.matches import Matches
 from ..scan.softmax.layout import Layout
-from ..scan.softmax.remote import with_remote_anchors_whole
+from ..scan.softmax.sample import with_remote_anchors_whole
 from ..scan.softmax.sweep import Request, Sample, sweep
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints

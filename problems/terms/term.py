@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..rows.distance_set import Repeats
+from ..rows.distances import Embedding
 from ..rows.listed import ConstraintSum, Listed
-from ..rows.repeats import Repeats
-from ..scan.embedding import Embedding
 from ..scan.hinge import ScanResult
 from ..scan.sampling import Sampling
 from ..support.arrays import Bools, Floats, Ints
@@ -17,7 +17,7 @@ from ..support.immutable import Immutable
 from ..support.workers import Workers
 
 if TYPE_CHECKING:
-    from ..maps.linear_map import LinearMap, Rows
+    from ..maps.linear_map import LinearMap, MapInBasis
     from ..maps.symbol import Modelled, Symbol
 
 
@@ -181,7 +181,7 @@ class Loss(ABC):
         """Return the sum of listed rows times their multipliers."""
         return constraints.weighted_sum(frame.points, values, frame.diagonal)
 
-    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> "Rows":
+    def in_basis(self, frame: Frame, constraints: Listed, transform: Matrix) -> "MapInBasis":
         """Return all rows of a loss that is not sampled, once the frame is transformed further."""
         raise NotImplementedError
 

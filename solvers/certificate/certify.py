@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...problems.problem import Problem, objective_of
 from ...problems.relaxation import Relaxation
-from ...problems.scan.embedding import Embedding
+from ...problems.rows.distances import Embedding
 from ...problems.support import checks
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...problems.maps.affine import Affine
 from ...problems.objective import Objective
-from ...problems.resolution.rounding import arithmetic_floor
+from ...problems.resolution import arithmetic_floor
 from ...problems.support.arrays import EPSILON, Floats, Ints
 from ...problems.support.memory import require_memory
 from ...problems.support.psd import equilibration

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.face import Face
+from ...problems.feasible_set import Face
 from ...problems.maps.affine import Affine
-from ...problems.maps.distances import Distances
 from ...problems.maps.entries import Entries
-from ...problems.maps.linear_map import LinearMap
+from ...problems.maps.linear_map import Distances, LinearMap
 from ...problems.objective import Objective
 from ...problems.support.arrays import EPSILON, Bools, Floats, Ints, sorted_set
 from ...problems.support.diagonal import Diagonal, Matrix, dense, norm

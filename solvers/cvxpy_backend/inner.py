@@ -7,7 +7,7 @@ import numpy as np
 
 from ...problems.maps.symbol import Symbol
 from ...problems.support.diagonal import dense
-from ...problems.terms.slack_programme import incidence
+from ...problems.terms.point_slack import incidence
 from ..driver.monitor import Monitor
 from ..models.subproblem import Iterate, Subproblem
 from .engine import Engine

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...problems.problem import Problem, objective_of
-from ...problems.resolution.rounding import left_out
+from ...problems.resolution import left_out
 from ...problems.support.diagonal import Matrix
 from ...problems.support.errors import CALLERS_NOTE
 from ...problems.support.workers import Workers

@@ -8,9 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.rows.distances import distances, scatter_of
+from ...problems.rows.distances import (
+    add_pair,
+    add_row,
+    cross_distance,
+    distances,
+    row_product,
+    scatter_of,
+)
 from ...problems.rows.listed import Listed
-from ...problems.rows.pair_ops import add_pair, add_row, cross_distance, row_product
 from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.diagonal import Diagonal, Matrix, dense
 from ...problems.support.jit import kernel, subroutine

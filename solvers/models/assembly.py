@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from ...problems.maps.linear_map import Rows
+from ...problems.maps.linear_map import MapInBasis
 from ...problems.rows.listed import ConstraintSum, Listed
 from ...problems.support.arrays import Floats
 from ...problems.support.diagonal import Matrix, identity, inner, norm, outer_square
@@ -116,7 +116,7 @@ class Assembly:
         whole = self.presolved.lift(self.presolved.embed(factor))
         return self.presolved.objective.value(whole, Workers()), self.bound()[0]
 
-    def _rows(self, parts: list[Rows]) -> tuple[Floats, Listed, Floats]:
+    def _rows(self, parts: list[MapInBasis]) -> tuple[Floats, Listed, Floats]:
         """Return the points, the constraints and the matrices of all groups together."""
         data = self.presolved.points
         on_data = Listed.join([rows.constraints for rows in parts if rows.points is data])

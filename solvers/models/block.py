@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.maps.linear_map import Rows, no_matrices
+from ...problems.maps.linear_map import MapInBasis, no_matrices
 from ...problems.rows.distances import distances
 from ...problems.rows.listed import ConstraintSum, refolded
 from ...problems.support.arrays import Floats, Ints
@@ -36,7 +36,7 @@ class Coordinates(NamedTuple):
 class Group(NamedTuple):
     """A block's rows, in the fields and the units of a `Subproblem`."""
 
-    rows: Rows  # A sampled loss's are on the presolved points, which all such losses share.
+    rows: MapInBasis  # A sampled loss's are on the presolved points, which all such losses share.
     by_row: Floats  # (5, m): the starting multipliers, sizes, reaches, typical ones and bounds
     lengths: Ints
     budgets: Floats
@@ -108,7 +108,7 @@ class Block:
         cap: Floats | float
         if choice:
             none = no_matrices(presolved.size, presolved.diagonal)
-            rows, cap = Rows(presolved.points, self._listed, none, np.ones(m)), self.cap
+            rows, cap = MapInBasis(presolved.points, self._listed, none, np.ones(m)), self.cap
             sizes = choice.sizes + coordinates.least_size
         else:
             rows = loss.in_basis(presolved, self._listed, coordinates.transform)
@@ -191,7 +191,7 @@ class Block:
         )
 
 
-def _sizes(rows: Rows, factor: Floats, diagonal: bool) -> Floats:
+def _sizes(rows: MapInBasis, factor: Floats, diagonal: bool) -> Floats:
     """Return the size of what each residual adds up, at M and a share of M's mean weight."""
     X, (anchor, near, far, offset) = np.ascontiguousarray(rows.points), rows.constraints
     weight = SCALING.axis_floor * max((factor**2).sum() / len(factor), SCALING.least_weight)

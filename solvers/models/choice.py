@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.scan.embedding import Embedding
+from ...problems.rows.distances import Embedding
 from ...problems.scan.hinge import ScanResult
-from ...problems.scan.nearness import Measures, measure
-from ...problems.scan.sampling import inverse_chances
+from ...problems.scan.sampling import Measures, inverse_chances, measure
 from ...problems.support.arrays import Floats, Ints, sorted_set
 from ...problems.support.diagonal import Matrix
 from ..dual import Multipliers

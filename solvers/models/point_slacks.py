@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.jit import kernel
-from ...problems.terms.slack_programme import share_budgets
+from ...problems.terms.point_slack import share_budgets
 from ..linalg.projection import budget_level
 
 _MOST_SWEEPS = 200  # The slacks start from the last projection's, so a few sweeps usually do.

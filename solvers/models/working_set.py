@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...problems.scan.hinge import ScanResult
-from ...problems.scan.nearness import measure
-from ...problems.scan.sampling import Sampling
+from ...problems.scan.sampling import Sampling, measure
 from ...problems.support.clock import clock
 from ...problems.support.diagonal import Matrix, stored
 from ...problems.support.memory import require_memory

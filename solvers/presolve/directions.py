@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...problems.resolution.rounding import arithmetic_floor
+from ...problems.resolution import arithmetic_floor
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.psd import spanning_axes, triangular_root
 

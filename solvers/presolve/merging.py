@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...problems.resolution.rounding import arithmetic_floor, whole_columns
+from ...problems.resolution import arithmetic_floor, whole_columns
 from ...problems.support.arrays import EPSILON, Floats, Ints
 
 _NEAR = 1e-9  # In units of each column's size. Presolve keeps what is much larger.

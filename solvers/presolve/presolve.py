@@ -4,7 +4,7 @@ import numpy as np
 
 from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
-from ...problems.resolution.rounding import arithmetic_units
+from ...problems.resolution import arithmetic_units
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.diagonal import column_products, dense, identity
 from .directions import split_directions

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...problems.objective import Objective
 from ...problems.problem import Problem, objective_of
+from ...problems.rows.distances import Embedding
 from ...problems.rows.listed import ConstraintSum, Listed
-from ...problems.scan.embedding import Embedding
 from ...problems.scan.partners import PartnerSearch
 from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.diagonal import Diagonal, Matrix, column_products, dense, norm

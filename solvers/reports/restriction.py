@@ -2,8 +2,7 @@
 
 import math
 
-from ...problems.fingerprint import fingerprint
-from ...problems.problem import Problem, objective_of
+from ...problems.problem import Problem, fingerprint, objective_of
 from ...problems.restriction import restricted
 from ...problems.support import checks
 from ...problems.support.blas_threads import one_blas_thread

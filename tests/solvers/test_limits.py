@@ -12,7 +12,7 @@ import pytest
 import marginratio as mr
 from marginratio import problems
 from marginratio.problems import Hinge
-from marginratio.problems.scan.tiles import TileScanner
+from marginratio.problems.scan.hinge import TileScanner
 from marginratio.solvers import ADMM, Cvxpy
 from marginratio.solvers.linalg.normal_matrix import NormalMatrix
 from tests.samples import blobs, bundled

@@ -1,13 +1,60 @@
-"""The compiled loops over a tile of distances."""
+"""The compiled loops over a tile of distances.
+
+The exponential and the softplus are written out, as a library call would stop a loop vectorising.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from ...support.arrays import Bools, Floats, Ints
-from ...support.jit import inlined, summing_kernel
-from .elementary import decay
+from ...support.jit import emitted, inlined, summing_kernel
+
+_LOG_DEGREE = 31  # Here the series of atanh(1 / 3) reaches float64's precision.
+
+
+@emitted
+def decay(_: Any, x: Any) -> Any:
+    """Return exp(-x) to x's precision, or 0 where it is negligible, for x not far under 0."""
+    # The cuts leave room to multiply the result by a small number, and stay clear of subnormals.
+    degree, mantissa, cut = (6, 23, 40.0) if x.bitwidth == 32 else (12, 52, 200.0)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real, whole = args[0].type, ir.IntType(x.bitwidth)
+
+        def multiply_add(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+        # Adding this rounds to a whole number, and leaves it in the lowest bits.
+        rounder = real(1.5 * 2**mantissa)
+        shifted = multiply_add(args[0], real(-1 / math.log(2)), rounder)
+        halvings = builder.fsub(shifted, rounder)
+        rest = multiply_add(halvings, real(math.log(2)), args[0])
+        series = real((-1) ** degree / math.factorial(degree))
+        for power in reversed(range(degree)):
+            series = multiply_add(series, rest, real((-1) ** power / math.factorial(power)))
+        exponent = builder.shl(builder.bitcast(shifted, whole), whole(mantissa))
+        value = builder.bitcast(builder.add(builder.bitcast(series, whole), exponent), real)
+        return builder.select(builder.fcmp_ordered("<", args[0], real(cut)), value, real(0.0))
+
+    return x(x), generate
+
+
+@inlined
+def softplus(excess: float) -> tuple[float, float]:
+    """Return log(1 + exp(excess)) and its slope."""
+    # A whole loss may be tiny, so this goes on past `decay`'s cut, to where float64 ends.
+    small = decay(abs(excess) / 4) ** 4
+    ratio = small / (2 + small)  # log(1 + small) is twice its inverse hyperbolic tangent.
+    series = 0.0
+    for power in range(_LOG_DEGREE, 0, -2):
+        series = series * (ratio * ratio) + 1 / power
+    return (0.0 if excess < 0 else excess) + 2 * ratio * series, (1.0 if excess > 0 else small) / (
+        1 + small
+    )
+
 
 _LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
@@ -16,7 +63,7 @@ _FILL = 0.75  # The share of a point's draws that is near enough to all of them
 _EXCLUDED = 1e30  # In place of an infinite distance, which a weight of 0 would turn into NaN
 
 
-class Tile(NamedTuple):
+class DistanceTile(NamedTuple):
     """Some anchors, against the candidates. See `Layout` for the fields that it shares."""
 
     cells: Floats  # (anchors, candidates): -2 times the points' products, at first
@@ -34,7 +81,7 @@ class Tile(NamedTuple):
 
 
 @inlined
-def _finish_row(tile: Tile, a: int, scratch: Floats, scratch_bits: Ints) -> float:
+def _finish_row(tile: DistanceTile, a: int, scratch: Floats, scratch_bits: Ints) -> float:
     """Make a row hold its anchor's distances to impostors alone, and return the least."""
     row, bits, lengths = tile.cells[a], tile.bits[a], tile.lengths
     row[tile.class_start[a] : tile.class_stop[a]] = np.inf
@@ -141,7 +188,9 @@ class TileWeights(NamedTuple):
 
 
 @summing_kernel
-def weigh_tile(tile: Tile, draws: int, fewest: float, offset: float, out: TileWeights) -> None:
+def weigh_tile(
+    tile: DistanceTile, draws: int, fewest: float, offset: float, out: TileWeights
+) -> None:
     """Replace a tile's cells by softmax weights, and draw impostors in proportion to them."""
     cells = tile.cells
     scratch_bits = np.empty(1, tile.bits.dtype)
@@ -200,7 +249,7 @@ def weigh_tile(tile: Tile, draws: int, fewest: float, offset: float, out: TileWe
 
 
 @summing_kernel
-def log_sums_by_scale(tile: Tile, log_sums: Floats, means: Floats) -> None:
+def log_sums_by_scale(tile: DistanceTile, log_sums: Floats, means: Floats) -> None:
     """Fill in log sum exp(-s rho) and the softmax's mean rho, for s = 1, 2, 4, ... by squaring."""
     cells = tile.cells
     scratch_bits, weights = np.empty(1, tile.bits.dtype), np.empty(cells.shape[1], cells.dtype)

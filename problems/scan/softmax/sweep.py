@@ -12,8 +12,7 @@ from ...support.workers import Workers
 from .kernels import TileWeights, weigh_tile
 from .layout import Layout
 from .sample import Draws, Sample
-from .skipping import Indexed, SkippingTiles, may_skip
-from .tiles import DistanceTiles, Points, Span, rows_of
+from .tiles import DistanceTiles, Indexed, Points, SkippingTiles, Span, may_skip, rows_of
 
 _FEWEST_DRAWS = 4.0
 # For an exact scan and a rough one: how much farther than its targets an anchor looks at first,

@@ -12,8 +12,7 @@ from ...support.arrays import Floats
 from ...support.workers import Workers
 from .kernels import log_sums_by_scale
 from .layout import Layout
-from .skipping import Indexed, SkippingTiles, may_skip
-from .tiles import DistanceTiles, Points, Span
+from .tiles import DistanceTiles, Indexed, Points, SkippingTiles, Span, may_skip
 
 LARGEST_MULTIPLE = 1000.0
 _DOUBLINGS = 10  # From 1 to past the largest multiple

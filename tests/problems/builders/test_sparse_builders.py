@@ -7,7 +7,7 @@ from sklearn.covariance import graphical_lasso
 
 import marginratio as mr
 from marginratio.problems import Problem, sdml, sparse_lmnn
-from marginratio.problems.builders.sparse_lmnn import _slope_at_zero
+from marginratio.problems.builders.soft_lmnn import _slope_at_zero
 from tests.samples import blobs, bundled, random_psd
 
 X, y = bundled("wine", 90, 6)

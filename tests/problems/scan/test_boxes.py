@@ -5,10 +5,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import marginratio as mr
+from marginratio.problems.rows.distances import Embedding
 from marginratio.problems.rows.implicit import ClassOrder
-from marginratio.problems.scan import partners, skipping, tiles
+from marginratio.problems.scan import hinge, partners, skipping
 from marginratio.problems.scan.boxes import BoxIndex
-from marginratio.problems.scan.embedding import Embedding
 from marginratio.problems.scan.hinge import scan
 from marginratio.problems.scan.partners import nearest
 from marginratio.problems.scan.sampling import Sampling
@@ -61,7 +61,7 @@ def test_on_a_line_the_bounds_are_tight():
 
 def use_boxes(patch):
     """Use boxes on few points too, and return a list of each tile's screened and folded pairs."""
-    for module in (tiles, partners):
+    for module in (hinge, partners):
         patch.setattr(module, "LEAST_PAIRS_PER_POINT", 0)
     patch.setattr(skipping, "_MOST_SHARE", np.inf)
     work, choose = [], skipping.BoxFilter.tile
@@ -143,7 +143,7 @@ def test_boxes_that_rule_out_little_are_not_used():
     for factor, used in ((np.eye(30), False), (10 * np.eye(30)[:, :2], True)):
         at = Embedding(X, factor)
         index = BoxIndex(at.Z, rows._classes, Workers())
-        assert (tiles.TileScanner(rows, at, 0.0, Sampling(), index).filter is not None) == used
+        assert (hinge.TileScanner(rows, at, 0.0, Sampling(), index).filter is not None) == used
 
 
 @pytest.mark.parametrize("shape", ["clustered", "heavy-tailed"])

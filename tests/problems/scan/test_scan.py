@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from marginratio import problems
-from marginratio.problems.scan import quantile
-from marginratio.problems.scan.embedding import Embedding
+from marginratio.problems.rows.distances import Embedding
+from marginratio.problems.scan import levels
 from marginratio.problems.scan.hinge import scan
-from marginratio.problems.scan.maxima import largest
-from marginratio.problems.scan.nearness import measure
+from marginratio.problems.scan.levels import largest
 from marginratio.problems.scan.partners import PartnerSearch, nearest
-from marginratio.problems.scan.sampling import Sampling, inverse_chances
+from marginratio.problems.scan.sampling import Sampling, inverse_chances, measure
 from marginratio.problems.support.workers import Workers
 from tests.samples import blobs
 
@@ -118,12 +117,12 @@ def test_tiles_keep_each_row_that_stands_for_itself_when_there_are_outliers(kind
 @pytest.mark.parametrize("small_band", [False, True])
 @pytest.mark.parametrize("above", [1, 700, 20_000])
 def test_adjacent_levels_are_adjacent_order_statistics(above, small_band, monkeypatch):
-    monkeypatch.setattr(quantile, "_PILOT_SIZE", 300)
-    monkeypatch.setattr(quantile, "_BAND_SIZE", 2 if small_band else 10**6)
+    monkeypatch.setattr(levels, "_PILOT_SIZE", 300)
+    monkeypatch.setattr(levels, "_BAND_SIZE", 2 if small_band else 10**6)
     X, y = blobs(250, 2)
     rows = row_sets(X, y)["all"]
     falling = np.sort(written_out(rows, X, np.eye(2))[0])[::-1]
-    found = quantile.adjacent_levels(rows, above + 0.5, Embedding(X, np.eye(2)), Workers())
+    found = levels.adjacent_levels(rows, above + 0.5, Embedding(X, np.eye(2)), Workers())
     assert found == pytest.approx((falling[above], falling[above - 1]), rel=1e-9)
 
 
@@ -151,8 +150,8 @@ def test_a_thinned_scan_estimates_the_loss():
 def test_tail_mean_when_the_pilot_and_the_band_are_too_small(
     kind, whole_numbers, share, monkeypatch
 ):
-    monkeypatch.setattr(quantile, "_PILOT_SIZE", 300)
-    monkeypatch.setattr(quantile, "_BAND_SIZE", 50)
+    monkeypatch.setattr(levels, "_PILOT_SIZE", 300)
+    monkeypatch.setattr(levels, "_BAND_SIZE", 50)
     X, y = blobs(250, 2)
     X = np.round(X) if whole_numbers else X
     rows = row_sets(X, y)[kind]

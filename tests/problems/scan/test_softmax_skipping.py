@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import marginratio as mr
 from marginratio.problems import Impostors, Softmax, soft_lmnn
-from marginratio.problems.builders.targets import nearest_targets
+from marginratio.problems.builders.large_margin import nearest_targets
 from marginratio.problems.rows.distances import distances
-from marginratio.problems.scan.softmax import skipping, sweep, temperature
+from marginratio.problems.scan.softmax import sweep, temperature, tiles
 from marginratio.problems.support.workers import Workers
 
 KINDS = ("clustered", "tied", "heavy-tailed", "off-centre", "separable")
@@ -31,9 +31,9 @@ def table(kind, seed=0, n=1500, classes=3):
 
 def skip(patch, wanted=True, **depths):
     """Take the skipping scan however small the table is, or never."""
-    patch.setattr(skipping, "LEAST_PAIRS_PER_POINT", 0 if wanted else np.inf)
-    patch.setattr(skipping, "_TILE_COST", 0)
-    patch.setattr(skipping, "_COLUMN_COST", 0)
+    patch.setattr(tiles, "LEAST_PAIRS_PER_POINT", 0 if wanted else np.inf)
+    patch.setattr(tiles, "_TILE_COST", 0)
+    patch.setattr(tiles, "_COLUMN_COST", 0)
     if depths:
         patch.setattr(sweep, "_SKIPPING", {False: (depths["depth"], np.inf)})
 

@@ -7,7 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import marginratio as mr
-from marginratio.problems.support import cluster as cluster_module
+from marginratio.problems.support import workers
 from tests.samples import blobs
 
 PROBLEM = mr.problems.margin_ratio(*blobs(300, 3))
@@ -30,7 +30,7 @@ def test_with_no_workers_the_time_limit_holds(client, caplog):
 
 
 def test_with_no_workers_the_solve_goes_on_here(client, caplog, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_PATIENCE_SECONDS", 0.1, raising=False)
+    monkeypatch.setattr(workers, "_PATIENCE_SECONDS", 0.1, raising=False)
     result = mr.solve(PROBLEM, executor=client, time_limit=20)
     np.testing.assert_array_equal(result.metric, mr.solve(PROBLEM).metric)
     assert caplog.text.count("no workers") == 1

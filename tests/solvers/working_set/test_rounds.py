@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 import marginratio as mr
 from benchmarks.random_problems import random_case
-from marginratio.problems.scan.embedding import Embedding
+from marginratio.problems.rows.distances import Embedding
 from marginratio.problems.scan.hinge import scan
 from marginratio.problems.scan.sampling import Sampling
 from marginratio.problems.support.workers import Workers

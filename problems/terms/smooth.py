@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...rows.distances import distances as pair_distances
-from ...support import checks
-from ...support.arrays import Floats, Ints
-from ...support.diagonal import Matrix
-from ...support.errors import CALLERS_NOTE
-from ...support.workers import Workers
-from ..smooth_loss import ListedLoss, PairModel, Tangent
+from ..rows.distances import distances as pair_distances
+from ..support import checks
+from ..support.arrays import Floats, Ints
+from ..support.diagonal import Matrix
+from ..support.errors import CALLERS_NOTE
+from ..support.workers import Workers
+from .smooth_loss import ListedLoss, PairModel, Tangent
 
 if TYPE_CHECKING:
-    from ...maps.symbol import Modelled
+    from ..maps.symbol import Modelled
 
 # Relative changes of the distances. Over the short one the curvature is below the allowance for
 # rounding, so only a wrong gradient can put the loss under its tangent.

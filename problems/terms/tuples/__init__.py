@@ -1,1 +1,0 @@
-"""The smooth losses on listed pairs, triplets and quadruplets."""
