@@ -4,8 +4,7 @@ from marginratio import migrations, pickles
 
 from .large_margin import LMML, LMNN
 from .lipschitz import LipschitzClassifier
-from .margin_ratio import MarginRatio
-from .margin_ratio_cv import MarginRatioCV
+from .margin_ratio import MarginRatio, MarginRatioCV
 from .nonconvex import LocalMetricClassifier, MLIEClassifier, SmoothMLIEClassifier
 from .retrieval import RetrievalAdapter
 from .selector import MetricSelector

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,7 +24,6 @@ from marginratio.problems.support.checks import as_count
 from .learner import Training
 from .transformer import MetricTransformer
 
-Plain = TypeVar("Plain", bound=MetricTransformer)
 # One setting's map on a fold, with the gaps of the solves that it took
 Trial = tuple[Floats, Sequence[float]]
 
@@ -66,11 +65,6 @@ class CrossValidated(MetricTransformer):
         self._fit(with_folds(self._read_labelled(X, y), self.cv, groups))
         return self
 
-    def _plain(self, kind: type[Plain], **setting: Any) -> Plain:
-        """Return the estimator that is being tuned, with this setting and the shared arguments."""
-        own = self.get_params(deep=False)
-        return kind(**{name: own[name] for name in kind().get_params() if name in own} | setting)
-
 
 def with_folds(data: Training, cv: Any, groups: ArrayLike | None = None) -> Training:
     """Return the points that have weight, with their classes numbered and their folds."""
@@ -101,24 +95,35 @@ def with_targets(data: Training) -> Training:
     return replace(data, folds=folds)
 
 
+def cross_validate(
+    folds: Iterable[tuple[Any, Any]],
+    trials: Callable[[Any], Iterable[tuple[Any, Sequence[float]]]],
+    score: Callable[[Any, Any], float | Floats],
+) -> tuple[Floats, list[float]]:
+    """Return a row of held-out scores for each setting, and the gaps of all the solves.
+
+    A fold is (training, held_out). ``trials(training)`` yields each setting's model with its gaps,
+    and ``score(model, held_out)`` gives that setting one or more columns.
+    """
+    scores, gaps = list[list[Any]](), list[float]()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BetaAtLimit)  # The fit on all points reports its own.
+        for training, held_out in folds:
+            scores.append([])
+            for model, more in trials(training):
+                scores[-1].append(score(model, held_out))
+                gaps += more
+    return np.column_stack(scores), gaps
+
+
 def held_out_scores(
     data: Training, trials: Callable[[Training], Iterable[Trial]], vote: Callable[..., float]
 ) -> tuple[Floats, list[float]]:
-    """Return the (n_settings, n_folds) scores, and the gaps of all the solves.
-
-    `trials` learns each setting's map from a fold's training points, and
-    ``vote(map, X, codes, fold)`` scores it on those held out.
-    """
+    """Cross-validate on labelled points, with ``vote(map, X, codes, fold)`` as a fold's score."""
     if not data.folds:
         raise ValueError("No fold of cv has enough points of two classes, and a point to score.")
-    scores, gaps = [], list[float]()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", BetaAtLimit)  # The fit on all points reports its own.
-        for fold in data.folds:
-            for components, more in trials(data.part(fold[0])):
-                scores.append(vote(components, data.X, data.y, fold))
-                gaps += more
-    return np.reshape(scores, (len(data.folds), -1)).T, gaps
+    folds = ((data.part(fold[0]), fold) for fold in data.folds)
+    return cross_validate(folds, trials, lambda rows, fold: vote(rows, data.X, data.y, fold))
 
 
 def _splitter(count: int, codes: Ints, grouped: bool) -> Any:

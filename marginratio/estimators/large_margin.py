@@ -1,16 +1,15 @@
 """The LMNN and LMML transformers, which differ only in their regulariser."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from marginratio.problems.builders.large_margin import lmml, lmnn
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Ints
-from marginratio.problems.support.checks import as_count
-from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE
 
-from .learner import Solved, Training
-from .passes import further_passes, last_of
+from .arguments import estimator
+from .learner import Training
+from .passes import PassLearner
 from .transformer import MetricTransformer
 
 
@@ -20,7 +19,8 @@ def _shared(model: "LMNN | LMML") -> dict[str, Any]:
     return {name: getattr(model, name) for name in names}
 
 
-class LMNN(MetricTransformer):
+@estimator
+class LMNN(PassLearner):
     """Large-margin nearest neighbours: pull each row's targets in, and push impostors out.
 
     It solves `marginratio.problems.lmnn`. metric-learn's ``regularization=r`` is
@@ -34,17 +34,6 @@ class LMNN(MetricTransformer):
         The weight of the impostors' hinge loss.
     slack : {"triplet", "point"}, default "triplet"
         Add up every triplet's hinge, or only the largest of each point.
-    diagonal : bool, default False
-        Learn one weight per feature.
-    passes : int, default 1
-        Each further pass chooses the targets again under the learned metric, and solves again.
-        The passes end early if no target changes. The limits apply to each solve.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`.
-    n_components : int, optional
-        Keep this many of the map's rows, after the solve. The default is all n_features.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -58,55 +47,21 @@ class LMNN(MetricTransformer):
         The last pass's targets, with which `lmnn` builds the problem that `result_` solves.
     """
 
-    _pulls_whole_classes = False
+    n_neighbors: int = 3
+    loss_weight: float = 1.0
+    slack: Literal["triplet", "point"] = "triplet"
+
     _recorded = ("targets",)
     _unpenalised = True
-
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 3,
-        loss_weight: float = 1.0,
-        slack: Literal["triplet", "point"] = "triplet",
-        diagonal: bool = False,
-        passes: int = 1,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.n_neighbors = n_neighbors
-        self.loss_weight = loss_weight
-        self.slack = slack
-        self.diagonal = diagonal
-        self.passes = passes
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_components = n_components
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _problem(self, data: Training) -> Problem:
         return lmnn(data.X, data.y, **_shared(self))
 
-    def _solve_count(self, data: Training) -> float:
-        return as_count(self.passes, "passes")
-
-    def _learn(self, data: Training) -> Solved:
-        def rebuild(targets: Ints) -> Problem:
-            return lmnn(data.X, data.y, targets=targets, **_shared(self))
-
-        first = super()._learn(data)
-        return last_of(further_passes(first, data.y, self.passes, rebuild, self._solve))
+    def _retargeted(self, data: Training, given: Mapping[str, Any], targets: Ints) -> Problem:
+        return lmnn(data.X, data.y, targets=targets, **_shared(self))
 
 
+@estimator
 class LMML(MetricTransformer):
     """Large-margin metric learning: LMNN's loss, with the penalty |M|_F^2 in place of the pull.
 
@@ -114,20 +69,8 @@ class LMML(MetricTransformer):
 
     Parameters
     ----------
-    n_neighbors : int, default 3
-        Each row's targets are this many nearest rows of its class, by Euclidean distance.
-    loss_weight : float, default 1
-        The weight of the impostors' hinge loss.
-    slack : {"triplet", "point"}, default "triplet"
-        Add up every triplet's hinge, or only the largest of each point.
-    diagonal : bool, default False
-        Learn one weight per feature.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`.
-    n_components : int, optional
-        Keep this many of the map's rows, after the solve. The default is all n_features.
-    warm_start : bool, default False
-        Start from the last fit's result.
+    n_neighbors, loss_weight, slack
+        As for `LMNN`.
 
     Attributes
     ----------
@@ -138,36 +81,11 @@ class LMML(MetricTransformer):
     n_iter_ : int
     """
 
-    _pulls_whole_classes = False
+    n_neighbors: int = 3
+    loss_weight: float = 1.0
+    slack: Literal["triplet", "point"] = "triplet"
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 3,
-        loss_weight: float = 1.0,
-        slack: Literal["triplet", "point"] = "triplet",
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.n_neighbors = n_neighbors
-        self.loss_weight = loss_weight
-        self.slack = slack
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_components = n_components
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _pulls_whole_classes = False
 
     def _problem(self, data: Training) -> Problem:
         return lmml(data.X, data.y, **_shared(self))

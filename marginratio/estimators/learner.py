@@ -8,13 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
 from marginratio.advice import HINGE_SCANS, warn_of_long_fit, warn_of_overfitting
 from marginratio.problems.builders.budget import within
@@ -24,7 +22,6 @@ from marginratio.problems.support.checks import as_flag
 from marginratio.problems.support.clock import clock
 from marginratio.problems.support.errors import warn
 from marginratio.problems.support.immutable import packed, unpacked
-from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.components import is_wide
 from marginratio.solvers.driver.log import building_budget
 from marginratio.solvers.options import Options, checked_options
@@ -32,9 +29,11 @@ from marginratio.solvers.resources import MATRICES_OF_A_RESULT, require_room_for
 from marginratio.solvers.result import Result, Status, feature_count, low_rank_of
 from marginratio.solvers.solve import solve_quietly, warn_of_data
 
-from .validation import validate_training_data
+from .arguments import SolverArguments
+from .validation import FromLabels, validate_training_data
 
 Fold = tuple[Ints, Ints]
+Plain = TypeVar("Plain", bound="ConvexLearner")
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Solved(NamedTuple):
     refitted: Floats | None = None  # The map, if it is not cut from the result's components
 
 
-class ConvexLearner(BaseEstimator, ABC):
+class ConvexLearner(FromLabels, SolverArguments, ABC):
     """An estimator whose `fit` builds a problem and solves it."""
 
     # Whether nothing in the problem holds the metric back from fitting noise.
@@ -77,15 +76,6 @@ class ConvexLearner(BaseEstimator, ABC):
     # The work of a solve, in scans of all pairs of points.
     _scans: ClassVar[float] = HINGE_SCANS
     _least_iterations: ClassVar[int] = 0
-
-    diagonal: bool
-    solver: AnySolver
-    tol: float
-    max_iter: int | None
-    time_limit: float | None
-    warm_start: bool
-    n_jobs: int | None
-    verbose: bool
 
     @abstractmethod
     def _problem(self, data: Training) -> Problem:
@@ -131,18 +121,20 @@ class ConvexLearner(BaseEstimator, ABC):
         self.components_ = components
         return solved
 
+    def _plain(self, kind: type[Plain], **setting: Any) -> Plain:
+        """Return an estimator of that kind, with this setting and the arguments that both take."""
+        shared = {name: getattr(self, name) for name in kind().get_params() if hasattr(self, name)}
+        return kind(**shared | setting)
+
     def _options(self) -> Options:
         given = {"time_limit": self.time_limit, "n_jobs": self.n_jobs, "verbose": self.verbose}
         return checked_options(1, **given)
 
-    def _build(self, build: Callable[[], Problem]) -> Problem:
-        """Run a builder with this estimator's threads, time limit and log."""
-        with within(building_budget(self._options())):
-            return build()
-
     def _solve(self, build: Callable[[], Problem], start: Result | None) -> Solved:
         """Build a problem and solve it, both within one `time_limit`."""
-        began, problem = clock(), self._build(build)
+        began = clock()
+        with within(building_budget(self._options())):
+            problem = build()
         result = solve_quietly(
             problem,
             self.solver,
@@ -183,15 +175,6 @@ class ConvexLearner(BaseEstimator, ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(unpacked(state))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
-        return tags
 
 
 def warn_if_short(learner: str, result: Result, earlier_gaps: Sequence[float], tol: float) -> None:

@@ -8,16 +8,16 @@ from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
 
-from marginratio.problems.builders.margin_ratio import margin_ratio
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats
-from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from .arguments import estimator
 from .learner import ConvexLearner, Training
+from .margin_ratio import MarginRatio
 from .validation import batches_of, validate_new_points
 
 
+@estimator
 class LipschitzClassifier(ClassifierMixin, ConvexLearner):
     """Learn a margin-ratio metric, and extend the labels to all points as smoothly as it allows.
 
@@ -35,12 +35,6 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
     slack : {"point", "pair"}, default "point"
         A point's slack discounts it, and above 1 reverses it; this takes at most 3,000 rows.
         With "pair" no point has a slack, and the prediction is the nearest neighbour's class.
-    diagonal : bool, default False
-        Learn one weight per feature.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -54,36 +48,12 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
     n_iter_ : int
     """
 
-    _unpenalised = True
+    dispersion: Literal["diameter", "intra"] = "diameter"
+    c: float | None = None
+    tail: float = 0.0
+    slack: Literal["pair", "point"] = "point"
 
-    def __init__(
-        self,
-        *,
-        dispersion: Literal["diameter", "intra"] = "diameter",
-        c: float | None = None,
-        tail: float = 0.0,
-        slack: Literal["pair", "point"] = "point",
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.dispersion = dispersion
-        self.c = c
-        self.tail = tail
-        self.slack = slack
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _unpenalised = True
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the metric and the slacks.
@@ -115,15 +85,7 @@ class LipschitzClassifier(ClassifierMixin, ConvexLearner):
         return self
 
     def _problem(self, data: Training) -> Problem:
-        return margin_ratio(
-            data.X,
-            data.y,
-            dispersion=self.dispersion,
-            c=self.c,
-            tail=self.tail,
-            slack=self.slack,
-            diagonal=self.diagonal,
-        )
+        return self._plain(MarginRatio)._problem(data)
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return the extension's value for each class against the rest.

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -28,15 +27,15 @@ from marginratio.problems.support.clock import clock
 from marginratio.problems.support.errors import DataWarning, warn
 from marginratio.problems.support.workers import Workers
 from marginratio.ranking import NDCG, for_dot_index, have_one_length, ranking_scores
-from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.components import canonical_rows, diagonal_components
 from marginratio.solvers.driver.log import building_budget
 from marginratio.solvers.models.query_map import QUERY_MAP_SOLVER, solve_query_map
-from marginratio.solvers.options import DEFAULT_TOLERANCE, Options, checked_options
+from marginratio.solvers.options import Options, checked_options
 from marginratio.solvers.result import Result
 from marginratio.solvers.solve import solve_quietly
 
-from .cross_validated import best_setting
+from .arguments import SolverArguments, estimator
+from .cross_validated import best_setting, cross_validate
 from .learner import warn_if_short
 from .transformer import check_n_components, mapped
 from .validation import validate_new_points
@@ -49,7 +48,8 @@ _FOLD_TOLERANCE = 1e-3  # A ranking has settled by this gap.
 _ENOUGH_FOR_AXES = 10_000  # Documents: ten for each feature of a large embedding
 
 
-class RetrievalAdapter(BaseEstimator):
+@estimator
+class RetrievalAdapter(SolverArguments):
     """Linear maps under which each query's nearest documents are those that answer it.
 
     It needs no negatives: the loss is a softmax over the documents that the matches name. Any
@@ -77,8 +77,6 @@ class RetrievalAdapter(BaseEstimator):
         With "both", as for `marginratio.solve`.
     tol, max_iter, time_limit, n_jobs, verbose
         As for `marginratio.solve`. The limits apply to each solve.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -95,36 +93,11 @@ class RetrievalAdapter(BaseEstimator):
         With `lam="auto"`, the held-out nDCG@10 of each lam, unless no documents compete.
     """
 
-    def __init__(
-        self,
-        side: Literal["queries", "both"] = "queries",
-        *,
-        lam: float | Literal["auto"] | None = None,
-        beta: float | None = None,
-        n_components: int | None = None,
-        index: Literal["l2", "dot"] = "l2",
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.side = side
-        self.lam = lam
-        self.beta = beta
-        self.n_components = n_components
-        self.index = index
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    side: Literal["queries", "both"] = field(default="queries", kw_only=False)
+    lam: float | Literal["auto"] | None = None
+    beta: float | None = None
+    n_components: int | None = None
+    index: Literal["l2", "dot"] = "l2"
 
     def fit(
         self,
@@ -184,8 +157,8 @@ class RetrievalAdapter(BaseEstimator):
         else:
             with within(building_budget(options)):
                 self.beta_ = resolved_beta(collection, self.beta)
-        spent, gaps = clock() - began, list[float]()
-        self.lam_ = self._choose_lam(whole, judged, options, gaps) if lam is None else lam
+        spent = clock() - began
+        self.lam_, gaps = self._choose_lam(whole, judged, options) if lam is None else (lam, [])
         points = self._axis_points(collection, whole)
         del whole  # The solve has no need of the corpus, which may be large.
         solve = self._solver(collection, options, spent)
@@ -254,7 +227,7 @@ class RetrievalAdapter(BaseEstimator):
         check_is_fitted(self)
         collection = Collection.checked(queries, documents, matches, grades).answered()
         validate_data(self, queries, reset=False, skip_check_array=True)
-        return float(self._ndcg(collection, self.query_map_, self.document_map_).mean())
+        return float(self._ndcg((self.query_map_, self.document_map_), collection).mean())
 
     def _options(self) -> Options:
         names = "tol", "max_iter", "time_limit", "n_jobs", "verbose"
@@ -321,22 +294,22 @@ class RetrievalAdapter(BaseEstimator):
         return solve
 
     def _choose_lam(
-        self, whole: Collection, judged: Ints, options: Options, gaps: list[float]
-    ) -> float:
-        """Return the lam that ranks held-out queries best, and add the solves' gaps to `gaps`."""
+        self, whole: Collection, judged: Ints, options: Options
+    ) -> tuple[float, list[float]]:
+        """Return the lam that ranks held-out queries best, and the gaps of the solves."""
         lams = [math.inf, *(factor * _DEFAULT_LAMS[self.side] for factor in _LAM_FACTORS)]
-        options, scores = replace(options, tol=max(options.tol, _FOLD_TOLERANCE)), []
-        for training, held_out in _folds(whole, judged):
-            solve, result, found = self._solver(training, options), None, []
+        options = replace(options, tol=max(options.tol, _FOLD_TOLERANCE))
+
+        def trials(training: Collection) -> Iterator[tuple[tuple[Floats, Floats], list[float]]]:
+            solve, result = self._solver(training, options), None
             points = self._axis_points(training, whole)
             for lam in lams:
                 result = solve(lam, result)
-                found.append(self._ndcg(held_out, *self._maps(result, points)))
-                gaps.append(result.gap)
-            scores.append(found)
-        by_query = np.concatenate(scores, axis=1)
+                yield self._maps(result, points), [result.gap]
+
+        by_query, gaps = cross_validate(_folds(whole, judged), trials, self._ndcg)
         self.cv_scores_ = dict(zip(lams, by_query.mean(axis=1).tolist(), strict=True))
-        return lams[best_setting(by_query)]
+        return lams[best_setting(by_query)], gaps
 
     def _axis_points(self, fitted: Collection, whole: Collection) -> Floats | None:
         """Return points to order the components by, if the fit saw only a part of the corpus."""
@@ -357,8 +330,8 @@ class RetrievalAdapter(BaseEstimator):
         components = components[: self.n_components]
         return components.copy(), components.copy()
 
-    def _ndcg(self, collection: Collection, query_map: Floats, document_map: Floats) -> Floats:
-        queries, documents, matches = collection
+    def _ndcg(self, maps: tuple[Floats, Floats], collection: Collection) -> Floats:
+        (query_map, document_map), (queries, documents, matches) = maps, collection
         with one_blas_thread(), closing(Workers(self._options().n_jobs)) as workers:
             documents = documents if _is_identity(document_map) else documents @ document_map.T
             return ranking_scores(queries @ query_map.T, documents, matches, workers)[NDCG]

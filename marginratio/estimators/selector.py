@@ -15,9 +15,8 @@ from marginratio.advice import SOFTMAX_SCANS
 from marginratio.problems import LogDet, Problem, sparse_lmnn
 from marginratio.problems.support.arrays import Bools, Floats
 from marginratio.problems.support.checks import as_number
-from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from .arguments import estimator
 from .cross_validated import (
     Trial,
     best_setting,
@@ -36,8 +35,10 @@ _MULTIPLES = (1.0, 0.6, 0.36)
 _FOLDS = 3
 _VOTERS = 10  # Enough for their shares to serve as probabilities
 _FOLD_TOLERANCE = 1e-2  # The folds only rank the candidates, which a rough solve does as well.
+_SHARED_WITH_JUDGE = ("diagonal", "max_iter", "time_limit", "n_jobs", "verbose")
 
 
+@estimator
 class MetricSelector(SelectorMixin, ConvexLearner):
     """Keep the features that a sparse metric uses to tell the classes apart.
 
@@ -56,10 +57,6 @@ class MetricSelector(SelectorMixin, ConvexLearner):
         The seed of the targets. None is NumPy's global generator.
     diagonal : bool, default False
         Judge each feature by one weight, which misses those that help only in combination.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`. The limits apply to each solve, with its builder.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -72,36 +69,13 @@ class MetricSelector(SelectorMixin, ConvexLearner):
     n_iter_ : int
     """
 
+    n_neighbors: int = 10
+    lam: float | None = None
+    random_state: int | np.random.RandomState | None = 0
+
     _recorded = ("lam",)
     _scans = SOFTMAX_SCANS
     _least_iterations = 1  # scikit-learn wants one, though M = 0 may do.
-
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 10,
-        lam: float | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.n_neighbors = n_neighbors
-        self.lam = lam
-        self.random_state = random_state
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Choose the features.
@@ -147,17 +121,10 @@ class MetricSelector(SelectorMixin, ConvexLearner):
 
     def _trials(self, part: Training) -> Iterator[Trial]:
         """Yield soft LMNN's map of the features that each lam keeps, and then of all."""
-        shared = {
-            name: getattr(self, name) for name in ("max_iter", "time_limit", "n_jobs", "verbose")
-        }
-        shared |= {
-            "tol": max(as_number(self.tol, "tol"), _FOLD_TOLERANCE),
-            "diagonal": self.diagonal,
-        }
-        rough, judge = (
-            MetricSelector(solver=self.solver, **shared),
-            SoftLMNN(prior="identity", **shared),
-        )
+        tol = max(as_number(self.tol, "tol"), _FOLD_TOLERANCE)
+        shared = {name: getattr(self, name) for name in _SHARED_WITH_JUDGE}
+        rough = self._plain(MetricSelector, tol=tol)
+        judge = SoftLMNN(prior="identity", tol=tol, **shared)
         spread, maps = spread_of(part.X), dict[bytes, Floats]()
         for multiple in (*_MULTIPLES, 0.0):
             kept, gaps = np.ones(len(spread), bool), []

@@ -18,11 +18,10 @@ from marginratio.problems.support.arrays import Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.problems.support.checks import as_count, as_flag, as_number, as_weights
 from marginratio.problems.support.psd import multiple_of
-from marginratio.solvers.backends import AnySolver
 from marginratio.solvers.models.thin_factor import refit
-from marginratio.solvers.options import DEFAULT_TOLERANCE
 from marginratio.solvers.result import low_rank_of
 
+from .arguments import estimator
 from .cross_validated import (
     CrossValidated,
     Trial,
@@ -34,7 +33,7 @@ from .cross_validated import (
     with_targets,
 )
 from .learner import Solved, Training
-from .passes import further_passes, last_of
+from .passes import PassLearner, last_of
 from .priors import Prior, prior_matrix, prior_of_lower_loss
 from .transformer import MetricTransformer
 from .votes import vote_accuracy
@@ -44,7 +43,22 @@ _FEATURES_PER_LAM = 50
 _LAM_MULTIPLES = (8.0, 1.0)  # Noisy or scarce labels do better with more than the default.
 
 
-class SoftLMNN(MetricTransformer):
+@estimator
+class _SoftLearner(MetricTransformer):
+    refit: bool = False
+
+    _pulls_whole_classes = False
+    _scans = SOFTMAX_SCANS
+    _least_iterations = 1  # scikit-learn wants one, though the prior may do.
+
+    def _check(self, data: Training) -> None:
+        if as_flag(self.refit, "refit") and as_flag(self.diagonal, "diagonal"):
+            raise ValueError("refit=True mixes the features, so it needs diagonal=False.")
+        check_some_class_has_two(np.unique(data.y, return_inverse=True)[1])
+
+
+@estimator
+class SoftLMNN(_SoftLearner, PassLearner):
     """Soft LMNN: a metric for nearest neighbours, on embeddings and on tables.
 
     It solves `marginratio.problems.soft_lmnn`. Neither tables nor embeddings need scaling.
@@ -63,20 +77,9 @@ class SoftLMNN(MetricTransformer):
         The targets are the nearest under a named prior, and by Euclidean distance with a matrix.
     beta : float, optional
         The prior's scale. The default is the one at which the loss is least.
-    diagonal : bool, default False
-        Learn one weight per feature.
-    passes : int, default 1
-        Each further pass chooses the targets again under the learned metric, and solves again.
-        That helps on tables, and not on embeddings. The passes end early if no target changes.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`. The limits apply to each solve, with its builder.
-    n_components : int, optional
-        Keep this many of the map's rows, after the solve. The default is all n_features.
     refit : bool, default False
         Go on to minimise the loss over those rows alone, which helps when they are very few.
         That step is not convex, and `result_` does not cover it.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -93,45 +96,12 @@ class SoftLMNN(MetricTransformer):
         are left out of it, and of the targets' numbering.
     """
 
-    _recorded = ("lam", "beta", "prior", "targets")
-    _pulls_whole_classes = False
-    _scans = SOFTMAX_SCANS
-    _least_iterations = 1  # scikit-learn wants one, though the prior may do.
+    n_neighbors: int = 10
+    lam: float | None = None
+    prior: Prior = "auto"
+    beta: float | None = None
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 10,
-        lam: float | None = None,
-        prior: Prior = "auto",
-        beta: float | None = None,
-        diagonal: bool = False,
-        passes: int = 1,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        refit: bool = False,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.n_neighbors = n_neighbors
-        self.lam = lam
-        self.prior = prior
-        self.beta = beta
-        self.diagonal = diagonal
-        self.passes = passes
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_components = n_components
-        self.refit = refit
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _recorded = ("lam", "beta", "prior", "targets")
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the metric.
@@ -165,16 +135,13 @@ class SoftLMNN(MetricTransformer):
         matrix = prior_matrix(prior, data.X)
         if isinstance(prior, str) and matrix is not None:
             targets = nearest_targets(under_prior(data.X, np.asarray(matrix)), codes, count)
-        return self._problem_with(data, {"prior": matrix, "beta": self.beta}, targets)
-
-    def _solve_count(self, data: Training) -> float:
-        return as_count(self.passes, "passes")
+        return self._retargeted(data, {"prior": matrix, "beta": self.beta}, targets)
 
     def _learn(self, data: Training) -> Solved:
-        _check_training(self, data)
-        return self._refitted(last_of(self._passes(data, super()._learn(data))))
+        self._check(data)
+        return self._refitted(super()._learn(data))
 
-    def _problem_with(
+    def _retargeted(
         self, data: Training, given: Mapping[str, Any], targets: Ints | None
     ) -> Problem:
         return soft_lmnn(
@@ -189,10 +156,6 @@ class SoftLMNN(MetricTransformer):
             diagonal=self.diagonal,
         )
 
-    def _passes(self, data: Training, first: Solved) -> Iterator[Solved]:
-        rebuild = partial(self._problem_with, data, first.problem.parameters)
-        return further_passes(first, data.y, self.passes, rebuild, self._solve)
-
     def _refitted(self, solved: Solved) -> Solved:
         """Add the map that goes on from the leading rows, if `refit` asks for one."""
         problem, count, options = solved.problem, self.n_components, self._options()
@@ -206,7 +169,8 @@ class SoftLMNN(MetricTransformer):
             return solved._replace(refitted=refit(problem, spare[:-1], lam, options))
 
 
-class SoftLMNNCV(CrossValidated):
+@estimator
+class SoftLMNNCV(_SoftLearner, CrossValidated):
     """`SoftLMNN`, with lam and the passes chosen by cross-validated nearest-neighbour accuracy.
 
     The prior itself is a candidate, so it can decide to learn nothing. A tie goes to the prior,
@@ -222,7 +186,7 @@ class SoftLMNNCV(CrossValidated):
     cv : int, splitter or iterable of (train, test), default 3
         A number means stratified folds, not shuffled, that keep each of `fit`'s `groups` whole.
         A fold that trains on one class, or on no two points of a class, is skipped.
-    n_neighbors, prior, beta, diagonal, solver, tol, max_iter, time_limit, n_jobs, verbose
+    n_neighbors, prior, beta
         As for `SoftLMNN`.
     n_components, refit
         As for `SoftLMNN`, in the folds too. The prior is cut to its principal components.
@@ -241,49 +205,15 @@ class SoftLMNNCV(CrossValidated):
     prior_scores_ : ndarray of shape (n_folds,)
     """
 
-    _recorded = ("beta", "prior", "targets")
-    _pulls_whole_classes = False
-    _scans = SOFTMAX_SCANS
-    _least_iterations = 1  # scikit-learn wants one, though the prior may do.
+    lams: Sequence[float] | None = None
+    max_passes: int = 3
+    n_voters: int = 5
+    cv: Any = 3
+    n_neighbors: int = 10
+    prior: Prior = "auto"
+    beta: float | None = None
 
-    def __init__(
-        self,
-        *,
-        lams: Sequence[float] | None = None,
-        max_passes: int = 3,
-        n_voters: int = 5,
-        cv: Any = 3,
-        n_neighbors: int = 10,
-        prior: Prior = "auto",
-        beta: float | None = None,
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        refit: bool = False,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.lams = lams
-        self.max_passes = max_passes
-        self.n_voters = n_voters
-        self.cv = cv
-        self.n_neighbors = n_neighbors
-        self.prior = prior
-        self.beta = beta
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_components = n_components
-        self.refit = refit
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _recorded = ("beta", "prior", "targets")
 
     def fit(
         self,
@@ -327,7 +257,7 @@ class SoftLMNNCV(CrossValidated):
         return problem._described(**{name: given[name] for name in self._recorded})
 
     def _learn(self, data: Training) -> Solved:
-        _check_training(self, data)
+        self._check(data)
         lams, most = self._lams(data), self.max_passes
         voters = as_count(self.n_voters, "n_voters")
         vote = partial(vote_accuracy, voters=voters, weights=data.weights)
@@ -350,7 +280,7 @@ class SoftLMNNCV(CrossValidated):
         given = prior.problem.parameters
         for lam in self._lams(part):
             plain = self._plain(SoftLMNN, lam=lam, passes=self.max_passes)
-            first = self._solve(partial(plain._problem_with, part, given, given["targets"]), start)
+            first = self._solve(partial(plain._retargeted, part, given, given["targets"]), start)
             start, left = first.result, self.max_passes
             for solved in plain._passes(part, first):
                 components, left = self._map(plain._refitted(solved)), left - 1
@@ -372,9 +302,3 @@ def _weighted(data: Training, sample_weight: ArrayLike | None) -> Training:
     if len(np.unique(data.y[weights > 0])) < 2:
         raise ValueError("sample_weight leaves only one class, and at least 2 classes are needed.")
     return replace(data, weights=weights)
-
-
-def _check_training(model: SoftLMNN | SoftLMNNCV, data: Training) -> None:
-    if as_flag(model.refit, "refit") and as_flag(model.diagonal, "diagonal"):
-        raise ValueError("refit=True mixes the features, so it needs diagonal=False.")
-    check_some_class_has_two(np.unique(data.y, return_inverse=True)[1])

@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator
 
 from marginratio.problems.builders.metric_transfer import transfer
 from marginratio.problems.problem import Problem
-from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from .arguments import estimator
 from .learner import Training
 from .transformer import MetricTransformer
 
 
+@estimator
 class MetricTransfer(MetricTransformer):
     """Adapt a source metric to a few labelled rows (Perrot and Habrard, 2015).
 
@@ -35,14 +35,6 @@ class MetricTransfer(MetricTransformer):
     margins : (float, float), optional
         Same-class pairs should have a squared distance under the first, and other pairs over
         the second.
-    diagonal : bool, default False
-        Learn one weight per feature.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`.
-    n_components : int, optional
-        Keep this many of the map's rows, after the solve. The default is all n_features.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -56,40 +48,13 @@ class MetricTransfer(MetricTransformer):
     margins_ : (float, float)
     """
 
-    _recorded = ("beta", "lam", "margins")
+    prior: ArrayLike | BaseEstimator | None = None
+    rule: Literal["default", "published"] = "default"
+    beta: float | None = None
+    lam: float | None = None
+    margins: tuple[float, float] | None = None
 
-    def __init__(
-        self,
-        *,
-        prior: ArrayLike | BaseEstimator | None = None,
-        rule: Literal["default", "published"] = "default",
-        beta: float | None = None,
-        lam: float | None = None,
-        margins: tuple[float, float] | None = None,
-        diagonal: bool = False,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.prior = prior
-        self.rule = rule
-        self.beta = beta
-        self.lam = lam
-        self.margins = margins
-        self.diagonal = diagonal
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_components = n_components
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _recorded = ("beta", "lam", "margins")
 
     def _problem(self, data: Training) -> Problem:
         return transfer(

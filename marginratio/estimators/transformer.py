@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,12 +16,13 @@ from marginratio.problems.support.checks import as_count, as_floats
 from marginratio.problems.support.memory import require_memory
 from marginratio.solvers.result import Status, low_rank_of
 
+from .arguments import estimator
 from .learner import ConvexLearner, Solved, Training
-from .validation import batches_of, validate_new_points
+from .validation import FromLabels, batches_of, validate_new_points
 from .votes import warn_if_worse
 
 
-class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FromLabels):
     """A linear map under which the Euclidean distance is the learned one."""
 
     components_: Floats
@@ -108,13 +109,14 @@ class MetricMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return len(self.components_)
 
 
+@estimator
 class MetricTransformer(MetricMap, ConvexLearner):
     """A map that is learned from class labels, by solving one convex problem."""
 
     # Whether the problem looks past each point's nearest classmates, and so can spoil them.
     _pulls_whole_classes: ClassVar[bool] = True
 
-    n_components: int | None
+    n_components: int | None = None
 
     def _read_labelled(self, X: ArrayLike, y: ArrayLike) -> Training:
         data = super()._read_labelled(X, y)

@@ -1,13 +1,13 @@
 """Input checks for every estimator: scikit-learn's conventions, then this package's own."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import gen_batches
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from marginratio.advice import warn_of_regression_target
@@ -17,12 +17,28 @@ from marginratio.problems.support.checks import MAGNITUDE_LIMIT, as_features, as
 _CELLS_PER_BATCH = 2**20
 
 
+class FromLabels(BaseEstimator):
+    """An estimator that needs labels, and takes a sparse X."""
+
+    # `fit` drops this attribute first and sets it last, so that a half-finished fit is not used.
+    _set_last: ClassVar[str] = "components_"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._set_last)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
+
+
 def validate_training_data(
     estimator: BaseEstimator, X: ArrayLike, y: ArrayLike
 ) -> tuple[Floats, NDArray, Ints]:
     """Check the arguments of `fit`, and record the features' number and names on the estimator.
 
-    Sparse X is made dense, so the estimator should set the tag ``input_tags.sparse``.
+    Sparse X is made dense.
 
     Returns
     -------

@@ -1,30 +1,42 @@
-"""What the three classifiers share: checks, scaling, and predictions from class scores."""
+"""What the three classifiers share: checks, scaling, the k-means start and predictions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from sklearn.base import ClassifierMixin
+from sklearn.cluster import KMeans
+from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
-from marginratio.estimators.validation import validate_new_data, validate_training_data
-from marginratio.problems.support.arrays import Bools, Floats, Ints
+from marginratio.problems.support.arrays import EPSILON, Bools, Floats, Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
 from marginratio.problems.support.checks import as_flag
 from marginratio.problems.support.errors import DataWarning, warn
 
-from .scaling import clip_wild_values, rms_scaling
+from ..arguments import estimator
+from ..validation import FromLabels, validate_new_data, validate_training_data
 
 Seed = int | np.random.RandomState | None
+_ORDINARY_SHARE = 0.99
+_WILD_FACTOR = 100.0
+Report = Callable[[float], None]
 
 
-class ScaledClassifier(ClassifierMixin, BaseEstimator, ABC):
+@estimator
+class ScaledClassifier(ClassifierMixin, FromLabels, ABC):
     """A classifier that learns and scores on the rows ``(X - mean_) * inverse_scale_``."""
 
-    standardize: bool
-    random_state: Seed
+    standardize: bool = True
+    random_state: Seed = 0
+    verbose: bool = False
+
+    _set_last = "n_iter_"
 
     @abstractmethod
     def _fit_scaled(self, X: Floats, codes: Ints, random: np.random.RandomState) -> None:
@@ -101,11 +113,56 @@ class ScaledClassifier(ClassifierMixin, BaseEstimator, ABC):
             names = ", ".join(map(repr, self.classes_[small].tolist()))
             warn(f"Too few rows in class {names}: {consequence}.", DataWarning)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        # `fit` drops this first and sets it last, so that a half-finished fit cannot predict.
-        return hasattr(self, "n_iter_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+def rms_scaling(X: Floats) -> tuple[Floats, Floats]:
+    """Return the means and factors that give equal variances and a mean squared row norm of 1.
+
+    A constant column gets the factor 0: it has no unit in which to measure a later change.
+    """
+    mean = X.mean(axis=0)
+    varies = np.ptp(X, axis=0) > 4 * EPSILON * np.abs(X).max(axis=0)
+    factors = np.zeros(X.shape[1])
+    factors[varies] = 1 / (X.std(axis=0)[varies] * np.sqrt(varies.sum()))
+    return mean, factors
+
+
+def clip_wild_values(X: Floats, codes: Ints) -> Floats:
+    """Pull in the few values that would set a column's scale alone and flatten the other rows.
+
+    Distances are taken from the class's median, so that a small, remote class is left alone.
+    """
+    medians = np.array([np.median(X[codes == code], axis=0) for code in range(codes.max() + 1)])
+    offsets = X - medians[codes]
+    sizes = np.abs(offsets)
+    ordinary = np.quantile(sizes, _ORDINARY_SHARE, axis=0, method="lower")
+    wild = (sizes > _WILD_FACTOR * ordinary) & (ordinary > 0)
+    if not wild.any():
+        return X
+    row, column = np.argwhere(wild)[0]
+    warn(
+        f"X has {wild.sum()} wild value(s), the first in row {row}, column {column}. They are "
+        "clipped for training; scale X yourself and pass standardize=False to keep them.",
+        DataWarning,
+    )
+    return np.where(wild, medians[codes] + np.sign(offsets) * ordinary, X)
+
+
+def clusters(X: Floats, count: int, random: np.random.RandomState) -> list[Ints]:
+    """Return the rows of each of `count` clusters, or of fewer if X has too few distinct rows."""
+    count = min(count, len(np.unique(X, axis=0)))
+    labels = KMeans(count, n_init=1, random_state=random).fit_predict(X)
+    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
+
+
+@contextmanager
+def progress_bar(name: str, steps: int, *, show: bool) -> Iterator[Report]:
+    """Yield a function to call with the objective after each step."""
+    if not show:
+        yield lambda objective: None
+        return
+    columns = (name, BarColumn(), MofNCompleteColumn(), "{task.description}", TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=steps)
+        yield lambda objective: bar.update(
+            task, advance=1, description=f"objective {objective:.4f}"
+        )

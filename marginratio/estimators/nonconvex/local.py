@@ -1,6 +1,7 @@
 """The nearest-neighbour classifier with a metric for each influential region."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,20 +13,22 @@ from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.checks import as_count, as_number
 from marginratio.problems.support.errors import DataWarning, warn
 from marginratio.problems.support.memory import require_memory
+from marginratio.solvers.reports.gap_plot import require_matplotlib
 
-from .base import ScaledClassifier, Seed
-from .plot import draw_regions
-from .progress import progress_bar
-from .region_training import descend, neighbor_pairs, starting_regions
-from .segments import Regions, fill_distances, locate
+from ..arguments import estimator
+from .base import ScaledClassifier, progress_bar
+from .regions import Regions, descend, fill_distances, locate, neighbor_pairs, starting_regions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Bounds both the memory for distances and the wait for Ctrl-C.
 _WORK_PER_BLOCK = 2**24
+_MARKERS = "os^Dv"
+_LONGEST_ARM = 0.25  # In scaled units, where a typical row has norm 1
 
 
+@estimator
 class LocalMetricClassifier(ScaledClassifier):
     """Nearest neighbours under local metrics with influential regions (Dong 2018, chapter 3).
 
@@ -75,28 +78,12 @@ class LocalMetricClassifier(ScaledClassifier):
         Set if X has column names that are all strings.
     """
 
-    def __init__(
-        self,
-        *,
-        n_regions: int = 4,
-        n_neighbors: int = 10,
-        alpha: float = 0.1,
-        margin: float = 0.5,
-        learning_rate: float = 0.1,
-        max_iter: int = 300,
-        standardize: bool = True,
-        random_state: Seed = 0,
-        verbose: bool = False,
-    ):
-        self.n_regions = n_regions
-        self.n_neighbors = n_neighbors
-        self.alpha = alpha
-        self.margin = margin
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.standardize = standardize
-        self.random_state = random_state
-        self.verbose = verbose
+    n_regions: int = 4
+    n_neighbors: int = 10
+    alpha: float = 0.1
+    margin: float = 0.5
+    learning_rate: float = 0.1
+    max_iter: int = 300
 
     def pairwise_distances(self, X: ArrayLike, Y: ArrayLike | None = None) -> Floats:
         """Return the learned distances, which are symmetric but can break the triangle inequality.
@@ -140,13 +127,34 @@ class LocalMetricClassifier(ScaledClassifier):
             raise ValueError(
                 "Regions can be drawn only for data with exactly two features, neither constant."
             )
-        return draw_regions(
-            ax,
-            self._regions(),
-            dict(zip(self.classes_, self._rows_by_class, strict=True)),
-            unscale=lambda rows: rows / self.inverse_scale_ + self.mean_,
-            axis_names=getattr(self, "feature_names_in_", ("feature 0", "feature 1")),
-        )
+        if ax is None:
+            require_matplotlib()
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(layout="constrained")[1]
+
+        def unscale(rows: Floats) -> Floats:
+            return rows / self.inverse_scale_ + self.mean_
+
+        for label, rows, marker in zip(self.classes_, self._rows_by_class, cycle(_MARKERS)):
+            x, y = unscale(rows).T
+            ax.scatter(x, y, s=14, marker=marker, alpha=0.4, linewidths=0, label=f"class {label}")
+
+        # Each ball gets its outline, and at its centre the principal axes of its metric.
+        angles = np.linspace(0, 2 * np.pi, 200)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        values, vectors = np.linalg.eigh(self.metrics_)
+        stretches = np.sqrt(np.maximum(values, 0))
+        arms = vectors * stretches[:, None] * _LONGEST_ARM / (stretches.max() or 1.0)
+        for s, (center, radius) in enumerate(zip(self.centers_, self.radii_, strict=True)):
+            color = f"C{len(self.classes_) + s}"
+            ax.plot(*unscale(center + radius * circle).T, color=color, lw=1, label=f"region {s}")
+            for arm in arms[s].T:
+                ax.plot(*unscale(np.array([center - arm, center + arm])).T, color=color, lw=2)
+        xlabel, ylabel = getattr(self, "feature_names_in_", ("feature 0", "feature 1"))
+        ax.set(xlabel=xlabel, ylabel=ylabel)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        return ax
 
     def _fit_scaled(self, X: Floats, codes: Ints, random: np.random.RandomState) -> None:
         n_regions = as_count(self.n_regions, "n_regions")
@@ -168,15 +176,7 @@ class LocalMetricClassifier(ScaledClassifier):
         with progress_bar(type(self).__name__, steps, show=self.verbose) as report:
             pairs = neighbor_pairs(X, codes, n_neighbors, margin)
             start = starting_regions(X, pairs, n_regions, random)
-            regions, self.objective_ = descend(
-                X,
-                pairs,
-                start,
-                alpha=alpha,
-                learning_rate=learning_rate,
-                steps=steps,
-                report=report,
-            )
+            regions, self.objective_ = descend(X, pairs, start, alpha, learning_rate, steps, report)
         self.centers_, self.radii_ = regions.centers, regions.radii
         self.metrics_, self.background_metric_ = regions.metrics[:-1], regions.metrics[-1]
         self._rows_by_class = [X[codes == code] for code in range(len(self.classes_))]

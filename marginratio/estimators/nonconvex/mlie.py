@@ -12,36 +12,30 @@ from marginratio.problems.support.checks import as_count, as_number, check_choic
 from marginratio.problems.support.errors import DataWarning, warn
 from marginratio.problems.support.memory import require_memory
 
-from .base import ScaledClassifier, Seed
-from .progress import progress_bar
-from .prototype_rules import NEAREST, SMOOTH, Rule
-from .prototype_training import Objective, starting_point, train_lbfgs, train_published
+from ..arguments import estimator
+from .base import ScaledClassifier, progress_bar
+from .prototypes import (
+    NEAREST,
+    SMOOTH,
+    PrototypeLoss,
+    Rule,
+    starting_point,
+    train_lbfgs,
+    train_published,
+)
 
 # A map that shrinks the rows' spread by this factor has been given up to the penalty.
 _COLLAPSED = 1e-3
 
 
+@estimator
 class _PrototypeClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScaledClassifier):
-    _rule: ClassVar[Rule]
+    n_prototypes: int = 2
+    alpha: float | None = None
+    schedule: str = "lbfgs"
+    max_iter: int | None = None
 
-    def __init__(
-        self,
-        *,
-        n_prototypes: int = 2,
-        alpha: float | None = None,
-        schedule: str = "lbfgs",
-        max_iter: int | None = None,
-        standardize: bool = True,
-        random_state: Seed = 0,
-        verbose: bool = False,
-    ):
-        self.n_prototypes = n_prototypes
-        self.alpha = alpha
-        self.schedule = schedule
-        self.max_iter = max_iter
-        self.standardize = standardize
-        self.random_state = random_state
-        self.verbose = verbose
+    _rule: ClassVar[Rule]
 
     def transform(self, X: ArrayLike) -> Floats:
         """Map rows into the space of the prototypes.
@@ -78,7 +72,7 @@ class _PrototypeClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Sc
             np.bincount(owners) < per_class,
             f"there is one prototype per distinct row, fewer than n_prototypes={per_class}",
         )
-        objective = Objective(zoomed, codes, owners, self._rule, alpha)
+        objective = PrototypeLoss(zoomed, codes, owners, self._rule, alpha)
         with progress_bar(type(self).__name__, steps, show=self.verbose) as report:
             parameters, self.objective_, n_iter = train(objective, start, steps, report)
         self.components_, self.prototypes_ = zoom * parameters[:width], parameters[width:]
@@ -153,40 +147,18 @@ class SmoothMLIEClassifier(_PrototypeClassifier):
 
     Parameters
     ----------
-    n_prototypes : int, default=2
-        The prototypes per class. A class with fewer distinct rows gets one for each.
-    alpha : float, optional
-        The weight on the squared norms of the map and the prototypes. By default
-        ``0.01 / (n_classes - 1)``, and 1 under the published schedule.
+    n_prototypes, alpha, max_iter, standardize, random_state, verbose
+        As for `MLIEClassifier`.
     schedule : {"lbfgs", "published"}, default="lbfgs"
         L-BFGS, or gradient steps of 0.001 on rows 20 times as long, from which the earliest
         iterate with the fewest training errors is kept. `components_` includes that factor.
-    max_iter : int, optional
-        By default 200, and 5,000 under the published schedule.
-    standardize : bool, default=True
-        Whether to standardise the columns and bring the mean squared row norm to 1. The other
-        defaults assume rows of about that norm.
-    random_state : int, RandomState or None, default=0
-        Seeds the k-means start. None draws a fresh seed.
-    verbose : bool, default=False
-        Whether to show progress on standard error.
 
     Attributes
     ----------
-    mean_, inverse_scale_ : ndarray of shape (n_features,)
-    components_ : ndarray of shape (n_features, n_features)
-        The map: ``transform(X)`` is ``((X - mean_) * inverse_scale_) @ components_.T``.
-    prototypes_ : ndarray of shape (n_prototypes_in_all, n_features)
-        The prototypes, to be compared with ``transform(X)`` and not with X.
-    prototype_labels_ : ndarray of shape (n_prototypes_in_all,)
-        The class of each prototype.
-    objective_ : float
-        The training objective of the fitted model.
-    n_iter_ : int
-    classes_ : ndarray of shape (n_classes,)
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,)
-        Set if X has column names that are all strings.
+    mean_, inverse_scale_, components_, prototypes_, prototype_labels_, objective_, n_iter_
+        As for `MLIEClassifier`.
+    classes_, n_features_in_, feature_names_in_
+        As for `MLIEClassifier`.
     """
 
     _rule = SMOOTH

@@ -1,6 +1,6 @@
 """The estimators that learn from which of two pairs is the nearer."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +9,11 @@ from marginratio.problems import lsml, soft_triplets
 from marginratio.problems.builders.tuples import as_tuple_weights
 from marginratio.problems.problem import Problem
 from marginratio.problems.support.arrays import Floats, Ints
-from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE
 
+from ..arguments import estimator
 from ..learner import Training
 from ..priors import Prior, prior_matrix
-from .base import TupleLearner
-from .reading import NAMES
+from .base import NAMES, TupleLearner
 
 
 class OrderingLearner(TupleLearner):
@@ -104,6 +102,7 @@ class OrderingLearner(TupleLearner):
             )
 
 
+@estimator
 class TripletMetric(OrderingLearner):
     """Learn a metric from triplets (anchor, near, far) by a logistic loss.
 
@@ -119,10 +118,6 @@ class TripletMetric(OrderingLearner):
         "identity".
     beta : float, optional
         The prior's scale. The default fits the tuples best, whatever the data's overall scale.
-    diagonal, preprocessor, solver, tol, max_iter, time_limit
-        As for `PairMetric`.
-    n_components, warm_start, n_jobs, verbose
-        As for `PairMetric`.
 
     Attributes
     ----------
@@ -130,41 +125,12 @@ class TripletMetric(OrderingLearner):
         As for `PairMetric`.
     """
 
+    lam: float = 1.0
+    prior: Prior = "auto"
+    beta: float | None = None
+
     _tuple_size = 3
     _recorded = ("beta", "prior")
-
-    def __init__(
-        self,
-        *,
-        lam: float = 1.0,
-        prior: Prior = "auto",
-        beta: float | None = None,
-        diagonal: bool = False,
-        preprocessor: Any = None,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.lam = lam
-        self.prior = prior
-        self.beta = beta
-        super().__init__(
-            diagonal=diagonal,
-            preprocessor=preprocessor,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            n_components=n_components,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
 
     def _problem(self, data: Training) -> Problem:
         return soft_triplets(
@@ -178,6 +144,7 @@ class TripletMetric(OrderingLearner):
         )
 
 
+@estimator
 class LSML(OrderingLearner):
     """Least squared-residual metric learning (Liu and others, 2012), from quadruplets.
 
@@ -188,10 +155,6 @@ class LSML(OrderingLearner):
     ----------
     prior : array-like of shape (n_features, n_features) or str, optional
         As for `PairMetric`, but the default is the identity, as published.
-    diagonal, preprocessor, solver, tol, max_iter, time_limit
-        As for `PairMetric`.
-    n_components, warm_start, n_jobs, verbose
-        As for `PairMetric`.
 
     Attributes
     ----------
@@ -199,36 +162,9 @@ class LSML(OrderingLearner):
         As for `PairMetric`.
     """
 
-    _tuple_size = 4
+    prior: Prior = None
 
-    def __init__(
-        self,
-        *,
-        prior: Prior = None,
-        diagonal: bool = False,
-        preprocessor: Any = None,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.prior = prior
-        super().__init__(
-            diagonal=diagonal,
-            preprocessor=preprocessor,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            n_components=n_components,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+    _tuple_size = 4
 
     def _problem(self, data: Training) -> Problem:
         prior = prior_matrix(self.prior, data.X)

@@ -1,20 +1,244 @@
-"""The estimators that learn from similar and dissimilar pairs."""
+"""The estimators that learn from similar and dissimilar pairs, and their threshold."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import roc_auc_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from marginratio.problems import itml, mmc, sdml, soft_pairs
+from marginratio.problems.builders.tuples import as_tuple_weights, require_both_kinds
 from marginratio.problems.problem import Problem
-from marginratio.solvers.backends import AnySolver
-from marginratio.solvers.options import DEFAULT_TOLERANCE
+from marginratio.problems.support import checks
+from marginratio.problems.support.arrays import Bools, Floats
 
+from ..arguments import estimator
 from ..learner import Training
 from ..priors import Prior, prior_matrix
-from .pair_learner import PairLearner
+from .base import TupleLearner
+
+Strategy = Literal["accuracy", "f_beta", "max_tpr", "max_tnr"]
+
+_ROUNDING = 1e-12  # Of a rate, so that 7 pairs in 10 meet min_rate=0.7
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """What a threshold should maximise. It is checked when made, which is before any solve."""
+
+    strategy: Strategy = "accuracy"
+    min_rate: float | None = None
+    beta: float = 1.0
+
+    def __post_init__(self) -> None:
+        checks.check_choice(self.strategy, "strategy", get_args(Strategy))
+        if self.strategy == "f_beta":
+            checks.as_number(self.beta, "beta")
+        elif self.strategy != "accuracy":
+            if self.min_rate is None:
+                raise ValueError(f'strategy="{self.strategy}" needs a min_rate, from 0 to 1.')
+            checks.as_number(self.min_rate, "min_rate", most=1.0)
+
+    def threshold(self, lengths: Floats, similar: Bools, weights: Floats) -> float:
+        """Return the best threshold, midway between two of the pairs' distances.
+
+        Pairs at one distance stay on one side, and a tie in merit goes to the lowest threshold.
+        """
+        levels, place = np.unique(lengths, return_inverse=True)
+        # Entry k is the weight that is accepted along with the k shortest distances.
+        hits, false_alarms = (
+            np.append(0.0, np.bincount(place, weights * kind).cumsum())
+            for kind in (similar, ~similar)
+        )
+        accepted = int(self._merit(hits, false_alarms).argmax())
+        if accepted == 0:
+            return float(levels[0] / 2 or -1.0)
+        below = levels[accepted - 1]
+        above = levels[accepted] if accepted < len(levels) else below * (1 + 1e-9)
+        return float(middle if (middle := (below + above) / 2) < above else below)
+
+    def _merit(self, hits: Floats, false_alarms: Floats) -> Floats:
+        if self.strategy == "accuracy":
+            return hits - false_alarms
+        if self.strategy == "f_beta":
+            return hits / np.where(hits > 0, self.beta**2 * hits[-1] + hits + false_alarms, 1.0)
+        tpr, tnr = hits / hits[-1], 1 - false_alarms / false_alarms[-1]
+        raised, held = (tpr, tnr) if self.strategy == "max_tpr" else (tnr, tpr)
+        allowed = held + _ROUNDING >= (self.min_rate or 0.0)
+        return np.where(allowed & (raised == raised[allowed].max()), held, -1.0)
+
+
+class PairLearner(ClassifierMixin, TupleLearner):
+    """A classifier of pairs, which calls those within `threshold_` of each other similar."""
+
+    _tuple_size = 2
+
+    def fit(
+        self, pairs: ArrayLike, y: ArrayLike, *, calibration_params: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Learn the metric, and calibrate the threshold on the same pairs.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features), or (n_pairs, 2) with a preprocessor
+        y : array-like of shape (n_pairs,)
+            1 for a similar pair and -1 for a dissimilar one; or 1 and 0, or True and False.
+        calibration_params : dict, optional
+            `strategy`, `min_rate` and `beta`, as for `calibrate_threshold`.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_pairs(pairs, y, None, calibration_params)
+
+    def _fit_pairs(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        calibration_params: Mapping[str, Any] | None,
+    ) -> Self:
+        training, weights, kept = self._read_training(pairs, sample_weight)
+        calibration = Calibration(**(calibration_params or {}))
+        similar = _as_similar(y, len(kept))[kept]
+        require_both_kinds(similar, type(self).__name__)
+        self._fit(Training(training.points, similar, training.indices, weights))
+        self.classes_ = np.unique(np.ravel(y).tolist())
+        (lengths,) = self._lengths(training, (0, 1))
+        self.threshold_ = calibration.threshold(lengths, similar, weights)
+        return self
+
+    def decision_function(self, pairs: ArrayLike) -> Floats:
+        """Return `pair_score`, which is minus the distance. The threshold plays no part in it.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features), or (n_pairs, 2) with a preprocessor
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+        """
+        return self.pair_score(pairs)
+
+    def predict(self, pairs: ArrayLike) -> NDArray:
+        """Call a pair similar if its distance is at most `threshold_`.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features), or (n_pairs, 2) with a preprocessor
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            In the two labels that `fit` was given.
+        """
+        accepted = self.pair_distance(pairs) <= self.threshold_
+        return self.classes_[accepted.astype(np.intp)]
+
+    def score(
+        self, pairs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the area under the ROC curve, which does not depend on the threshold.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features), or (n_pairs, 2) with a preprocessor
+        y : array-like of shape (n_pairs,)
+        sample_weight : array-like of shape (n_pairs,), optional
+
+        Returns
+        -------
+        float
+        """
+        lengths, similar, weights = self._judged(pairs, y, sample_weight, "The AUC")
+        return float(roc_auc_score(similar, -lengths, sample_weight=weights))
+
+    def set_threshold(self, threshold: float) -> Self:
+        """Set `threshold_`.
+
+        Parameters
+        ----------
+        threshold : float
+            A distance, not squared.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.threshold_ = checks.as_real(threshold, "threshold")
+        return self
+
+    def calibrate_threshold(
+        self,
+        pairs_valid: ArrayLike,
+        y_valid: ArrayLike,
+        strategy: Strategy = "accuracy",
+        min_rate: float | None = None,
+        beta: float = 1.0,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Set `threshold_` to the best for these pairs, which should be held out from `fit`.
+
+        Parameters
+        ----------
+        pairs_valid : array-like of shape (n_pairs, 2, n_features), or (n_pairs, 2)
+        y_valid : array-like of shape (n_pairs,)
+        strategy : {"accuracy", "f_beta", "max_tpr", "max_tnr"}, default "accuracy"
+            What to maximise. "max_tpr" keeps the true negative rate at `min_rate` or more, and
+            "max_tnr" does so for the true positive rate.
+        min_rate : float, optional
+        beta : float, default 1
+            For "f_beta", the weight of recall against precision.
+        sample_weight : array-like of shape (n_pairs,), optional
+
+        Returns
+        -------
+        self
+        """
+        calibration = Calibration(strategy, min_rate, beta)
+        judged = self._judged(pairs_valid, y_valid, sample_weight, "Calibration")
+        self.threshold_ = calibration.threshold(*judged)
+        return self
+
+    def _judged(
+        self, pairs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, purpose: str
+    ) -> tuple[Floats, Bools, Floats]:
+        """Return the distance, the kind and the weight of each pair that has weight."""
+        lengths = self.pair_distance(pairs)
+        similar = _as_similar(y, len(lengths))
+        weights = as_tuple_weights(sample_weight, len(lengths), "sample_weight")
+        kept = weights > 0
+        require_both_kinds(similar[kept], purpose)
+        return lengths[kept], similar[kept], weights[kept]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _as_similar(y: ArrayLike, count: int) -> Bools:
+    wanted = "1 for similar and -1 for dissimilar (or 1 and 0, or True and False)"
+    if y is None:
+        raise ValueError(f"Pairs need their labels y: {wanted}.")
+    if np.shape(y) not in ((count,), (count, 1)):
+        raise ValueError(f"y has shape {np.shape(y)}, but there are {count:,} pairs.")
+    seen = set(np.ravel(y).tolist())
+    if not (seen <= {0, 1} or seen <= {-1, 1}):
+        raise ValueError(f"y must be {wanted}, but holds {sorted(seen, key=str)[:5]}.")
+    return np.ravel(y) == 1
+
+
+@estimator
 class PairMetric(PairLearner):
     """Learn a metric from pairs by a logistic loss. It is the first to try on pairs.
 
@@ -30,17 +254,6 @@ class PairMetric(PairLearner):
         "identity".
     beta : float, optional
         The prior's scale. The default fits the tuples best, whatever the data's overall scale.
-    diagonal : bool, default False
-        Learn one weight per feature.
-    preprocessor : array-like of shape (n_samples, n_features) or callable, optional
-        The points, so that tuples can be given as row numbers; or a function from an array of
-        keys to their points.
-    solver, tol, max_iter, time_limit, n_jobs, verbose
-        As for `marginratio.solve`.
-    n_components : int, optional
-        Keep this many of the map's rows, after the solve. The default is all n_features.
-    warm_start : bool, default False
-        Start from the last fit's result.
 
     Attributes
     ----------
@@ -58,40 +271,11 @@ class PairMetric(PairLearner):
         The penalty is least at ``beta_ * prior_``.
     """
 
-    _recorded = ("beta", "prior")
+    lam: float = 1.0
+    prior: Prior = "auto"
+    beta: float | None = None
 
-    def __init__(
-        self,
-        *,
-        lam: float = 1.0,
-        prior: Prior = "auto",
-        beta: float | None = None,
-        diagonal: bool = False,
-        preprocessor: Any = None,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.lam = lam
-        self.prior = prior
-        self.beta = beta
-        super().__init__(
-            diagonal=diagonal,
-            preprocessor=preprocessor,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            n_components=n_components,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+    _recorded = ("beta", "prior")
 
     def fit(
         self,
@@ -132,6 +316,7 @@ class PairMetric(PairLearner):
         )
 
 
+@estimator
 class ITML(PairLearner):
     """Information-theoretic metric learning (Davis and others, 2007).
 
@@ -147,10 +332,6 @@ class ITML(PairLearner):
         The weight of the pairs that break their bounds.
     prior : array-like of shape (n_features, n_features) or str, optional
         As for `PairMetric`, but the default is the identity, as published.
-    diagonal, preprocessor, solver, tol, max_iter, time_limit
-        As for `PairMetric`.
-    n_components, warm_start, n_jobs, verbose
-        As for `PairMetric`.
 
     Attributes
     ----------
@@ -159,40 +340,11 @@ class ITML(PairLearner):
     bounds_ : (float, float)
     """
 
-    _recorded = ("bounds",)
+    bounds: tuple[float, float] | None = None
+    gamma: float = 1.0
+    prior: Prior = None
 
-    def __init__(
-        self,
-        *,
-        bounds: tuple[float, float] | None = None,
-        gamma: float = 1.0,
-        prior: Prior = None,
-        diagonal: bool = False,
-        preprocessor: Any = None,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.bounds = bounds
-        self.gamma = gamma
-        self.prior = prior
-        super().__init__(
-            diagonal=diagonal,
-            preprocessor=preprocessor,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            n_components=n_components,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+    _recorded = ("bounds",)
 
     def _problem(self, data: Training) -> Problem:
         return itml(
@@ -206,6 +358,7 @@ class ITML(PairLearner):
         )
 
 
+@estimator
 class SDML(PairLearner):
     """Sparse metric learning by an L1-penalised log-determinant (Qi and others, 2009).
 
@@ -219,10 +372,6 @@ class SDML(PairLearner):
         A larger one makes more of the entries off the metric's diagonal exactly 0.
     prior : array-like of shape (n_features, n_features) or str, optional
         As for `PairMetric`, but the default is the identity, as published.
-    diagonal, preprocessor, solver, tol, max_iter, time_limit
-        As for `PairMetric`.
-    n_components, warm_start, n_jobs, verbose
-        As for `PairMetric`.
 
     Attributes
     ----------
@@ -231,40 +380,11 @@ class SDML(PairLearner):
     balance_ : float
     """
 
-    _recorded = ("balance",)
+    balance: float | None = None
+    sparsity: float = 0.01
+    prior: Prior = None
 
-    def __init__(
-        self,
-        *,
-        balance: float | None = None,
-        sparsity: float = 0.01,
-        prior: Prior = None,
-        diagonal: bool = False,
-        preprocessor: Any = None,
-        solver: AnySolver = "auto",
-        tol: float = DEFAULT_TOLERANCE,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_components: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ):
-        self.balance = balance
-        self.sparsity = sparsity
-        self.prior = prior
-        super().__init__(
-            diagonal=diagonal,
-            preprocessor=preprocessor,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            n_components=n_components,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+    _recorded = ("balance",)
 
     def _problem(self, data: Training) -> Problem:
         return sdml(
@@ -278,18 +398,12 @@ class SDML(PairLearner):
         )
 
 
+@estimator
 class MMC(PairLearner):
     """Metric learning for clustering with side information (Xing and others, 2002).
 
     It solves `marginratio.problems.mmc`. The optimum does not depend on the features' units, and
     often has rank 1. With no penalty, it needs many more similar pairs than features.
-
-    Parameters
-    ----------
-    diagonal, preprocessor, solver, tol, max_iter, time_limit
-        As for `PairMetric`.
-    n_components, warm_start, n_jobs, verbose
-        As for `PairMetric`.
 
     Attributes
     ----------

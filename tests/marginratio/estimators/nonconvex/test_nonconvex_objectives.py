@@ -3,10 +3,15 @@
 import numpy as np
 import pytest
 
-from marginratio.estimators.nonconvex import region_training
-from marginratio.estimators.nonconvex.prototype_rules import NEAREST, SMOOTH
-from marginratio.estimators.nonconvex.prototype_training import Objective
-from marginratio.estimators.nonconvex.segments import Regions, fill_distances, locate
+from marginratio.estimators.nonconvex.prototypes import NEAREST, SMOOTH, PrototypeLoss
+from marginratio.estimators.nonconvex.regions import (
+    Regions,
+    fill_distances,
+    locate,
+    neighbor_pairs,
+    region_objective,
+    starting_regions,
+)
 
 ALPHA = 0.07
 
@@ -27,7 +32,7 @@ def region_case(radius):
     factors = rng.normal(size=(4, 3, 3))
     metrics = factors @ factors.mT / 3 + 0.1 * np.eye(3)
     regions = Regions(rng.normal(size=(3, 3)) / 2, radius * rng.uniform(0.8, 1.2, 3), metrics)
-    return X, codes, region_training.neighbor_pairs(X, codes, 4, 0.3), regions
+    return X, codes, neighbor_pairs(X, codes, 4, 0.3), regions
 
 
 def test_region_objective_matches_its_definition():
@@ -40,7 +45,7 @@ def test_region_objective_matches_its_definition():
         pull += [max(rho[i, j] - 0.7, 0) for j in order if codes[j] == codes[i]][:4]
         push += [max(1.3 - rho[i, j], 0) for j in order if codes[j] != codes[i]][:4]
     expected = np.mean(pull) + np.mean(push) + ALPHA * sum(map(np.linalg.norm, regions.metrics))
-    assert region_training.objective(X, pairs, regions, ALPHA)[0] == pytest.approx(expected)
+    assert region_objective(X, pairs, regions, ALPHA)[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("radius", [0.6, 1.4], ids=["mostly background", "mostly overlap"])
@@ -49,18 +54,18 @@ def test_region_gradient(field, radius):
     X, _, pairs, regions = region_case(radius)
 
     def value(changed):
-        return region_training.objective(X, pairs, regions._replace(**{field: changed}), ALPHA)[0]
+        return region_objective(X, pairs, regions._replace(**{field: changed}), ALPHA)[0]
 
     expected = differences(value, getattr(regions, field))
-    gradient = region_training.objective(X, pairs, regions, ALPHA)[1]
+    gradient = region_objective(X, pairs, regions, ALPHA)[1]
     assert np.abs(expected).max() > 1e-3
     np.testing.assert_allclose(getattr(gradient, field), expected, rtol=1e-5, atol=1e-8)
 
 
 def test_starting_regions_follow_the_published_recipe():
     X = np.array([[0.0, 0.0], [0.0, 1.0], [3.0, 0.0], [3.0, 1.0]])
-    pairs = region_training.neighbor_pairs(X, np.array([0, 0, 1, 1]), 1, 0.5)
-    start = region_training.starting_regions(X, pairs, 1, np.random.RandomState(0))
+    pairs = neighbor_pairs(X, np.array([0, 0, 1, 1]), 1, 0.5)
+    start = starting_regions(X, pairs, 1, np.random.RandomState(0))
     np.testing.assert_allclose(start.centers, [[1.5, 0.5]])
     np.testing.assert_allclose(start.radii, [np.hypot(1.5, 0.5)])
     np.testing.assert_allclose(start.metrics, [np.diag([1.3, 0.9]), np.eye(2)])
@@ -70,7 +75,7 @@ def prototype_case(rule, owners):
     rng = np.random.default_rng(1)
     owners = np.array(owners)
     X, codes = rng.normal(size=(40, 3)), np.arange(40) % (owners[-1] + 1)
-    return Objective(X, codes, owners, rule, ALPHA), rng.normal(size=(3 + len(owners), 3)) * 0.4
+    return PrototypeLoss(X, codes, owners, rule, ALPHA), rng.normal(size=(3 + len(owners), 3)) * 0.4
 
 
 def hinge_loss(squared, owners, own):

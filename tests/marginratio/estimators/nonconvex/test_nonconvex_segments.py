@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from marginratio.estimators.nonconvex.segments import Regions, fill_distances, locate
+from marginratio.estimators.nonconvex.regions import Regions, fill_distances, locate
 
 STEPS = 400_000
 METRICS = np.array([[[4.0, 1.0], [1.0, 2.0]], [[0.3, -0.2], [-0.2, 9.0]], [[1.0, 0.4], [0.4, 0.7]]])

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import marginratio as mr
 from marginratio.estimators import ITML, LMNN, LSML, MMC, PairMetric, Supervised, TripletMetric
-from marginratio.estimators.tuples.drawing import Draw
+from marginratio.estimators.tuples.supervised import Draw
 from tests.samples import blobs, bundled, squared_distances
 
 

@@ -1,4 +1,4 @@
-"""The distance along a segment through influential regions, and its gradient.
+"""Influential regions (Dong 2018, chapter 3): the distance through them, and their training.
 
 A stretch of the segment inside a ball is measured by that ball's metric, and what is left by
 the background metric. Each row is first related to every region (`locate`), after which a
@@ -9,12 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marginratio.problems.scan.partners import Relation, nearest
 from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.jit import inlined, summing_kernel
+from marginratio.solvers.linalg.dense import project_psd
+
+from .base import Report, clusters
 
 # A length's slope in its metric grows without bound as the length vanishes, which on gridded data
 # throws a metric far off in one step. The slope is capped below this share of the Euclidean length.
 _FLATTEST = 0.01
+_SIGNS: dict[Relation, float] = {"within": 1.0, "between": -1.0}
+_STARTING_COVER = 0.8  # The share of its cluster that a ball holds at the start
+_STARTING_TILT = 0.1  # How far a region's metric leans towards the features that separate
 
 
 class Regions(NamedTuple):
@@ -33,7 +40,7 @@ class Located(NamedTuple):
     powers: Floats  # (n, S): |x - center|^2 - radius^2, which is negative inside the ball
 
 
-class Pairs(NamedTuple):
+class NeighborPairs(NamedTuple):
     """Pairs of rows, each with the loss ``weight * max(sign * (distance - limit), 0)``."""
 
     first: Ints
@@ -51,7 +58,7 @@ def locate(X: Floats, regions: Regions) -> Located:
     return Located(X, images.reshape(n, -1, width), powers)
 
 
-def pair_loss(X: Floats, pairs: Pairs, regions: Regions) -> tuple[float, Regions]:
+def pair_loss(X: Floats, pairs: NeighborPairs, regions: Regions) -> tuple[float, Regions]:
     """Return the pairs' total loss, and its gradient."""
     rows = locate(X, regions)
     forces, power_slopes = np.zeros_like(rows.images), np.zeros_like(rows.powers)
@@ -124,7 +131,9 @@ def fill_distances(rows: Located, others: Located, out: Floats) -> None:
 
 
 @summing_kernel
-def _add_pair_slopes(rows: Located, pairs: Pairs, forces: Floats, power_slopes: Floats) -> float:
+def _add_pair_slopes(
+    rows: Located, pairs: NeighborPairs, forces: Floats, power_slopes: Floats
+) -> float:
     """Return the loss, and add to its slopes in the powers and (as forces' X) in the metrics."""
     X, images, powers = rows
     shares, lengths = np.empty(images.shape[1]), np.empty(images.shape[1])
@@ -154,3 +163,67 @@ def _add_pair_slopes(rows: Located, pairs: Pairs, forces: Floats, power_slopes: 
                         power_slopes[i, s] -= rate * (1.0 - boundary)
                         power_slopes[j, s] -= rate * boundary
     return loss
+
+
+def neighbor_pairs(X: Floats, codes: Ints, n_neighbors: int, margin: float) -> NeighborPairs:
+    """Pair each row with its nearest rows of the same class, and with those of other classes."""
+    n_neighbors = min(n_neighbors, len(X))
+    parts = []
+    for relation, sign in _SIGNS.items():
+        partners = nearest(X, codes, n_neighbors, relation)
+        first, rank = np.nonzero(partners >= 0)
+        ones = np.ones(len(first))
+        limits = (1 - sign * margin) * ones
+        parts.append(
+            NeighborPairs(first, partners[first, rank], sign * ones, limits, ones / len(first))
+        )
+    return NeighborPairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def starting_regions(
+    X: Floats, pairs: NeighborPairs, count: int, random: np.random.RandomState
+) -> Regions:
+    """Put a ball on each cluster of rows that lie together and are separated by like features."""
+    separation = np.zeros_like(X)
+    for f, column in enumerate(X.T):
+        gaps = np.abs(column[pairs.first] - column[pairs.second])
+        separation[:, f] = np.bincount(pairs.first, -pairs.signs * gaps, len(X))
+    centers, radii, diagonals = [], [], []
+    for rows in clusters(np.hstack([X, separation]), count, random):
+        centers.append(X[rows].mean(axis=0))
+        radii.append(np.quantile(np.linalg.norm(X[rows] - centers[-1], axis=1), _STARTING_COVER))
+        diagonals.append(np.maximum(1 + _STARTING_TILT * separation[rows].mean(axis=0), 0))
+    metrics = [*map(np.diag, diagonals), np.eye(X.shape[1])]
+    return Regions(np.array(centers), np.array(radii), np.array(metrics))
+
+
+def region_objective(
+    X: Floats, pairs: NeighborPairs, regions: Regions, alpha: float
+) -> tuple[float, Regions]:
+    """Return the loss plus alpha times the metrics' Frobenius norms, and the gradient."""
+    loss, gradient = pair_loss(X, pairs, regions)
+    norms = np.linalg.norm(regions.metrics, axis=(1, 2), keepdims=True)
+    shrinkage = alpha * regions.metrics / np.where(norms > 0, norms, 1.0)
+    return loss + alpha * norms.sum(), gradient._replace(metrics=gradient.metrics + shrinkage)
+
+
+def descend(
+    X: Floats,
+    pairs: NeighborPairs,
+    regions: Regions,
+    alpha: float,
+    learning_rate: float,
+    steps: int,
+    report: Report,
+) -> tuple[Regions, float]:
+    """Take projected gradient steps, and return the last iterate and its objective."""
+    value, gradient = region_objective(X, pairs, regions, alpha)
+    for _ in range(steps):
+        regions = Regions(
+            regions.centers - learning_rate * gradient.centers,
+            np.maximum(regions.radii - learning_rate * gradient.radii, 0),
+            np.array([project_psd(M) for M in regions.metrics - learning_rate * gradient.metrics]),
+        )
+        value, gradient = region_objective(X, pairs, regions, alpha)
+        report(value)
+    return regions, float(value)
