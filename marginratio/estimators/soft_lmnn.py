@@ -78,7 +78,7 @@ class SoftLMNN(_SoftLearner, PassLearner):
     beta : float, optional
         The prior's scale. The default is the one at which the loss is least.
     refit : bool, default False
-        Go on to minimise the loss over those rows alone, which helps when they are very few.
+        Go on to minimise the loss over the `n_components` rows, which helps if they are very few.
         That step is not convex, and `result_` does not cover it.
 
     Attributes

@@ -1,4 +1,4 @@
-"""The scores, losses and training of a linear map and its prototypes (Dong 2018, chapters 4 and 5).
+"""Score with, and train, a linear map and its prototypes (Dong 2018, chapters 4 and 5).
 
 The parameters are one (p + k, p) array: the p rows of the map L, then the k prototypes.
 

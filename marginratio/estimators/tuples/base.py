@@ -20,7 +20,6 @@ from ..learner import ConvexLearner
 from ..transformer import MetricMap, check_n_components
 
 NAMES = {2: "pairs", 3: "triplets", 4: "quadruplets"}
-# scikit-learn's wrapping of this class's outputs would bring `fit_transform` back.
 
 
 class Tuples(NamedTuple):
@@ -118,6 +117,7 @@ def _dense(points: Any, keys: np.ndarray) -> Floats:
         raise
 
 
+# scikit-learn's wrapping of this class's outputs would bring `fit_transform` back.
 @estimator
 class TupleLearner(MetricMap, ConvexLearner, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A map that is learned from tuples of points, by solving one convex problem."""
