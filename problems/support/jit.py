@@ -8,12 +8,13 @@ import numba
 from numba.extending import intrinsic, register_jitable
 
 from .clock import compiling
-from .kernel_cache import KernelCache
+from .kernel_cache import KernelCache, note_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    note_source(function)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(**options)(function)
     if dispatcher is not function:  # NUMBA_DISABLE_JIT hands it back as it is.
@@ -47,14 +48,20 @@ def subroutine(function: Function) -> Function:
 
     It needs no code to unpack Python's objects, which can take longer to compile than it does.
     """
+    note_source(function)
     return cast(Function, register_jitable(error_model="numpy", fastmath=False)(function))
 
 
 def emitted(generator: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function for kernels out of one that writes its LLVM code."""
+    note_source(generator)
     return intrinsic(generator)
 
 
 def inlined(function: Function) -> Function:
     """Paste a helper into its callers, which spares a hot loop the reference counting."""
+    note_source(function)
     return cast(Function, numba.njit(inline="always")(function))
+
+
+note_source(_compile)  # The options in this file shape every kernel.

@@ -2,17 +2,21 @@
 
 numba's own cache looks at a kernel's file alone, so it runs old code after a callee or a constant
 in another file has changed. It also raises on a full disk, and trusts a damaged file.
+
+Here a kernel depends on its own file and on the files with compiled code that it imports, and so
+on. It must therefore read no constant from a file that has no compiled code.
 """
 
-import enum
+import ast
 import hashlib
 import pickle
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import llvmlite
@@ -24,6 +28,16 @@ from .clock import clock
 
 _TOOLS = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
 _PAUSE = 0.25  # Seconds of other work, after which a person may think that compiling is over
+_SOURCES: dict[str, bytes] = {}  # Of the modules that have compiled code, by name
+
+
+def note_source(function: Callable[..., Any]) -> None:
+    """Read a function's file as it is imported, since it may be edited before it is compiled."""
+    try:
+        source = Path(function.__code__.co_filename).read_bytes()
+    except OSError:  # Without the source, no saved kernel can be shown to be up to date.
+        source = f"# {uuid.uuid4()}".encode()
+    _SOURCES[function.__module__] = source
 
 
 class KernelCache(caching.NullCache):
@@ -77,17 +91,15 @@ class KernelCache(caching.NullCache):
         """Name the file so that a new version replaces the old, and variants stand side by side."""
         function = self._dispatcher.py_func
         processor = self._dispatcher.targetctx.codegen().magic_tuple()
-        variant = self._digest(signature, processor, _TOOLS[0], function.__closure__)
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        variant = _digest(list(map(_spelled_out, signature)), processor, _TOOLS[0], closure)
         return f"{Path(function.__code__.co_filename).stem}.{function.__name__}-{variant[:16]}.nbc"
 
     def _seal(self, signature: Any, code: bytes) -> bytes:
         checked = vars(numba.config)["BOUNDSCHECK"]
-        made_from = self._digest(self._dispatcher, signature, _TOOLS, checked)
-        return hashlib.sha256(made_from.encode() + code).hexdigest().encode()
-
-    def _digest(self, *values: Any) -> str:
-        package = self._dispatcher.py_func.__module__.partition(".")[0]
-        return hashlib.sha256(repr(_Description(package).of(values)).encode()).hexdigest()
+        sources = [_SOURCES[name] for name in _reached(self._dispatcher.py_func.__module__)]
+        made_from = _digest(self._name(signature), _TOOLS, checked).encode()
+        return hashlib.sha256(b"\0".join([made_from, *sources, code])).hexdigest().encode()
 
 
 def folder_of(kernel: Any) -> Path | None:
@@ -96,70 +108,38 @@ def folder_of(kernel: Any) -> Path | None:
     return saver and Path(saver.locator.get_cache_path())
 
 
-class _Description:
-    """Spells out what numba reads: bytecode, and the values of the names in it, transitively.
-
-    Functions and modules from outside `package` stand for themselves, by name.
-    """
-
-    def __init__(self, package: str):
-        self._package = package
-        self._seen: dict[FunctionType, int] = {}
-
-    def of(self, value: Any) -> Any:
-        if isinstance(value, FunctionType) and self._owns(value.__module__):
-            return self._of_function(value)
-        if isinstance(value, CodeType):
-            names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
-            return value.co_code, value.co_exceptiontable, names, self.of(value.co_consts)
-        if isinstance(value, ModuleType):
-            return value.__name__
-        if isinstance(value, numba.types.Type):  # A named tuple's key holds its class.
-            return str(value), self.of(value.key)
-        if isinstance(value, enum.EnumMeta):
-            return repr(value), self.of(dict(value.__members__))
-        if isinstance(value, type):
-            return repr(value), getattr(value, "_fields", None), vars(value).get("_field_defaults")
-        if isinstance(value, np.ndarray):
-            return value.dtype.descr, value.shape, value.tobytes()
-        if isinstance(value, tuple | list):
-            return type(value).__name__, getattr(value, "_fields", None), list(map(self.of, value))
-        if isinstance(value, dict):
-            return self.of(list(value.items()))
-        if isinstance(value, set | frozenset):
-            return sorted(map(repr, value))
-        if isinstance(value, CellType):
-            return self.of(value.cell_contents)
-        if hasattr(value, "__wrapped__"):  # A kernel or an intrinsic
-            return self.of(value.__wrapped__), self.of(getattr(value, "targetoptions", None))
-        if isinstance(value, FunctionType):
-            return value.__module__, value.__qualname__
-        return repr(value)
-
-    def _of_function(self, function: FunctionType) -> Any:
-        if function in self._seen:
-            return self._seen[function]
-        self._seen[function] = len(self._seen)
-        used = list(self._look_up(sorted(_names(function.__code__)), [function.__globals__]))
-        parts = function.__code__, function.__defaults__, function.__closure__, used
-        return function.__module__, function.__qualname__, self.of(parts)
-
-    def _look_up(self, names: list[str], scopes: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-        """Yield the names' values, also where they are attributes of the package's modules."""
-        for scope in scopes:  # The list grows as modules turn up.
-            for name in filter(scope.__contains__, names):
-                yield name, (value := scope[name])
-                ours = isinstance(value, ModuleType) and self._owns(value.__name__)
-                if ours and not any(vars(value) is known for known in scopes):
-                    scopes.append(vars(value))
-
-    def _owns(self, module: str | None) -> bool:
-        return (module or "").partition(".")[0] == self._package
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+def _spelled_out(kind: Any) -> Any:
+    """Describe a type, and a tuple's members. numba leaves out the names of a tuple's fields."""
+    if not hasattr(kind, "types"):
+        return str(kind)
+    names = getattr(kind, "instance_class", None), getattr(kind, "fields", None)
+    return names, list(map(_spelled_out, kind.types))
+
+
+def _reached(module: str) -> list[str]:
+    """Return a module, and the modules with compiled code that it imports through such modules."""
+    found = [module]
+    for name in found:  # The list grows as imports turn up.
+        imported = _imports(_SOURCES[name], sys.modules[name].__package__)
+        found += sorted(imported & _SOURCES.keys() - set(found))
+    return found
+
+
+@cache
+def _imports(source: bytes, package: str | None) -> frozenset[str]:
+    """Return the full names of all that a file imports at its top, some of which are modules."""
+    names = set()
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import):
+            names |= {each.name for each in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), package)
+            names |= {origin, *(f"{origin}.{each.name}" for each in node.names)}
+    return frozenset(names)
 
 
 class _Announcer:

@@ -1,15 +1,16 @@
 """Cached kernels are never stale, never fail a solve, and leave other numba code alone."""
 
+import ast
 import errno
 import importlib
 import os
 import pkgutil
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import numba
 import pytest
-from numba.extending import is_jitted
 
 import marginratio
 from marginratio.problems.support import clock, kernel_cache
@@ -21,7 +22,17 @@ from numba import types
 from marginratio.problems.support.jit import emitted, inlined, kernel
 """
 SOURCES = {
-    "constants": "SCALE = 2.0\nSHIFT = 100.0\nTABLE = np.array([1000.0])\nUNUSED = 1",
+    "constants": """
+SCALE = 2.0
+SHIFT = 100.0
+TABLE = np.array([1000.0])
+
+@inlined
+def same(x):
+    return x
+""",
+    "plain": "UNUSED = 1",
+    "apart": "@kernel\ndef one():\n    return 1",
     "records": "class Pair(NamedTuple):\n    first: float\n    second: float",
     "helpers": """
 from .constants import SCALE, TABLE
@@ -40,12 +51,9 @@ def offset(x, by=10.0):
 @kernel
 def scaled(x):
     return SCALE * x + TABLE[0]
-
-def python_only():
-    return "old"
 """,
     "top": """
-from . import constants
+from . import constants, plain
 from .helpers import combined, offset, scaled
 
 @kernel
@@ -53,6 +61,7 @@ def total(pair):
     return scaled(pair.first) + offset(combined(pair.second)) + constants.SHIFT
 """,
 }
+DECORATORS = {"kernel", "summing_kernel", "subroutine", "emitted", "inlined"}
 TOTAL = (2 * 3 + 1000) + (5 + 5 + 10) + 100
 
 
@@ -75,6 +84,7 @@ class Package:
         """Return the kernel's value, and whether it came from the cache."""
         importlib.invalidate_caches()
         try:
+            importlib.import_module("sample_kernels.apart")
             total = importlib.import_module("sample_kernels.top").total
             pair = importlib.import_module("sample_kernels.records").Pair(first=3.0, second=5.0)
             return total(pair), bool(total.stats.cache_hits)
@@ -116,10 +126,9 @@ def test_a_change_in_another_file_recompiles(package, name, old, new, change):
 
 
 def test_changes_that_cannot_reach_a_kernel_keep_its_cache(package):
-    package.edit("helpers", '"old"', '"new"')
-    package.edit("constants", "UNUSED = 1", "UNUSED = 2")
-    package.edit("top", "@kernel", "# A comment\n@kernel")
-    os.utime(package.folder / "records.py", (0, 0))
+    package.edit("plain", "UNUSED = 1", "UNUSED = 2")
+    package.edit("apart", "return 1", "return 2")
+    os.utime(package.folder / "top.py", (0, 0))
     assert package.run() == (TOTAL, True)
 
 
@@ -155,15 +164,51 @@ def test_a_full_disk_after_an_upgrade_runs_the_new_code_and_leaves_no_litter(pac
     assert package.cached() == files
 
 
-def test_no_kernel_is_described_by_an_address_that_the_next_process_would_not_share():
+def test_an_edit_after_the_import_does_not_pass_old_code_off_as_new(package):
+    top = importlib.import_module("sample_kernels.top")
+    package.edit("constants", "SCALE = 2.0", "SCALE = 3.0")
+    assert package.run() == (TOTAL, True) and top.total.stats.cache_hits
+    assert package.run() == (TOTAL + 3, False)
+
+
+def names_read_by_kernels(tree):
+    """Return the names that a file's compiled functions read, also by way of its other names."""
+    definitions, waiting, names = {}, [], set()
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef):
+            definitions[node.name] = node.body + node.args.defaults
+            if DECORATORS & set(map(ast.unparse, node.decorator_list)):
+                waiting += definitions[node.name]
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            targets = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+            definitions |= {
+                each.id: [node.value] for each in targets if isinstance(each.ctx, ast.Store)
+            }
+    while waiting:
+        for name in {
+            each.id for each in ast.walk(waiting.pop()) if isinstance(each, ast.Name)
+        } - names:
+            names.add(name)
+            waiting += definitions.get(name, [])
+    return names
+
+
+def test_kernels_read_only_from_the_files_that_their_cache_hashes():
     for module in pkgutil.walk_packages(marginratio.__path__, "marginratio."):
-        if module.name.startswith(("marginratio.problems", "marginratio.solvers")):
+        if not module.name.startswith(("marginratio.cli", "marginratio.__main__")):
             importlib.import_module(module.name)
-    modules = [module for name, module in sys.modules.items() if name.startswith("marginratio.")]
-    kernels = {value for module in modules for value in vars(module).values() if is_jitted(value)}
-    assert len(kernels) > 20
-    for kernel in kernels:
-        assert " at 0x" not in repr(kernel_cache._Description("marginratio").of(kernel)), kernel
+    modules = [
+        sys.modules[name] for name in kernel_cache._SOURCES if name.startswith("marginratio.")
+    ]
+    assert len(modules) > 10
+    for module in modules:
+        tree = ast.parse(kernel_cache._SOURCES[module.__name__])
+        read, hashed = names_read_by_kernels(tree), kernel_cache._reached(module.__name__)
+        for node in (node for node in tree.body if isinstance(node, ast.ImportFrom)):
+            origin = resolve_name("." * node.level + (node.module or ""), module.__package__)
+            for name in {each.asname or each.name for each in node.names} & read:
+                is_hashed = origin in hashed or f"{origin}.{name}" in hashed
+                assert is_hashed or not origin.startswith("marginratio"), (module.__name__, name)
 
 
 def test_other_numba_code_compiles_and_does_not_stop_the_clock(package):
