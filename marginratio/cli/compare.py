@@ -12,10 +12,9 @@ from ..solvers.reports.profiles import Profile
 from ..solvers.result import Interrupted, Status
 from ..solvers.storage import scalar_fields
 from .arguments import SOLVERS_OF_SMOOTH_LOSSES, Unchosen
-from .freezing import check_freezing, frozen
+from .destinations import check_destinations, save_picture
 from .report import ExitCode, show, show_json, tell
-from .task import Task, prepare
-from .writing.destinations import check_destinations, picture
+from .task import Task, check_freezing, frozen, prepare
 
 # On a frozen problem, these must not pick working sets of their own.
 _ON_EVERY_CONSTRAINT = {"admm": ADMM(working_set=False), "ipm": InteriorPoint(working_set=False)}
@@ -38,8 +37,8 @@ def run(args: Namespace) -> ExitCode:
     profile = Profile(whole, args.tol) if args.more_data and whole else None
     try:
         if args.plot is not None and (profile or not args.more_data):
-            with picture(args.plot) as figure:
-                (profile or comparisons[args.data]).plot(figure.subplots())
+            shown = profile or comparisons[args.data]
+            save_picture(args.plot, lambda figure: shown.plot(figure.subplots()))
     finally:
         if args.json:
             fields = {name: _fields(comparison) for name, comparison in comparisons.items()}

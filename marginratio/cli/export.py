@@ -4,10 +4,9 @@ from argparse import Namespace
 
 from ..problems.support.errors import TooLargeError
 from ..solvers.reports.sdpa import check_terms, to_sdpa
-from .freezing import check_freezing, frozen
+from .destinations import check_destinations
 from .report import ExitCode, show
-from .task import prepare
-from .writing.destinations import check_destinations
+from .task import check_freezing, frozen, prepare
 
 
 def run(args: Namespace) -> ExitCode:

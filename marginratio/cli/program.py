@@ -1,14 +1,18 @@
 """Run one command, and turn whatever happens into plain messages and an exit code."""
 
+import io
+import os
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from ..solvers.driver.log import ProgressLine
 from .arguments import parser
 from .report import ExitCode, tell
-from .streams import expendable_errors, whole_output
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,13 +29,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         0 for `optimal` or a finished transform or export, 1 for another status or Ctrl-C, and 2
         for bad input or any other failure.
     """
-    with expendable_errors(), warnings.catch_warnings():
+    with _expendable_errors(), warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         # Python forgets what it has shown whenever a library changes the filters.
         tell_once = cache(tell)
         warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
         try:
-            with whole_output():
+            with _whole_output():
                 return _run(argv)
         except BrokenPipeError:  # The reader has left, as `head` does.
             return ExitCode.FELL_SHORT
@@ -63,3 +67,47 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"Out of memory. {error}"
     return f"unexpected {type(error).__name__}: {error}"
+
+
+class _Expendable(io.FileIO):
+    """A file whose contents matter less than the work that they describe."""
+
+    def write(self, content: Any) -> int:
+        with suppress(OSError):
+            return super().write(content) or len(content)
+        return len(content)
+
+
+@contextmanager
+def _whole_output() -> Iterator[None]:
+    """Raise `OSError`, on leaving at the latest, unless all of standard output was written."""
+    given = sys.stdout
+    if given is not sys.__stdout__ or given is None:
+        yield
+        return
+    given.flush()
+    # Under PYTHONUNBUFFERED, Python's own stream drops the rest of a short write.
+    with (
+        open(given.fileno(), "w", encoding=given.encoding, closefd=False) as buffered,
+        redirect_stdout(buffered),
+    ):
+        yield
+
+
+@contextmanager
+def _expendable_errors() -> Iterator[None]:
+    """Drop what standard error cannot take, as when its reader has left or its disk is full."""
+    given = sys.stderr
+    with ExitStack() as stack:
+        if given is sys.__stderr__:
+            raw = (
+                _Expendable(os.devnull, "w")
+                if given is None
+                else _Expendable(given.fileno(), "w", closefd=False)
+            )
+            encoding = getattr(given, "encoding", "utf-8")
+            stream = io.TextIOWrapper(
+                io.BufferedWriter(raw), encoding, "backslashreplace", line_buffering=True
+            )
+            stack.enter_context(redirect_stderr(stack.enter_context(stream)))
+        yield

@@ -1,39 +1,53 @@
-"""From the flags that the learning commands share to a problem and its options."""
+"""From the flags that the learning commands share to data, a method and its solve."""
 
 import inspect
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .. import problems
 from ..advice import has_mixed_units, warn_of_overfitting
-from ..problems.problem import Problem
+from ..problems.problem import Problem, objective_of
+from ..problems.rows.matches import Matches
 from ..problems.support import checks
 from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
+from ..ranking import ranking_scores
 from ..solvers.driver.log import ProgressLine
+from ..solvers.reports.restriction import check_restrictable, restrict
 from ..solvers.result import Result
+from ..solvers.solve import solve, solve_quietly, warn_of_data
 from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
-from .reading.comparisons import Comparisons
-from .reading.dataset import Dataset, read_compared, read_labelled
+from .reading.dataset import Dataset, linked, read_corpus, read_labelled, read_points
+from .reading.links import Links
 from .reading.source import Source
 from .reading.table import canonical
 from .report import counted, listing
 
+if TYPE_CHECKING:
+    from ..estimators import RetrievalAdapter
+
 _UNPENALISED = ("margin-ratio", "lmnn")
 _NAMED_PRIORS = ("identity", "variance")
-_LINKS = ("pairs", "triplets", "matches")
+_LIMITS = ("time_limit", "max_iter", "n_jobs")
+_LINKS = {"pairs": "pair", "triplets": "triplet", "matches": "match"}
 # Each of these options needs one of those beside it.
 _NEEDS = {
     **dict.fromkeys(["documents", "side", "document_id"], ("matches",)),
-    **dict.fromkeys(["id", "numbered_from"], _LINKS),
+    **dict.fromkeys(["id", "numbered_from"], tuple(_LINKS)),
     **{f"test_{kind}": (kind,) for kind in _LINKS},
     "matches": ("documents",),
 }
+_WITH_MATCHES = ("lam", "beta", "diagonal")
+_NOT_WITH_MATCHES = (
+    *("pairs", "triplets", "label", "labels", "test_labels"),
+    *("problem", "problems", "standardize", "warm_start", "trace"),
+)
+_LOOSEST_TOLERANCE = 1e-6  # Which constraints bind should not depend on a study's tolerance.
 
 
 class Scaling(NamedTuple):
@@ -53,51 +67,96 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A problem, the arguments for `solve`, and the data and scaling behind them."""
+    """One method on one set of data, ready to solve.
 
-    problem: Problem
+    Attributes
+    ----------
+    learner : Problem or RetrievalAdapter
+        A problem on the scaled points or, for matches, the adapter that states its own.
+    options : dict
+        The arguments for `solve`.
+    """
+
+    learner: "Problem | RetrievalAdapter"
     options: dict[str, Any]
     data: Dataset
     scaling: Scaling
-    heading: str
+    heading: str = ""
 
-    def described(self, result: Result) -> Result:
-        """Return the result with what it takes to apply it to another file."""
-        mean, scale = self.scaling
-        return result._with(feature_names=self.data.feature_names, mean=mean, scale=scale)
+    @classmethod
+    def of(
+        cls, args: Namespace, method: str, arguments: dict[str, Any], data: Dataset, verbose: bool
+    ) -> "Task":
+        """Return the task of a problem, or of a side of retrieval, with its own arguments."""
+        options = {name: getattr(args, name) for name in (*_LIMITS, "tol")} | {"verbose": verbose}
+        if data.documents is not None:
+            from ..estimators import RetrievalAdapter  # scikit-learn takes a second to import.
+
+            adapter = RetrievalAdapter(**arguments, **options).set_params(side=method)
+            return cls(adapter, options, data, Scaling())
+        X = checks.as_features(data.X)
+        scaling = Scaling.of(X) if args.standardize else Scaling()
+        if getattr(args, "warm_start", None) is not None:
+            saved, metric = _load_metric(args.warm_start, data, scaling)
+            # The multipliers are worth passing on only where the coordinates are the same.
+            options["warm_start"] = saved if np.array_equal(metric, saved.metric) else metric
+        if "prior" in arguments and not (
+            method == "soft-lmnn" and arguments["prior"] in _NAMED_PRIORS
+        ):
+            arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
+        problem = _build(method, arguments, replace(data, X=scaling.apply(X)), options)
+        return cls(problem, options, data, scaling)
+
+    @property
+    def problem(self) -> Problem:
+        """The learner, where there are no matches."""
+        assert isinstance(self.learner, Problem)
+        return self.learner
+
+    def solve(self, solver: str, *, quietly: bool = False, **options: Any) -> Result:
+        """Return the result, and warn of a problem's status unless `quietly`.
+
+        An adapter has its solver already, and takes no further options.
+        """
+        learner, data, links = self.learner, self.data, self.data.links
+        if not isinstance(learner, Problem):
+            return learner.fit(data.X, data.documents.X, links.indices, links.weights).result_
+        if not quietly:
+            return solve(learner, solver, **self.options, **options)
+        result = solve_quietly(learner, solver, **self.options, **options)
+        warn_of_data(learner, result)
+        return result
 
 
 def prepare(args: Namespace, path: str | None = None) -> Task:
     """Return the task on DATA, or on the file at `path`."""
-    source = Source.of(args, path)
-    if isinstance(args.problem, Unchosen):
-        args.problem = PROBLEMS_FOR[supervision(args)][0]
-    arguments = builder_arguments(args, [args.problem])[args.problem]
-    data = load(args, source)
-    X = checks.as_features(data.X)
-    scaling = Scaling.of(X) if args.standardize else Scaling()
-
-    options = solve_options(args)
-    if args.warm_start is not None:
-        saved, metric = _load_metric(args.warm_start, data, scaling)
-        # The multipliers are worth passing on only where the coordinates are the same.
-        options["warm_start"] = saved if np.array_equal(metric, saved.metric) else metric
-    with ProgressLine(options["verbose"]) as line:
-        line.begin(f"building {args.problem}")
-        y = data.comparisons or data.y
-        problem = build(args.problem, arguments, scaling.apply(X), y, data, scaling, options)
-    heading = (
-        f"{args.problem} on {source.path}: {data.summary}" + ", standardized" * args.standardize
-    )
-    return Task(problem, options, data, scaling, heading)
+    if (kind := supervision(args)) == "matches":
+        title, method = "retrieval", args.side or "queries"
+    else:
+        if isinstance(args.problem, Unchosen):
+            args.problem = PROBLEMS_FOR[kind][0]
+        title = method = args.problem
+    arguments = method_arguments(args, [method])[method]
+    data = load(args, path)
+    verbose = sys.stderr.isatty() if args.verbose is None else args.verbose
+    with ProgressLine(verbose) as line:
+        line.begin(f"building {title}")
+        task = Task.of(args, method, arguments, data, verbose)
+    return replace(task, heading=f"{title} on {subject(args, data, path)}")
 
 
-def load(args: Namespace, source: Source) -> Dataset:
+def subject(args: Namespace, data: Dataset, path: str | None = None) -> str:
+    return f"{path or args.data}: {data.summary}" + ", standardized" * args.standardize
+
+
+def load(args: Namespace, path: str | None = None) -> Dataset:
+    source, kind = Source.of(args, path), supervision(args)
     with ProgressLine(args.verbose is not False) as line:
         line.begin("reading")
-        if (kind := supervision(args)) == "labels":
+        if kind == "labels":
             return read_labelled(source)
-        return read_compared(source, getattr(args, kind), kind[:-1], args.numbered_from)
+        points = read_corpus(args) if kind == "matches" else read_points(source)
+        return linked(points, getattr(args, kind), _LINKS[kind], args.numbered_from)
 
 
 def supervision(args: Namespace) -> str:
@@ -107,7 +166,7 @@ def supervision(args: Namespace) -> str:
         if option in given and not given & set(needed):
             choices = [flag(each) for each in needed if each in args]
             raise ValueError(f"{flag(option)} needs {' or '.join(choices)}.")
-    kind = next((kind for kind in _LINKS if kind in given), "labels")
+    kind = next((kind for kind in reversed(_LINKS) if kind in given), "labels")
     if kind != "matches" and args.lam == "auto":
         raise ValueError("--lam auto needs --matches.")
     # With matches, one side may have ids and the other numbers.
@@ -116,18 +175,10 @@ def supervision(args: Namespace) -> str:
     return kind
 
 
-def builder_options() -> set[str]:
-    """Return the arguments of every problem that is not learned from matches."""
-    return {option for problem in PROBLEMS for option in _keywords(problem)}
-
-
-def solve_options(args: Namespace) -> dict[str, Any]:
-    options = {name: getattr(args, name) for name in ("tol", "time_limit", "max_iter", "n_jobs")}
-    return options | {"verbose": sys.stderr.isatty() if args.verbose is None else args.verbose}
-
-
-def builder_arguments(args: Namespace, chosen: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Return the given flags that each chosen problem takes, and refuse those that none does."""
+def method_arguments(args: Namespace, chosen: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Return the given flags that each chosen method takes, and refuse those that none does."""
+    if supervision(args) == "matches":
+        return _adapter_arguments(args, chosen)
     for kind, names in PROBLEMS_FOR.items():
         if kind != supervision(args) and (unfit := [name for name in chosen if name in names]):
             source = "class labels" if kind == "labels" else f"{flag(kind)} FILE"
@@ -152,30 +203,21 @@ def builder_arguments(args: Namespace, chosen: Sequence[str]) -> dict[str, dict[
     return arguments
 
 
-def build(
-    name: str,
-    arguments: dict[str, Any],
-    X: Floats,
-    y: np.ndarray | Comparisons,
-    data: Dataset,
-    scaling: Scaling,
-    options: dict[str, Any],
-) -> Problem:
-    """Return a problem on some of the data's points, which are already scaled."""
-    if "prior" in arguments and not (name == "soft-lmnn" and arguments["prior"] in _NAMED_PRIORS):
-        arguments = arguments | {"prior": _load_metric(arguments["prior"], data, scaling)[1]}
-    if not isinstance(y, Comparisons):
-        if name in ("soft-lmnn", "sparse-lmnn"):
-            return _estimators_problem(name, arguments, X, y, options)
-        return _builder(name)(X, y, **arguments)
+def _build(name: str, arguments: dict[str, Any], data: Dataset, options: dict[str, Any]) -> Problem:
+    """Return a problem on the data's points, which are already scaled."""
+    X, links = data.X, data.links
+    if name in ("soft-lmnn", "sparse-lmnn"):
+        return _estimators_problem(name, arguments, X, data.y, options)
+    if links is None:
+        return _builder(name)(X, data.y, **arguments)
     if "prior" in _keywords(name) and "prior" not in arguments and has_mixed_units(X):
         warn("A few features' units drown the others. Consider --standardize.", DataWarning)
-    if y.weights is not None and (y.weights != 1).any():
+    if (links.weights != 1).any():
         if "weights" not in _keywords(name):
             raise ValueError(f"{name} takes no weights. Remove their column, or use soft-pairs.")
-        arguments = arguments | {"weights": y.weights}
-    labels = () if y.similar is None else (y.similar,)
-    return _builder(name)(X, y.indices, *labels, **arguments)
+        arguments = arguments | {"weights": links.weights}
+    labels = () if links.similar is None else (links.similar,)
+    return _builder(name)(X, links.indices, *labels, **arguments)
 
 
 def _estimators_problem(
@@ -188,8 +230,7 @@ def _estimators_problem(
     data = Training(X, checks.as_labels(y, len(X))[1])
     if name == "soft-lmnn":
         return SoftLMNN(**arguments)._problem(data)
-    limits = {limit: options[limit] for limit in ("time_limit", "max_iter", "n_jobs")}
-    selector = MetricSelector(**arguments, **limits)
+    selector = MetricSelector(**arguments, **{limit: options[limit] for limit in _LIMITS})
     data = selector._prepared(data)
     return selector._problem(data, selector._choose(data)[0])
 
@@ -208,6 +249,12 @@ def component_count(args: Namespace, p: int, default: int | None = None) -> int:
             f"--n-components {args.n_components} is more than the {counted(p, 'feature')}."
         )
     return args.n_components
+
+
+def scores_by_query(queries: Floats, documents: Floats, links: Links) -> dict[str, Floats]:
+    """Return each of the ranking scores, for each query that has a match."""
+    matches = Matches.checked(links.indices, links.weights, len(queries), len(documents))
+    return ranking_scores(queries.astype(float), documents, matches)
 
 
 def _builder(problem: str) -> Callable[..., Problem]:
@@ -244,3 +291,39 @@ def _positions(names: Sequence[str], saved: Sequence[str], path: str) -> list[in
             f"{listing(map(repr, saved))}."
         )
     return [saved.index(name) for name in names]
+
+
+def _adapter_arguments(args: Namespace, sides: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Return the flags that each side takes, and refuse those that none does."""
+    of_problems = {option for problem in PROBLEMS for option in _keywords(problem)}
+    for option in (*_NOT_WITH_MATCHES, *sorted(of_problems - set(_WITH_MATCHES))):
+        value = getattr(args, option, None)
+        if value is not None and value is not False and not isinstance(value, Unchosen):
+            raise ValueError(f"{flag(option)} does not apply with --matches.")
+    defaults = {"n_components": None, "diagonal": False, "solver": "auto"}
+    own = {name: getattr(args, name) for name in defaults if getattr(args, name) != defaults[name]}
+    if own and "both" not in sides:
+        raise ValueError(
+            f"{flag(min(own))} needs --side both, as --side queries learns a square map and "
+            "leaves the documents as they are."
+        )
+    shared = {"lam": args.lam, "beta": args.beta}
+    return {side: shared | own if side == "both" else shared for side in sides}
+
+
+def check_freezing(args: Namespace) -> None:
+    if args.extra is not None:
+        checks.as_number(args.extra, "--extra")
+        if not args.freeze:
+            raise ValueError("--extra needs --freeze.")
+
+
+def frozen(task: Task, args: Namespace) -> Task:
+    """Solve the task's problem, and return the task on the constraints that matter there."""
+    check_restrictable(task.problem)
+    own = {"tol": min(args.tol, _LOOSEST_TOLERANCE), "max_iter": None}
+    result = solve_quietly(task.problem, "auto", **task.options | own)
+    small = restrict(task.problem, result, **{} if args.extra is None else {"extra": args.extra})
+    kept, total = (objective_of(each).constraint_count for each in (small, task.problem))
+    heading = f"{task.heading}, frozen to {kept:,} of {total:,} constraints"
+    return replace(task, learner=small, heading=heading)

@@ -12,14 +12,14 @@ from ..problems.support.errors import DataWarning, warn
 from ..ranking import for_dot_index, have_one_length
 from ..solvers.result import Result, feature_count, low_rank_of
 from ..solvers.storage import replacing
+from .destinations import check_destinations
 from .maps_file import holds_maps, load_maps
 from .reading.dataset import read_for
 from .reading.features import Known
 from .reading.source import Source
 from .report import ExitCode, standard_output
 from .task import component_count
-from .writing.destinations import check_destinations
-from .writing.formats import Mapped, write_csv, writer_for
+from .writing import Mapped, write_csv, writer_for
 
 _CELLS_PER_BATCH = 2**21
 

@@ -7,16 +7,15 @@ from contextlib import redirect_stdout
 from ...problems.support.errors import TooLargeError
 from ...solvers.driver.log import ProgressLine
 from ...solvers.result import Status
+from ..destinations import check_destinations, save_picture
 from ..report import ExitCode, show, show_json, tell
-from ..writing.destinations import check_destinations, picture
-from .metric_trials import MetricTrials
-from .retrieval_trials import RetrievalTrials
-from .summary import UNSEEN, Fields, Outcome, Trials, draw, heading, summarise, table_line
+from .summary import Fields, draw, heading, summarise, table_line
+from .trials import UNSEEN, Outcome, Trials
 
 
 def run(args: Namespace) -> ExitCode:
     check_destinations(args)
-    trials: Trials = (MetricTrials if args.matches is None else RetrievalTrials)(args)
+    trials = Trials(args)
     rows: dict[str, Fields] = {}
     failures: list[OSError] = []
 
@@ -40,8 +39,7 @@ def run(args: Namespace) -> ExitCode:
         tell("interrupted: these are the results so far")
     try:
         if args.plot is not None:
-            with picture(args.plot) as figure:
-                draw(rows, trials.titles, figure)
+            save_picture(args.plot, lambda figure: draw(rows, trials.titles, figure))
     finally:
         if args.json:
             show_json(rows)

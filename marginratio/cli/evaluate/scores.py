@@ -1,10 +1,13 @@
-"""How well held-out points find their class among the training points."""
+"""How well held-out points find their class, and how well held-out tuples are ordered."""
 
 import numpy as np
 from scipy.stats import mode
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
+from ...problems.rows.distances import distances
 from ...problems.support.arrays import Floats
+from ..reading.links import Links
 
 # The search's cost grows with R, and nobody reads a list of results further than this.
 DEEPEST_RANK = 100
@@ -29,3 +32,12 @@ def neighbour_scores(
     hits = (known[found] == wanted[:, None]) & (ranks <= depths[:, None])
     precisions = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / np.maximum(depths, 1)
     return {"accuracy": float(np.mean(votes == wanted)), "map_at_r": float(precisions.mean())}
+
+
+def tuple_auc(X: Floats, links: Links) -> float:
+    """Return how often a similar pair is nearer than a dissimilar one. A tie counts half."""
+    anchor, *partners = np.ascontiguousarray(links.indices.T)
+    lengths = [distances(np.array(X, order="C"), anchor, each) for each in partners]
+    if links.similar is not None:
+        return float(roc_auc_score(links.similar, -lengths[0], sample_weight=links.weights))
+    return float(np.average(np.sign(lengths[1] - lengths[0]) + 1, weights=links.weights) / 2)

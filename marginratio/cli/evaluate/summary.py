@@ -1,61 +1,15 @@
 """The folds' outcomes as JSON fields, as a table and as a picture."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...solvers.driver.log import ProgressLine
-from ...solvers.result import Status
+from .trials import UNSEEN, Outcome, Trials
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Fields = dict[str, Any]
-UNSEEN = "unseen"
-
-
-class Outcome(NamedTuple):
-    """One method on one split. A baseline has no solve, and so no gap or status.
-
-    `errors` may hold the standard errors of each score and of its gain. `unseen` is the outcome
-    for queries whose documents had no training match.
-    """
-
-    scores: dict[str, float]
-    seconds: float | None = None
-    gap: float | None = None
-    status: Status | None = None
-    errors: dict[str, tuple[float, float]] | None = None
-    unseen: "Outcome | None" = None
-
-
-class Trials(Protocol):
-    """Some methods, and the splits to score them on.
-
-    Attributes
-    ----------
-    methods : list of str
-        In the order in which they run, from the one that gains are measured against.
-    folds : int
-    titles : dict
-        Each score's title, by its key in JSON.
-    gains : list of str
-        The scores whose gains the table shows too.
-    subject, held_out, spread, note : str
-        For the heading: the data, what is held out, what stands in brackets, and a caveat. The
-        last two may be empty.
-    """
-
-    methods: list[str]
-    folds: int
-    titles: dict[str, str]
-    gains: list[str]
-    subject: str
-    held_out: str
-    spread: str
-    note: str
-
-    def outcome(self, method: str, fold: int, line: ProgressLine) -> Outcome: ...
 
 
 def summarise(outcomes: list[Outcome], baseline: Fields | None) -> Fields:

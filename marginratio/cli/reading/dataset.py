@@ -1,6 +1,7 @@
-"""Read a file of points for learning, for scoring or for a saved result."""
+"""Read a file of points, and any that go with it, for learning, for scoring or for a result."""
 
-from dataclasses import dataclass
+from argparse import Namespace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,10 @@ import pandas as pd
 
 from ...advice import warn_of_regression_target
 from ...problems.support import checks
+from ...problems.support.arrays import Bools
 from ...problems.support.errors import DataWarning, warn
 from ..report import counted, listing
-from .comparisons import Comparisons, read_comparisons
-from .features import Features, Known, choose_features, match_features
-from .ids import distinct_ids
+from .features import Known, choose_features, match_features
 from .labels import (
     LABEL_NAMES,
     as_numbers,
@@ -21,17 +21,26 @@ from .labels import (
     refuse_measurements,
     warn_of_slips,
 )
-from .links import Rows
+from .links import Roster, distinct_ids, read_links
 from .opening import opened
-from .source import Source
+from .source import TEXT_OPTIONS, Source
 from .table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows to learn from: X of shape (n, p), y of shape (n,), and how the file was read.
+    """Rows to learn from, and how their files were read.
 
-    With pairs or triplets, y only colours a plot.
+    Attributes
+    ----------
+    X : ndarray, shape (n, p)
+    y : ndarray, shape (n,)
+        The labels. With `links`, they only colour a plot.
+    roster : Roster or None
+        How a file of links names these rows.
+    links : Links or None
+    documents : Dataset or None
+        Set for matches, whose queries are X.
     """
 
     X: np.ndarray
@@ -39,11 +48,24 @@ class Dataset:
     feature_names: tuple[str, ...] | None
     label_name: str | None = None
     summary: str = ""
-    comparisons: Comparisons | None = None
+    roster: Any = None
+    links: Any = None
+    documents: Any = None
 
     @property
     def known(self) -> Known:
         return Known(self.feature_names, self.X.shape[1])
+
+    def select(self, which: Bools) -> "Dataset":
+        """Return some of the links, or else of the rows. Tuples keep only their own points."""
+        if self.links is None:
+            return replace(self, X=self.X[which], y=self.y[which])
+        links = self.links.select(which)
+        if self.documents is not None:
+            return replace(self, links=links)
+        used, indices = np.unique(links.indices, return_inverse=True)
+        links = links._replace(indices=indices.reshape(links.indices.shape))
+        return replace(self, X=self.X[used], y=self.y[used], links=links)
 
 
 def read_labelled(source: Source) -> Dataset:
@@ -92,19 +114,16 @@ def read_held_out(source: Source, training: Dataset) -> Dataset:
     return Dataset(_dense(X), class_labels(texts.loc[rows]), names)
 
 
-def read_compared(
-    source: Source, path: str, noun: str, first: int | None, known: Known | None = None
-) -> Dataset:
-    """Return a file's points, with the pairs or triplets in `path`, which may number them."""
-    features, rows, y = read_points(source, known)
-    found, description = read_comparisons(path, noun, rows, first)
-    X = _dense(features.X)
-    summary = f"{counted(len(X), 'row')}, {counted(X.shape[1], 'feature')}, {description}"
-    return Dataset(X, y, features.names, None, summary, found)
+def linked(data: Dataset, path: str, noun: str, first: int | None) -> Dataset:
+    """Return the points with the pairs, triplets or matches in `path`."""
+    sides = [data] if data.documents is None else [data, data.documents]
+    links, description = read_links(path, noun, [side.roster for side in sides], first)
+    sizes = [*(side.summary for side in sides), counted(data.X.shape[1], "feature")]
+    return replace(data, links=links, summary=", ".join([*sizes, description]))
 
 
-def read_points(source: Source, known: Known | None = None) -> tuple[Features, Rows, np.ndarray]:
-    """Return points that another file names, how it can name them, and their labels or zeros."""
+def read_points(source: Source, known: Known | None = None, noun: str = "point") -> Dataset:
+    """Return points that another file names, with their labels or zeros."""
     with opened(source, dense=known is None) as table:
         ids, table = _split_off_ids(table)
         reference = table.source.label
@@ -116,7 +135,11 @@ def read_points(source: Source, known: Known | None = None) -> tuple[Features, R
             features = match_features(table, known, label)
     kept = table.cells.index.isin(features.rows)
     y = np.zeros(kept.sum(), int) if label is None else table.texts(label)[kept].to_numpy(str)
-    return features, Rows(table.source, ids, kept), y
+    summary, roster = (
+        counted(len(y), noun.replace("point", "row")),
+        Roster(table.source, ids, kept, noun),
+    )
+    return Dataset(_dense(features.X), y, features.names, summary=summary, roster=roster)
 
 
 def read_for(source: Source, known: Known) -> tuple[Any, Table]:
@@ -194,3 +217,45 @@ def _warn_of_pairs(table: Table, features: list[int]) -> None:
             "for --pairs.",
             DataWarning,
         )
+
+
+def read_corpus(args: Namespace) -> Dataset:
+    """Return the queries of DATA, with --documents."""
+    source = replace(Source.of(args), shared=(*TEXT_OPTIONS, "drop"))
+    queries = read_points(source, noun="query")
+    documents = read_points(_documents(source, args), noun="document")
+    dropped = {*queries.roster.source.drop, *documents.roster.source.drop}
+    for value in args.drop:
+        if value not in dropped and (unknown := set(value.split(",")) - dropped):
+            raise ValueError(f"--drop {min(unknown)!r} matches no column of either file.")
+    return replace(queries, documents=aligned(documents, queries))
+
+
+def aligned(features: Dataset, queries: Dataset) -> Dataset:
+    """Return the features in the order of the queries': by name if they have the same names."""
+    path, queries_path = features.roster.source.path, queries.roster.source.path
+    if features.X.shape[1] != queries.X.shape[1]:
+        raise ValueError(
+            f"The widths differ: {queries_path} has {counted(queries.X.shape[1], 'feature')}, and "
+            f"{path} has {features.X.shape[1]:,}. Embed both with the same model, and leave out "
+            "other columns with --id or --drop."
+        )
+    ours, theirs = features.feature_names or (), queries.feature_names or ()
+    if ours != theirs and set(ours) == set(theirs):
+        return replace(
+            features, X=features.X[:, list(map(ours.index, theirs))], feature_names=theirs
+        )
+    if ours != theirs and set(ours) & set(theirs):
+        own = listing(repr(name) for name in ours if name not in theirs)
+        warn(f"Columns are matched by position, as only {path} has {own}.", DataWarning)
+    return features
+
+
+def _documents(queries: Source, args: Namespace) -> Source:
+    """Return --documents. The queries' flags apply to it, but for --skip-lines."""
+    flags = {name: flag for name, flag in queries.flags.items() if name != "skip_lines"}
+    source = replace(queries, path=args.documents, skip_lines=None, flags=flags)
+    # A NumPy file has no ids, whatever the queries have.
+    if args.document_id is not None or source.format in ("npy", "npz"):
+        return replace(source, id=args.document_id, flags=flags | {"id": "--document-id"})
+    return source

@@ -1,14 +1,20 @@
-"""Read a column as class labels, and point out the ones that look like slips."""
+"""Class labels, from a column or a file of their own, and the ones that look like slips."""
 
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ...problems.support.errors import DataWarning, warn
-from ..report import listing
+from ..report import counted, listing
+from .arrays import read_npy_labels
+from .links import distinct_ids, finder
 from .numerals import is_missing, is_number, is_word, whole_number
+from .parquet import read_parquet
+from .source import Source
 from .table import Table
+from .text import read_delimited, read_lines, split_off_header
 
 LABEL_NAMES = ("label", "class", "target")
 
@@ -69,3 +75,111 @@ def warn_of_slips(table: Table, texts: pd.Series) -> None:
             places = (f"{text!r} ({table.unit} {row})" for row, text in firsts[new].items())
             warn(f"These labels {complaint}: {listing(places)}.", DataWarning)
         told |= suspect
+
+
+def with_labels(table: Table, path: str) -> Table:
+    """Return the table with the labels in this file as its last column."""
+    data = table.source
+    if table.labelled:
+        raise ValueError(f"it has labels of its own, so {data.flags['labels']} does not apply.")
+    source = replace(data, path=path, labels=None, drop=())
+    if table.unit == "line":  # The flags that describe a text file are for DATA if it is one.
+        source = replace(source, header=None, skip_lines=None, flags={})
+    with source.named_in_errors():
+        theirs = _read(source, len(table.cells))
+        label = _label_column(theirs)
+        labels = _in_order_of(table, theirs, label)
+    name, column, cells = theirs.names.get(label), max(table.columns) + 1, table.cells.copy(False)
+    cells[column] = labels.array
+    return replace(
+        table,
+        source=replace(data, label=None),
+        cells=cells,
+        names=table.names and table.names | {column: name or "label"},
+        titles={column: f"column {name!r} of {path}" if name else path},
+        labelled=True,
+    )
+
+
+def _read(source: Source, rows: int) -> Table:
+    if source.format == "npy":
+        return read_npy_labels(source)
+    if source.format == "parquet":
+        return read_parquet(source)
+    lines = read_lines(source)
+    if source.format == "table":
+        table = read_delimited(source, lines)
+    else:
+        labels = {number: line.strip() for number, line in enumerate(lines, 1) if line.strip()}
+        table = Table(source, pd.DataFrame({1: pd.Series(labels, dtype=object)}), unit="line")
+    later = set(table.cells.iloc[1:, -1])
+    return split_off_header(table, is_value=lambda text: is_word(text) and text in later, rows=rows)
+
+
+def _label_column(table: Table) -> int:
+    if table.source.label is not None:
+        return table.find(table.source.label, "--label")
+    last = table.columns[-1]
+    named = [c for c in table.columns if table.words(c) & {*LABEL_NAMES, "labels"}]
+    exact = [c for c in named if len(table.words(c)) == 1]
+    likely = (
+        exact or named or [c for c in table.columns if c == last or not table.texts(c).is_unique]
+    )
+    if len(likely) > 1 or table.words(likely[-1]) & {"split", "fold"}:
+        other = table.reference(likely[0]) if len(likely) > 1 else "COLUMN"
+        warn(
+            f"The label is {table.title(likely[-1])} of {table.source.path}. To pick another "
+            f"column, pass --label {other}.",
+            DataWarning,
+        )
+    return likely[-1]
+
+
+def _in_order_of(data: Table, table: Table, label: int) -> pd.Series:
+    """Return a label for each row of DATA: by id if the files share ids, and else by position."""
+    if (shared := _shared_ids(data, table, label)) is None:
+        if len(table.cells) == len(data.cells):
+            return table.cells[label]
+        advice = (
+            "Blank lines do not count, so write ? for a missing label."
+            if len(table.cells) < len(data.cells)
+            else f"Is there a title? {table.source.remedy(skip_lines='LINES')}"
+        )
+        raise ValueError(
+            f"it has {counted(len(table.cells), 'label')} for {counted(len(data.cells), 'row')}. "
+            + advice
+        )
+    ids, column = shared
+    places = ids.map(finder(distinct_ids(table, column)))
+    if places.isna().any() and not data.source.drop_incomplete:
+        row = places.isna().idxmax()
+        raise ValueError(
+            f"{table.title(column)} lacks the id {ids[row]!r}, of the data's {data.unit} {row}. "
+            "Add it, or leave out the rows that have no label with --drop-incomplete."
+        )
+    return pd.Series(table.texts(label).to_numpy()).reindex(places).fillna("")
+
+
+def _shared_ids(data: Table, table: Table, label: int) -> tuple[pd.Series, int] | None:
+    """Return DATA's ids and the labels' column of them, unless the rows are in the same order."""
+    for column in (column for column in table.columns if column != label):
+        twin = data.named(table.names.get(column, ""))
+        for candidate in [twin] if twin else sorted(data.dropped | data.index):
+            ours, theirs = data.texts(candidate), table.texts(column)
+            if not (ours.is_unique or theirs.is_unique) or any(map(_is_fraction, theirs)):
+                continue
+            if ours.tolist() == theirs.tolist():
+                if twin:
+                    return None
+            elif twin or (set(ours) == set(theirs) and any(map(is_word, ours))):
+                return ours, column
+            elif set(ours) == set(theirs):  # Either may only count its own file's rows.
+                raise ValueError(
+                    f"{table.title(column)} has the numbers of the data's {data.title(candidate)} "
+                    "in another order. Give both one name to match the rows by it, or remove it."
+                )
+    return None
+
+
+def _is_fraction(text: str) -> bool:
+    return is_number(text) and whole_number(text) is None

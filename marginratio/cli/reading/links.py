@@ -1,9 +1,10 @@
-"""What files of pairs, triplets and matches share: cells that name another file's rows."""
+"""Files of pairs, triplets or matches, whose lines name the rows of other files."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -13,21 +14,41 @@ from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.errors import DataWarning, warn
 from ..report import counted, listing
 from .arrays import read_npy
-from .delimited import read_delimited
-from .header import split_off_header
-from .ids import finder
 from .numerals import is_missing, numbers, whole_number
 from .parquet import read_parquet
 from .source import Source
 from .table import Table, first_true
-from .text import read_lines
+from .text import read_delimited, read_lines, split_off_header
 
 # An id in TREC's qrels may hold a comma, and tabs and spaces may be mixed there.
 _TREC_LINE = re.compile(r"\s*[^\s,;]+\s+Q?0\s+\S+\s+-?\d+\s*")
+_SIMILAR = ("true", "yes", "y", "t", "same", "similar", "match", "target", "tgt", "genuine")
+_DISSIMILAR = (
+    *("false", "no", "n", "f", "different", "dissimilar", "non-match", "nonmatch", "no match"),
+    *("mismatch", "nontarget", "non-target", "imp", "impostor", "imposter"),
+)
+_LABEL_NAMES = ("label", "similar", "same", "match", "is_match", "is_duplicate", "target", "y")
+# In the order in which they choose, so that `less_similar` is far and `query_positive` is near.
+_TRIPLET_WORDS = {
+    "far": ("negative", "neg", "far", "farther", "dissimilar", "different", "rejected", "less"),
+    "near": ("positive", "pos", "near", "nearer", "closer", "similar", "same", "chosen"),
+    "anchor": ("anchor", "anc", "query", "reference", "ref"),
+}
+_TRIPLET_LETTERS = {"anchor": "a", "near": "p", "far": "n"}
+_ROLES = {"pair": ("first", "second", "label"), "triplet": ("anchor", "near", "far")}
+# In the order in which they choose, so that `query_document_score` is a grade.
+_MATCH_WORDS = {
+    "grade": ("score", "grade", "relevance", "rel", "label", "rating", "weight"),
+    "document": (
+        *("corpus", "document", "doc", "docid", "docno", "did", "passage", "pid"),
+        *("answer", "positive", "pos", "item", "product"),
+    ),
+    "query": ("query", "queryid", "qid", "topic", "question", "anchor"),
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Roster:
     """The rows of a file of points: their ids if they have any, and which of them are complete."""
 
     source: Source
@@ -45,27 +66,78 @@ class Rows:
         return f"name the column of ids in {self.source.path} with {self.source.flags['id']}"
 
 
-class Places(NamedTuple):
-    """The rows that a file's m lines name.
+class Links(NamedTuple):
+    """Pairs, triplets or matches.
 
     Attributes
     ----------
-    indices : ndarray, shape (m, k)
-        Their places among the complete rows.
-    whole : ndarray, shape (m,)
-        Whether each line names only complete rows.
+    noun : {"pair", "triplet", "match"}
+    indices : ndarray, shape (m, 2) or (m, 3)
+        The places of each one's rows among the complete rows.
+    weights : ndarray, shape (m,)
+        A match's weight is its grade. It is 1 if the file gives none.
+    similar : ndarray, shape (m,), or None
+        Set for pairs.
     first : int or None
         The first row's number, if the file numbers them.
-    description : str
     """
 
+    noun: str
     indices: Ints
-    whole: Bools
-    first: int | None
-    description: str
+    weights: Floats
+    similar: Bools | None = None
+    first: int | None = None
+
+    def select(self, which: Bools) -> "Links":
+        similar = None if self.similar is None else self.similar[which]
+        return Links(self.noun, self.indices[which], self.weights[which], similar, self.first)
 
 
-def read_links(source: Source, is_value: Callable[[str], bool]) -> Table:
+def read_links(
+    path: str, noun: str, rosters: Sequence[Roster], first: int | None
+) -> tuple[Links, str]:
+    """Return the links among complete rows, and a description.
+
+    `rosters` is that of the points, or those of the queries and of the documents. `first` is the
+    first row's number, if it is known.
+    """
+
+    def is_value(text: str) -> bool:
+        is_verdict = noun == "pair" and text.casefold() in {*_SIMILAR, *_DISSIMILAR}
+        # A word such as "similar" or "n" may as well be a column's name.
+        is_name = text.casefold() in _LABEL_NAMES or len(text) == 1
+        return any(rows.find(text) is not None for rows in rosters) or (is_verdict and not is_name)
+
+    is_match, points = noun == "match", rosters[0].source
+    source = Source(path, encoding=points.encoding, decimal=points.decimal)
+    with source.named_in_errors():
+        table = _read(source, is_value)
+        columns, weight = (
+            _match_columns(table) if is_match else _tuple_columns(table, noun, rosters[0])
+        )
+        similar = _verdicts(table, columns.pop()) if noun == "pair" else None
+        indices, whole, first, how = _places(table, dict(zip(columns, cycle(rosters))), first)
+        weights = _amounts(table, weight, "grade" if is_match else "weight")
+        counts = (weights > 0) | (not is_match)  # A line of grade 0 is no match.
+        if not counts[whole].any():
+            cause = "names an incomplete row" if counts.any() else "has the grade 0"
+            subject = f"there are no matches, as each {table.unit}" if is_match else f"every {noun}"
+            raise ValueError(f"{subject} {cause}.")
+    if lost := counts[~whole].sum():
+        warn(f"{path}: left out {counted(lost, noun)} with an incomplete row.", DataWarning)
+    count, detail = len(indices), ""
+    if is_match:
+        count, grades = len(np.unique(indices[counts & whole], axis=0)), weights[counts & whole]
+        detail = f" of grades {grades.min():g} to {grades.max():g}" * bool(np.ptp(grades))
+    elif similar is not None:
+        detail = f" ({similar.sum():,} similar)"
+    elif table.names:
+        detail = " (anchor {!r}, near {!r}, far {!r})".format(*map(table.names.get, columns))
+    links = Links(noun, indices, weights, similar, first).select(whole)
+    return links, f"{counted(count, noun)}{detail}, {how}"
+
+
+def _read(source: Source, is_value: Callable[[str], bool]) -> Table:
     """Return the file as a table. `is_value` recognises the cells that no header would hold."""
     if source.format in ("npy", "parquet"):
         return read_npy(source) if source.format == "npy" else read_parquet(source)
@@ -86,7 +158,7 @@ def read_links(source: Source, is_value: Callable[[str], bool]) -> Table:
     return table
 
 
-def named_roles(
+def _named_roles(
     table: Table, columns: Sequence[int], roles: Mapping[str, Collection[str]]
 ) -> dict[str, int]:
     """Return the column of each role that the header shows, by a word of the column's name.
@@ -103,24 +175,32 @@ def named_roles(
     return found
 
 
-def read_each(table: Table, column: int, read: Callable[[str], object]) -> pd.Series:
+def _read_each(table: Table, column: int, read: Callable[[str], object]) -> pd.Series:
     """Return the number that `read` makes of each cell's text, with NaN for None."""
     codes, distinct = pd.factorize(table.texts(column))
     values = np.array([read(text) for text in distinct], float)
     return pd.Series(values[codes], table.cells.index, name=column)
 
 
-def read_amounts(table: Table, column: int, noun: str) -> Floats:
-    """Return a column of weights or grades."""
+def _amounts(table: Table, column: int | None, noun: str) -> Floats:
+    """Return a column of weights or grades, or ones if there is none."""
+    if column is None:
+        return np.ones(len(table.cells))
     values = numbers(table, [column])
     if (faults := ~(values >= 0)).any(axis=None):
         raise ValueError(f"{table.quoted(faults)}, but a {noun} is a number from 0 up.")
     return values[column].to_numpy(float)
 
 
-def read_places(table: Table, targets: Mapping[int, Rows], first: int | None) -> Places:
-    """Find the rows that these columns name, where `first` is the first row's number, if known."""
-    found = pd.DataFrame({c: read_each(table, c, rows.find) for c, rows in targets.items()})
+def _places(
+    table: Table, targets: Mapping[int, Roster], first: int | None
+) -> tuple[Ints, Bools, int | None, str]:
+    """Find the rows that these k columns name.
+
+    Return their (m, k) places among the complete rows, whether each line names only complete rows,
+    the first row's number, and how the rows are named.
+    """
+    found = pd.DataFrame({c: _read_each(table, c, rows.find) for c, rows in targets.items()})
     _refuse_unknown(table, found.isna(), targets)
     counts = pd.Series({c: len(rows.kept) for c, rows in targets.items() if rows.ids is None})
     how = ["by id"] * (len(counts) < len(targets))
@@ -139,12 +219,9 @@ def read_places(table: Table, targets: Mapping[int, Rows], first: int | None) ->
         found[counts.index] -= first
         how.append(f"numbered from {first}")
     places = [(rows.kept, found[column].to_numpy(np.int64)) for column, rows in targets.items()]
-    return Places(
-        np.column_stack([(kept.cumsum() - 1)[each] for kept, each in places]),
-        np.logical_and.reduce([kept[each] for kept, each in places]),
-        first,
-        " and ".join(how),
-    )
+    indices = np.column_stack([(kept.cumsum() - 1)[each] for kept, each in places])
+    whole = np.logical_and.reduce([kept[each] for kept, each in places])
+    return indices, whole, first, " and ".join(how)
 
 
 def _starts_by_counting(table: Table) -> bool:
@@ -153,7 +230,7 @@ def _starts_by_counting(table: Table) -> bool:
     return not table.names and len(table.cells) > 1 and table.cells.iloc[0].tolist() == counting
 
 
-def _refuse_unknown(table: Table, unknown: pd.DataFrame, targets: Mapping[int, Rows]) -> None:
+def _refuse_unknown(table: Table, unknown: pd.DataFrame, targets: Mapping[int, Roster]) -> None:
     if not unknown.any(axis=None):
         return
     row, column = first_true(unknown)
@@ -169,7 +246,7 @@ def _refuse_unknown(table: Table, unknown: pd.DataFrame, targets: Mapping[int, R
     raise ValueError(f"{table.quoted(unknown)}, {fault}.{more}")
 
 
-def _first_number(given: pd.DataFrame, counts: pd.Series, rows: Rows) -> int:
+def _first_number(given: pd.DataFrame, counts: pd.Series, rows: Roster) -> int:
     """Return whether rows are numbered from 0 or 1. A wrong guess would shift every one."""
     if (given <= 0).any(axis=None):
         return 0
@@ -179,3 +256,137 @@ def _first_number(given: pd.DataFrame, counts: pd.Series, rows: Rows) -> int:
         f"it names neither {rows.noun} 0 nor {rows.noun} {len(rows.kept)}, so it does not show how "
         f"the rows are numbered. Pass --numbered-from 0 or --numbered-from 1, or {rows.id_advice}."
     )
+
+
+def _tuple_columns(table: Table, noun: str, rows: Roster) -> tuple[list[int], int | None]:
+    """Return the three columns in the order of their roles, and that of any weights."""
+    roles, weight = _ROLES[noun], table.named("weight")
+    columns = [c for c in table.columns if c != weight and table.names.get(c) != ""]
+    named = _label_role(table, columns) if noun == "pair" else _triplet_roles(table, columns)
+    others = [column for column in columns if column not in named.values()]
+    needed = len(roles) - len(named)
+    if table.names and len(others) > needed:
+        useful = [c for c in others if needed and not _is_spare(table, c, noun, rows)]
+        if len(useful) == needed:
+            titles = listing(table.title(column) for column in others if column not in useful)
+            warn(f"Not used: the {noun}s' {titles}. Weights need the name 'weight'.", DataWarning)
+            others = useful
+    if len(others) != needed or not len(table.cells):
+        found = (
+            f"{counted(len(table.cells), table.unit)} of {counted(len(table.columns), 'column')}"
+        )
+        if table.names:
+            found += f": {listing(repr(table.names[column]) for column in table.columns)}"
+        raise ValueError(
+            f"{noun}s need 3 columns ({', '.join(roles)}) and perhaps one named 'weight', with at "
+            f"most one line of names above them and no title. There are {found}."
+        )
+    return [named.get(role) or others.pop(0) for role in roles], weight
+
+
+def _label_role(table: Table, columns: list[int]) -> dict[str, int]:
+    """Find the label by its name, or else first in the line, as in lists of speaker trials."""
+
+    def share(column: int) -> float:
+        return _read_each(table, column, _verdict).notna().mean()
+
+    # In a list of edges, `target` is a point.
+    named = [c for c in map(table.named, _LABEL_NAMES) if c and share(c) > 0.5]
+    if named:
+        return {"label": named[0]}
+    if len(columns) == 3 and share(columns[0]) == 1 and share(columns[-1]) < 0.5:
+        return {"label": columns[0]}
+    return {}
+
+
+def _triplet_roles(table: Table, columns: list[int]) -> dict[str, int]:
+    by_letter = {role: table.named(letter) or 0 for role, letter in _TRIPLET_LETTERS.items()}
+    return by_letter if all(by_letter.values()) else _named_roles(table, columns, _TRIPLET_WORDS)
+
+
+def _is_spare(table: Table, column: int, noun: str, rows: Roster) -> bool:
+    """Say whether a column numbers the tuples, or holds remarks that are no points or labels."""
+    words = table.words(column) - {"id", "no", "number", "index", "idx"}
+    if column in table.index or words <= {noun, "trial", "row"}:
+        # The points of `id1,id2` have a digit in their names.
+        return True
+    is_label = noun == "pair" and _read_each(table, column, _verdict).notna().all()
+    return not is_label and _read_each(table, column, rows.find).isna().all()
+
+
+def _verdict(text: str) -> int | None:
+    word, number = text.casefold(), _as_number(text)
+    if word in _SIMILAR or word in _DISSIMILAR:
+        return word in _SIMILAR
+    return number == 1 if number in (-1, 0, 1) else None
+
+
+def _as_number(text: str) -> int | None:
+    return whole_number(text.replace("\N{MINUS SIGN}", "-"))
+
+
+def _verdicts(table: Table, column: int) -> Bools:
+    values, written = (
+        _read_each(table, column, read).to_frame() for read in (_verdict, _as_number)
+    )
+    if values.isna().any(axis=None):
+        raise ValueError(
+            f"{table.quoted(values.isna())}, but a pair's label is 1, true or yes if it is "
+            "similar, and 0, -1, false or no if not. The label is the last column, the first, or "
+            "the one named 'label'."
+        )
+    if (written == 0).any(axis=None) and (written == -1).any(axis=None):
+        raise ValueError(
+            f"{table.quoted(written == 0)}, and {table.quoted(written == -1)}. Use just one of "
+            "them for dissimilar pairs, and remove any pairs that have no label."
+        )
+    return values[column].to_numpy() == 1
+
+
+def _match_columns(table: Table) -> tuple[list[int], int | None]:
+    """Return the columns of the query, the document and any grade: by name, or else in order."""
+    if table.cells.empty:
+        raise ValueError("there are no matches, as its one line names no query or document.")
+    # pandas leaves the name of its row index empty.
+    columns = [column for column in table.columns if table.names.get(column) != ""]
+    roles = _named_roles(table, columns, _MATCH_WORDS)
+    others = [column for column in columns if column not in roles.values()]
+    if "query" in roles and "document" in roles:
+        if others and "grade" not in roles:
+            titles = listing(map(table.title, others))
+            warn(f"Not used: the matches' {titles}. Grades need the name 'score'.", DataWarning)
+        others = []
+    # TREC's second column is an iteration, which is nearly always 0 or Q0.
+    if len(columns) > 2 and columns[1] in others:
+        is_iteration = table.texts(columns[1]).isin(["0", "Q0"]).all() and len(table.cells) > 1
+        if is_iteration or (len(columns) == 4 and not table.names):
+            others.remove(columns[1])
+    free = [role for role in ("query", "document", "grade") if role not in roles]
+    roles |= zip(free, others, strict=False)
+    if len(others) > len(free) or not {"query", "document"} <= roles.keys():
+        raise ValueError(
+            "a match is a query, a document and perhaps a grade or, in TREC's qrels, a query, 0, a "
+            f"document and a grade. There are {counted(len(columns), 'column')}, and a line of "
+            "names is all that may stand above them."
+        )
+    return [roles["query"], roles["document"]], roles.get("grade")
+
+
+def distinct_ids(table: Table, column: int) -> pd.Series:
+    """Return a column as text, unless an id is repeated."""
+    ids = table.texts(column)
+    if (repeated := ids.duplicated() & (ids != "")).any():
+        text = ids[repeated].iloc[0]
+        raise ValueError(
+            f"{table.title(column)} has the id {text!r} more than once, in {table.unit} "
+            f"{listing(ids.index[ids == text])}."
+        )
+    return ids
+
+
+def finder(ids: pd.Series) -> Callable[[str], int | None]:
+    """Return a function from an id to its place. A spreadsheet may have made 007 into 7 or 7.0."""
+    exact = {text: place for place, text in enumerate(ids) if text}
+    wholes = pd.Series({place: whole_number(text) for text, place in exact.items()}, dtype=object)
+    by_value = {v: place for place, v in wholes.dropna().drop_duplicates(keep=False).items()}
+    return lambda text: exact[text] if text in exact else by_value.get(whole_number(text))

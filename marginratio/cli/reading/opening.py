@@ -7,14 +7,12 @@ from pathlib import Path
 
 from ..arguments import BUNDLED
 from .arrays import read_bundled, read_npy, read_npz
-from .delimited import read_delimited
-from .header import split_off_header
-from .label_file import with_labels
+from .labels import with_labels
 from .libsvm import is_libsvm, made_dense, read_libsvm
 from .parquet import read_parquet
 from .source import TEXT_OPTIONS, Source
 from .table import Table
-from .text import read_lines
+from .text import read_delimited, read_lines, split_off_header
 
 
 @contextmanager

@@ -67,10 +67,6 @@ class Source:
             part="" if args.test else "_test",
         )
 
-    def beside(self, path: str) -> "Source":
-        """Return a file that names this one's rows. It has no flags of its own."""
-        return Source(path, encoding=self.encoding, decimal=self.decimal)
-
     @property
     def format(self) -> str:
         """The format that the name shows: "npy", "npz", "parquet", "table" or else "text"."""

@@ -20,7 +20,7 @@ from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
 
 
 def replace_solve(monkeypatch, replacement):
-    monkeypatch.setattr("marginratio.cli.solve.solve", replacement)
+    monkeypatch.setattr("marginratio.cli.task.solve", replacement)
 
 
 def press_ctrl_c(monkeypatch, solver):

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
-from marginratio.cli.evaluate import metric_trials
+from marginratio.cli import task
 from marginratio.cli.evaluate.scores import neighbour_scores
 from marginratio.estimators import LMML, LMNN
 
@@ -39,14 +39,14 @@ def evaluate(run):
 
 
 def fail_at(monkeypatch, call, error):
-    solve, calls = metric_trials.solve_quietly, iter(range(1, 99))
+    solve, calls = task.solve_quietly, iter(range(1, 99))
 
     def failing(*arguments, **options):
         if next(calls) == call:
             raise error
         return solve(*arguments, **options)
 
-    monkeypatch.setattr(metric_trials, "solve_quietly", failing)
+    monkeypatch.setattr(task, "solve_quietly", failing)
 
 
 def test_scores_worked_by_hand():
@@ -183,13 +183,13 @@ def test_bad_input(run, evaluate, flags, cause):
 
 
 def test_each_line_is_shown_before_the_next_method_starts(run, monkeypatch, capfd):
-    solve, shown = metric_trials.solve_quietly, []
+    solve, shown = task.solve_quietly, []
 
     def watching(*arguments, **options):
         shown.append([line.split()[0] for line in capfd.readouterr().out.splitlines()])
         return solve(*arguments, **options)
 
-    monkeypatch.setattr(metric_trials, "solve_quietly", watching)
+    monkeypatch.setattr(task, "solve_quietly", watching)
     last = run("evaluate data.csv --problems lmnn,lmml --folds 2").out
     first = ["data.csv:", "Percent", "method", "euclidean", "z-scored"]
     assert shown == [first, [], ["lmnn"], []] and last.startswith("lmml")

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import normalize
 
 from marginratio.cli.arguments import parser
-from marginratio.cli.reading.corpus import read_corpus
+from marginratio.cli.task import load
 from marginratio.estimators import RetrievalAdapter
 from marginratio.solvers.driver.monitor import Monitor
 from tests.marginratio.cli.manual import recipe
@@ -51,7 +51,7 @@ def trec(table, iteration="0"):
 
 
 def read(line):
-    return read_corpus(parser().parse_args(["solve", *line.split()]))
+    return load(parser().parse_args(["solve", *line.split()]))
 
 
 def answer(run, line):
@@ -81,7 +81,7 @@ def test_every_form_of_the_matches_is_the_same(content, flags):
     Path("given").write_text(content)
     corpus = read(f"{flags} given")
     for found, expected in zip(
-        (corpus.queries.X, corpus.documents.X, corpus.matches, corpus.grades),
+        (corpus.X, corpus.documents.X, corpus.links.indices, corpus.links.weights),
         (Q, D, MATCHES, GRADES),
         strict=True,
     ):
@@ -97,9 +97,9 @@ def test_two_columns_and_parquet_with_other_names():
     corpus = read(
         "q.parquet --documents d.parquet --matches m.csv --id qid --document-id doc --drop text"
     )
-    assert_array_equal(corpus.queries.X[corpus.matches[:, 0]], Q[MATCHES[:, 0]])
-    assert_array_equal(corpus.documents.X[corpus.matches[:, 1]], D[MATCHES[:, 1]])
-    assert (corpus.grades == 1).all()
+    assert_array_equal(corpus.X[corpus.links.indices[:, 0]], Q[MATCHES[:, 0]])
+    assert_array_equal(corpus.documents.X[corpus.links.indices[:, 1]], D[MATCHES[:, 1]])
+    assert (corpus.links.weights == 1).all()
 
 
 def test_pandas_default_header_is_pointed_out_and_shifts_no_number():
@@ -116,7 +116,7 @@ def test_an_incomplete_document_takes_its_matches_along_and_shifts_no_number():
     with pytest.warns(UserWarning, match="1 (match with an )?incomplete row"):
         corpus = read(f"{ARRAYS} m.txt --drop-incomplete")
     kept = MATCHES[MATCHES[:, 1] != BEST[20]]
-    assert_array_equal(corpus.documents.X[corpus.matches[:, 1]], D[kept[:, 1]])
+    assert_array_equal(corpus.documents.X[corpus.links.indices[:, 1]], D[kept[:, 1]])
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
-from marginratio.cli.evaluate.tuple_splits import _folds
-from marginratio.cli.reading.comparisons import Comparisons
+from marginratio.cli.evaluate.splits import _tuple_folds
+from marginratio.cli.reading.links import Links
 from marginratio.estimators import PairMetric, TripletMetric
 from tests.samples import bundled, drawn_tuples
 
@@ -171,9 +171,9 @@ def test_mixed_units_get_advice(answer, run):
 
 
 def test_no_pair_is_both_learned_and_scored():
-    twice = Comparisons(np.vstack([PAIRS, PAIRS[:, ::-1]]), np.tile(SIMILAR > 0, 2), None)
-    folds = _folds(twice, 4, 0, "")
-    assert sorted(np.concatenate([test for _, test in folds])) == list(range(240))
+    twice = Links("pair", np.vstack([PAIRS, PAIRS[:, ::-1]]), np.ones(240), np.tile(SIMILAR > 0, 2))
+    folds = _tuple_folds(twice, 4, 0)
+    assert sorted(np.concatenate([np.flatnonzero(test) for _, test in folds])) == list(range(240))
     for fold in folds:
         learned, scored = (set(map(frozenset, twice.indices[part])) for part in fold)
         assert not learned & scored

@@ -1,5 +1,7 @@
 """Write mapped points as CSV, .npy or Parquet, a batch at a time."""
 
+import csv
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -7,11 +9,26 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...problems.support.errors import DataWarning, warn
-from ..reading.source import PARQUET_SUFFIXES
-from ..reading.table import Table, as_text
-from ..report import listing, require_pyarrow
-from .spreadsheet import csv_text, guarded
+from ..problems.support.errors import DataWarning, warn
+from .reading.source import PARQUET_SUFFIXES
+from .reading.table import Table, as_text
+from .report import listing, require_pyarrow
+
+# A spreadsheet keeps the value of these: no zero in front, and at most 15 digits before the point.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?"
+)
+_AT_RISK = re.compile(
+    rf"""
+      [=+\-@] .*                                     # a formula
+    | [$(.]? \d [\d\s.,:/%)-]* (e[-+]?\d+ | [ap]m)?  # 007, 1-2, 12:30, 5% or 1E5
+    | (\d+ [\s/-]?) ({_MONTH}) [\s\d,/-]*            # 1-Mar
+    | ({_MONTH}) [\s/-]? \d [\s\d,/-]*               # SEPT2
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
 
 
 class Mapped(NamedTuple):
@@ -48,14 +65,17 @@ def writer_for(path: str) -> Callable[[Mapped, IO[bytes]], None]:
 
 
 def write_csv(mapped: Mapped, file: IO[bytes], *, marked: bool = False) -> None:
-    texts = guarded(mapped.others.cells.apply(as_text).rename(columns=mapped.others.names))
+    texts = _guarded(mapped.others.cells.apply(as_text).rename(columns=mapped.others.names))
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
     if marked and not all(map(str.isascii, [*texts.columns, *texts.to_numpy().ravel()])):
         file.write("".encode("utf-8-sig"))
     for rows, values in mapped.batches:
         part = texts.iloc[rows]
         numbers = pd.DataFrame(values, part.index, mapped.names)
-        file.write(csv_text(numbers, part, header=rows.start == 0).encode())
+        text = pd.concat([numbers, part], axis=1).to_csv(
+            header=rows.start == 0, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+        )
+        file.write(text.encode())
 
 
 def _write_npy(mapped: Mapped, file: IO[bytes]) -> None:
@@ -102,3 +122,17 @@ def _arrow_columns(table: Table) -> tuple[list[str], list[Any]]:
                 array if len(array) == len(cells) else array.take(cells.index.to_numpy() - 1)
             )
     return names, arrays
+
+
+def _guarded(texts: pd.DataFrame) -> pd.DataFrame:
+    """Return the cells and names with an apostrophe before text that would be run or retyped."""
+    distinct = dict.fromkeys([*texts.columns, *texts.to_numpy().ravel()])
+    risky = filter(_AT_RISK.fullmatch, distinct)
+    safe = {text: f"'{text}" for text in risky if not _PLAIN_NUMBER.fullmatch(text)}
+    if safe:
+        warn(
+            "These are written after an apostrophe, so that a spreadsheet keeps them as text: "
+            f"{listing(map(repr, safe))}.",
+            DataWarning,
+        )
+    return texts.map(lambda text: safe.get(text, text)).rename(columns=safe)

@@ -2,14 +2,13 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...solvers.reports.gap_plot import require_matplotlib
-from ...solvers.storage import check_replaceable, replacing
-from ..arguments import flag
+from ..solvers.reports.gap_plot import require_matplotlib
+from ..solvers.storage import check_replaceable, replacing
+from .arguments import flag
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,13 +39,12 @@ def check_destinations(args: Namespace) -> None:
         require_matplotlib()
 
 
-@contextmanager
-def picture(path: str) -> Iterator["Figure"]:
-    """Yield a figure that needs no display, and save it."""
+def save_picture(path: str, draw: Callable[["Figure"], object]) -> None:
+    """Draw on a figure that needs no display, and save it."""
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
-    yield figure
+    draw(figure)
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
 
