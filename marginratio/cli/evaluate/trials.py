@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import sem
+from scipy.stats import mode, sem
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from ...advice import has_few_points
 from ...estimators import RetrievalAdapter
+from ...problems.rows.distances import distances
 from ...problems.support import checks
 from ...problems.support.arrays import Bools, Floats
 from ...problems.support.clock import clock
@@ -20,6 +23,7 @@ from ...solvers.driver.log import ProgressLine
 from ...solvers.result import Status, low_rank_of
 from ..arguments import EVALUATED_FOR, SIDES
 from ..reading.dataset import Dataset
+from ..reading.links import Links
 from ..report import counted
 from ..task import (
     Scaling,
@@ -32,11 +36,12 @@ from ..task import (
     supervision,
     warn_if_few_points,
 )
-from .scores import neighbour_scores, tuple_auc
 from .splits import answered, choose_splits
 
 UNSEEN = "unseen"
 _Map = Callable[[Floats], Floats]
+# The search's cost grows with R, and nobody reads a list of results further than this.
+DEEPEST_RANK = 100
 
 
 class Outcome(NamedTuple):
@@ -184,7 +189,7 @@ class Trials:
             means = neighbour_scores(points(training.X), training.y, X, held.y, voters)
             return outcome._replace(scores=means)
         if held.documents is None:
-            return outcome._replace(scores={"auc": tuple_auc(X, held.links)})
+            return outcome._replace(scores={"auc": _tuple_auc(X, held.links)})
         found = scores_by_query(X, documents(held.documents.X), held.links)
         scores = {key: found[title] for key, title in self.titles.items()}
         outcome = outcome._replace(scores={key: float(each.mean()) for key, each in scores.items()})
@@ -193,3 +198,33 @@ class Trials:
         before = self._first_scores.setdefault(group, scores)
         errors = {key: (sem(each), sem(each - before[key])) for key, each in scores.items()}
         return outcome._replace(errors=errors)
+
+
+def neighbour_scores(
+    train: Floats, y_train: np.ndarray, test: Floats, y_test: np.ndarray, voters: int
+) -> dict[str, float]:
+    """Return the accuracy of a neighbour vote and the MAP@R, by Euclidean distance."""
+    codes = np.unique(np.concatenate([y_train, y_test]), return_inverse=True)[1]
+    known, wanted = codes[: len(train)], codes[len(train) :]
+    # The search expands squares, so a large offset would cost it its digits.
+    origin = np.median(train, axis=0)
+    train, test = train - origin, test - origin
+    # KNeighborsClassifier would warn that many small classes look like a regression target.
+    search = NearestNeighbors(n_neighbors=min(voters, len(train))).fit(train)
+    votes = mode(known[search.kneighbors(test, return_distance=False)], axis=1).mode
+
+    depths = np.minimum(np.bincount(known, minlength=codes.max() + 1)[wanted], DEEPEST_RANK)
+    ranks = np.arange(1, max(depths.max(), 1) + 1)
+    found = search.kneighbors(test, len(ranks), return_distance=False)
+    hits = (known[found] == wanted[:, None]) & (ranks <= depths[:, None])
+    precisions = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / np.maximum(depths, 1)
+    return {"accuracy": float(np.mean(votes == wanted)), "map_at_r": float(precisions.mean())}
+
+
+def _tuple_auc(X: Floats, links: Links) -> float:
+    """Return how often a similar pair is nearer than a dissimilar one. A tie counts half."""
+    anchor, *partners = np.ascontiguousarray(links.indices.T)
+    lengths = [distances(np.array(X, order="C"), anchor, each) for each in partners]
+    if links.similar is not None:
+        return float(roc_auc_score(links.similar, -lengths[0], sample_weight=links.weights))
+    return float(np.average(np.sign(lengths[1] - lengths[0]) + 1, weights=links.weights) / 2)

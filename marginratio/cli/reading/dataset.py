@@ -1,7 +1,10 @@
 """Read a file of points, and any that go with it, for learning, for scoring or for a result."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,9 @@ from ...advice import warn_of_regression_target
 from ...problems.support import checks
 from ...problems.support.arrays import Bools
 from ...problems.support.errors import DataWarning, warn
+from ..arguments import BUNDLED
 from ..report import counted, listing
+from .arrays import read_bundled, read_npy, read_npz
 from .features import Known, choose_features, match_features
 from .labels import (
     LABEL_NAMES,
@@ -20,11 +25,14 @@ from .labels import (
     label_texts,
     refuse_measurements,
     warn_of_slips,
+    with_labels,
 )
+from .libsvm import is_libsvm, made_dense, read_libsvm
 from .links import Roster, distinct_ids, read_links
-from .opening import opened
+from .parquet import read_parquet
 from .source import TEXT_OPTIONS, Source
 from .table import Table
+from .text import read_delimited, read_lines, split_off_header
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +78,7 @@ class Dataset:
 
 def read_labelled(source: Source) -> Dataset:
     """Return the features and labels of a file."""
-    with opened(source, dense=True) as table:
+    with _opened(source, dense=True) as table:
         if len(table.columns) < 2:
             raise ValueError(
                 f"there is only {counted(len(table.columns), 'column')}, and a feature and a label "
@@ -102,7 +110,7 @@ def read_labelled(source: Source) -> Dataset:
 
 def read_held_out(source: Source, training: Dataset) -> Dataset:
     """Return a file's labels, and the same features as the training points have."""
-    with opened(source) as table:
+    with _opened(source) as table:
         reference = table.source.label
         if not table.labelled and training.label_name and table.named(training.label_name):
             reference = training.label_name
@@ -124,7 +132,7 @@ def linked(data: Dataset, path: str, noun: str, first: int | None) -> Dataset:
 
 def read_points(source: Source, known: Known | None = None, noun: str = "point") -> Dataset:
     """Return points that another file names, with their labels or zeros."""
-    with opened(source, dense=known is None) as table:
+    with _opened(source, dense=known is None) as table:
         ids, table = _split_off_ids(table)
         reference = table.source.label
         label = _label_column(table, reference) if reference or table.labelled else None
@@ -144,7 +152,7 @@ def read_points(source: Source, known: Known | None = None, noun: str = "point")
 
 def read_for(source: Source, known: Known) -> tuple[Any, Table]:
     """Return the (n, p) features that a result was learned on, and the file's other columns."""
-    with opened(source) as table:
+    with _opened(source) as table:
         reference = table.source.label
         label = None if reference is None else table.find(reference, "--label")
         X, _, rows, columns = match_features(table, known, label)
@@ -259,3 +267,44 @@ def _documents(queries: Source, args: Namespace) -> Source:
     if args.document_id is not None or source.format in ("npy", "npz"):
         return replace(source, id=args.document_id, flags=flags | {"id": "--document-id"})
     return source
+
+
+@contextmanager
+def _opened(source: Source, *, dense: bool = False) -> Iterator[Table]:
+    """Yield the table less the columns of --drop, and put the file's name on every complaint."""
+    with source.named_in_errors():
+        table, kind, options = _read(source)
+        if len(table.cells) == 0 or not table.columns:
+            raise ValueError("there are no data rows.")
+        if source.labels is not None and Source(source.labels).format in ("table", "text"):
+            options += ("header", "skip_lines", "encoding")
+        for option in TEXT_OPTIONS:
+            if option not in (*options, *source.shared) and getattr(source, option) is not None:
+                raise ValueError(f"{source.flags[option]} does not apply to {kind}.")
+        if source.labels is not None:
+            table = with_labels(table, source.labels)
+        if "drop" in source.shared:
+            found = [part for part in table.references(source.drop) if table.columns_of(part)]
+            table = replace(table, source=replace(table.source, drop=found))
+        table = table.without(table.dropped)
+        yield made_dense(table, table.sparse_columns) if dense and table.is_sparse else table
+
+
+def _read(source: Source) -> tuple[Table, str, tuple[str, ...]]:
+    """Return the table, what kind of file it is, and the options that apply to that kind."""
+    if source.path in BUNDLED and not Path(source.path).is_file():
+        return read_bundled(source), "a bundled set", ()
+    if not Path(source.path).exists():
+        raise ValueError(f"no such file, and the bundled sets are {', '.join(BUNDLED)}.")
+    match source.format:
+        case "npz":
+            return read_npz(source), "an .npz file", ()
+        case "npy":
+            return read_npy(source), "an .npy file", ()
+        case "parquet":
+            return read_parquet(source), "a Parquet file", ("decimal",)
+    lines = read_lines(source)
+    if source.format == "text" and is_libsvm(lines):
+        return read_libsvm(source, lines), "a LIBSVM file", ("skip_lines", "encoding")
+    table = read_delimited(source, lines, look_for_titles=source.header is None)
+    return split_off_header(table), "a table", TEXT_OPTIONS

@@ -351,7 +351,7 @@ def _match_columns(table: Table) -> tuple[list[int], int | None]:
     columns = [column for column in table.columns if table.names.get(column) != ""]
     roles = _named_roles(table, columns, _MATCH_WORDS)
     others = [column for column in columns if column not in roles.values()]
-    if "query" in roles and "document" in roles:
+    if "query" in roles and "document" in roles:  # The order then says nothing of the others.
         if others and "grade" not in roles:
             titles = listing(map(table.title, others))
             warn(f"Not used: the matches' {titles}. Grades need the name 'score'.", DataWarning)

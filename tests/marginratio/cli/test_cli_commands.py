@@ -25,14 +25,14 @@ def replace_solve(monkeypatch, replacement):
 
 def press_ctrl_c(monkeypatch, solver):
     """Interrupt this solver at the end of its first round on the data."""
-    end_round = Monitor.end_round
+    end_round = Monitor._end_round
 
-    def interrupting(monitor, rows):
-        end_round(monitor, rows)
-        if monitor.solver == solver and len(monitor.problem.X) == len(X):
+    def interrupting(monitor, interval, rows):
+        end_round(monitor, interval, rows)
+        if monitor.solver == solver and len(interval.problem.X) == len(X):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Monitor, "end_round", interrupting)
+    monkeypatch.setattr(Monitor, "_end_round", interrupting)
 
 
 def table(outcome):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import marginratio as mr
 from marginratio.cli import task
-from marginratio.cli.evaluate.scores import neighbour_scores
+from marginratio.cli.evaluate.trials import neighbour_scores
 from marginratio.estimators import LMML, LMNN
 
 X, y = load_wine(return_X_y=True)

@@ -71,27 +71,27 @@ def test_several_sets_give_a_table_each_and_a_profile(run, line):
 
 
 def test_frozen_solvers_all_list_the_same_constraints(run, monkeypatch):
-    listed, end_round = {}, Monitor.end_round
+    listed, end_round = {}, Monitor._end_round
 
-    def noting(monitor, constraints):
+    def noting(monitor, interval, constraints):
         listed[monitor.solver] = constraints
-        end_round(monitor, constraints)
+        end_round(monitor, interval, constraints)
 
-    monkeypatch.setattr(Monitor, "end_round", noting)
+    monkeypatch.setattr(Monitor, "_end_round", noting)
     code, out, _ = run("compare data.csv --standardize --freeze --solvers admm,ipm,clarabel")
     assert code == 0 and listed["admm"] == listed["ipm"] == listed["clarabel"]
     assert f"frozen to {listed['ipm']:,} of" in out
 
 
 def test_ctrl_c_keeps_the_finished_sets(run, line, monkeypatch):
-    end_round = Monitor.end_round
+    end_round = Monitor._end_round
 
-    def interrupting(monitor, constraints):
-        end_round(monitor, constraints)
-        if len(monitor.problem.X) == len(X):
+    def interrupting(monitor, interval, constraints):
+        end_round(monitor, interval, constraints)
+        if len(interval.problem.X) == len(X):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Monitor, "end_round", interrupting)
+    monkeypatch.setattr(Monitor, "_end_round", interrupting)
     code, out, _ = run("compare line.csv data.csv iris --c 1 --solvers ipm,admm")
     tables = [part.splitlines() for part in out.split("\n\n")]
     assert (code, list(map(len, tables))) == (1, [4, 3, 3]) and "1 of 1" in tables[2][1]
