@@ -88,7 +88,8 @@ class Task:
         cls, args: Namespace, method: str, arguments: dict[str, Any], data: Dataset, verbose: bool
     ) -> "Task":
         """Return the task of a problem, or of a side of retrieval, with its own arguments."""
-        options = {name: getattr(args, name) for name in (*_LIMITS, "tol")} | {"verbose": verbose}
+        options = {name: getattr(args, name) for name in (*_LIMITS, "tol")}
+        options["verbose"] = verbose
         if data.documents is not None:
             from ..estimators import RetrievalAdapter  # scikit-learn takes a second to import.
 

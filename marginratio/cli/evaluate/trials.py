@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +87,7 @@ class Trials:
 
     def __init__(self, args: Namespace):
         if (kind := supervision(args)) == "matches":
-            learned = [args.side] if args.side else SIDES
+            learned: Sequence[str] = [args.side] if args.side else SIDES
         else:
             checks.as_count(args.voters, "--voters")
             learned = args.problems or EVALUATED_FOR[kind]
