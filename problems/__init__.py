@@ -1,6 +1,5 @@
 """What to solve: builders, the terms that they assemble, and diagnostics."""
 
-from .builders.comparisons import from_pairs, from_triplets
 from .builders.large_margin import lmml, lmnn
 from .builders.logdet_tuples import itml, lsml, sdml
 from .builders.margin_ratio import margin_ratio
@@ -9,6 +8,7 @@ from .builders.mmc import mmc
 from .builders.retrieval import retrieval
 from .builders.soft_lmnn import soft_lmnn, sparse_lmnn
 from .builders.soft_tuples import soft_pairs, soft_triplets
+from .builders.tuples import from_pairs, from_triplets
 from .maps.affine import Affine
 from .measures import diagnostics, transfer_bounds
 from .problem import Problem

@@ -23,7 +23,8 @@ from .terms.term import Loss, Term
 # A sample cannot hold the thousands of equal constraints that tie at a kink, so these are merged.
 # Saved duals rely on it: the limits may be widened, and never narrowed.
 _LEAST_REPETITION, _MOST_DISTINCT = 8, 50_000
-_MULTIPLES = 1e-12, 1e12  # Of the standardised identity: beyond these, rounding swamps any margin.
+# Beyond these multiples of the standardised identity, rounding swamps any margin.
+_MULTIPLES = 1e-12, 1e12
 
 
 class Objective:

@@ -14,14 +14,18 @@ from .support.diagonal import Diagonal, dense
 from .support.workers import Workers
 from .terms import Linear, Term
 
-_PROBES = 256  # Of a scanned term's constraints, to find their usual size
-_PRICE = 3.0  # Of the objective. A multiplier times its offset is rarely more than twice that.
+# This many of a scanned term's constraints show their usual size.
+_PROBES = 256
+# A penalty costs this multiple of the objective, as a multiplier times its offset is rarely more
+# than twice the objective.
+_PRICE = 3.0
 
 
 class Relaxation:
     """At level 1, violating a constraint by its whole size costs a few times the objective."""
 
-    RAISE = 30.0  # From one level to the next. Higher penalties slow the first-order methods.
+    # The level rises by this factor at a time. Higher penalties slow the first-order methods.
+    RAISE = 30.0
 
     def __init__(self, problem: Problem):
         self._problem, objective = problem, objective_of(problem)

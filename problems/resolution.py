@@ -14,14 +14,20 @@ from .support.arrays import EPSILON, Bools, Floats
 
 # Rounding that is coarser than this share of a column's spread is taken as the data itself.
 _COARSEST = 1e-3
-_MARGIN = 1.5  # Over the largest singular value that independent rounding errors give
-# In standard errors. This is ten steps, as one more digit before the point makes a step tenfold.
+# A direction is data if its singular value is this many times the largest that independent rounding
+# errors give.
+_MARGIN = 1.5
+# A point that lies this many standard errors out is data. That is ten rounding steps, as one more
+# digit before the decimal point makes a step tenfold.
 _FARTHEST = 10 * 12**0.5
-_SINGLE_STEPS = float(np.finfo(np.float32).eps) / EPSILON  # float64 steps in one of float32
-_PROBES = 48  # Values of each column whose digits are read
+# One step of float32 is this many steps of float64.
+_SINGLE_STEPS = float(np.finfo(np.float32).eps) / EPSILON
+# The digits of this many values are read in each column.
+_PROBES = 48
 _GAPS_PER_WINDOW, _WINDOWS = 4, 7
 _EXACT = 2.0**53  # float64 holds every whole number up to this.
-# Of a column's spread. A larger offset's rounding is the data's own, and the caller is told of it.
+# If a column's offset is over this many times its spread, the offset's rounding is the data's own,
+# and the caller is told of it.
 _LARGEST_OFFSET = 1e3
 _OFFSET_SHARE = 1 / 16  # An offset is rounded once or twice, where the floor allows for 32 times.
 
@@ -145,8 +151,10 @@ def _common_divisor(gaps: list[float], error: float) -> float:
     return step
 
 
-_WILD_RANGE = 1e9  # Times the usual spread: float64 then keeps 7 digits of the usual differences.
-_VISIBLE = 1e-6  # An error in the coordinates, beside margins of about 1
+# At this many times the usual spread, float64 keeps only 7 digits of the usual differences.
+_WILD_RANGE = 1e9
+# An error of this size in the coordinates shows beside margins of about 1.
+_VISIBLE = 1e-6
 _PROBED_POINTS = 512  # These few rule out most columns, which then need no full sort.
 
 

@@ -15,7 +15,8 @@ from .terms.hard import Hard
 from .terms.piecewise_linear import PiecewiseLinear
 
 _BATCH = 2**18
-_BYTES_PER_CONSTRAINT = 800  # To list it, and to solve with it
+# This covers listing a constraint, and solving with it.
+_BYTES_PER_CONSTRAINT = 800
 
 
 def restricted(problem: Problem, factor: Matrix, band: float, extra: float) -> Problem:

@@ -18,7 +18,8 @@ from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Largest, Linear, Term
 from .budget import current_budget
 
-_COPIES_OF_DIFFERENCES = 3  # Their own, and the two that NumPy's QR makes
+# The differences are held once here, and twice more by NumPy's QR.
+_COPIES_OF_DIFFERENCES = 3
 
 
 def lmnn(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..problem import Problem
-from ..rows.distances import add_pairs
+from ..rows.distances import add_pairs, outer_sum
 from ..support import checks
 from ..support.arrays import Bools, Floats, Ints
 from ..support.errors import DataWarning, warn
@@ -137,8 +137,10 @@ def lsml(
     return problem._described(weights=loss.weights, prior=prior)
 
 
-_USUAL_BALANCE = 0.5  # metric-learn's default
-_SHARE_OF_LARGEST = 0.5  # Then the optimum is at most twice the prior along any direction.
+# This is metric-learn's default.
+_USUAL_BALANCE = 0.5
+# At this share of the largest balance, the optimum is at most twice the prior in any direction.
+_SHARE_OF_LARGEST = 0.5
 _COPIES_OF_X = 3
 
 
@@ -207,5 +209,4 @@ def _signed_scatter(Z: Floats, pairs: Ints, similar: Bools) -> Floats:
     laplacian = np.zeros_like(Z)
     first, second = np.ascontiguousarray(pairs.T)
     add_pairs(laplacian, Z, first, second, np.where(similar, 1.0, -1.0))
-    scatter = Z.T @ laplacian
-    return (scatter + scatter.T) / 2
+    return outer_sum(Z, laplacian)

@@ -19,11 +19,12 @@ from ..support.psd import multiple_of, scaled_factor, scaled_identity
 from ..support.workers import Workers
 from ..terms import Frobenius, Hinge, Term
 from .budget import current_budget, sample_of
-from .comparisons import as_margins
 from .scale import inliers, mean_distance, tail_distances
+from .tuples import as_margins
 
 _DEFAULT_PENALTY_SHARE = 0.01
-_COPIES_OF_X = 10  # The source metric's points, and a scan of them
+# This covers the source metric's points, and a scan of them.
+_COPIES_OF_X = 10
 
 
 def transfer(
@@ -68,9 +69,8 @@ def transfer(
     checks.check_choice(rule, "rule", ("default", "published"))
     X = checks.as_features(X)
     labels = checks.as_labels(y, len(X))[1]
-    prior = checks.as_psd(
-        scaled_identity(X.shape[1]) if prior is None else prior, "prior", X.shape[1]
-    )
+    prior = scaled_identity(X.shape[1]) if prior is None else prior
+    prior = checks.as_psd(prior, "prior", X.shape[1])
     prior_norm = math.sqrt(np.einsum("fg,fg->", prior, prior))
     if prior_norm == 0:
         raise ValueError("The prior is 0, so there is no source metric to transfer.")

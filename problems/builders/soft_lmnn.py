@@ -9,23 +9,25 @@ from numpy.typing import ArrayLike
 
 from ..problem import Problem
 from ..rows import Impostors
-from ..rows.distances import add_pairs
+from ..rows.distances import add_pairs, outer_sum
 from ..scan.partners import nearest
 from ..scan.softmax.temperature import best_multiple, least_loss
 from ..support import checks
 from ..support.arrays import Floats, Ints
 from ..support.blas_threads import one_blas_thread
 from ..support.memory import require_copies
-from ..support.psd import multiple_of, scaled_identity
+from ..support.psd import identity_multiple, multiple_of
 from ..support.workers import Workers
 from ..terms.l1 import L1
-from ..terms.logdet import LogDet, as_definite
+from ..terms.logdet import LogDet
 from ..terms.softmax import Softmax
 from .budget import SAMPLE_SIZE, current_budget, sample_of
 from .large_margin import nearest_targets
 from .scale import inliers, mean_distance, warn_if_at_limit
+from .tuples import as_prior
 
-_RUN = 10  # Classmates that are sampled together. A sample still holds dozens of such runs.
+# This many classmates are sampled together. A sample still holds dozens of such runs.
+_RUN = 10
 
 
 def soft_lmnn(
@@ -81,7 +83,7 @@ def soft_lmnn(
     lam, X = checks.as_number(lam, "lam", positive=True), checks.as_features(X)
     n_neighbors = checks.as_count(n_neighbors, "n_neighbors")
     labels = checks.as_labels(y, len(X))[1]
-    prior = None if prior is None else as_definite(prior, X.shape[1])
+    prior = as_prior(prior, X)
     check_some_class_has_two(labels)
     if targets is None:
         targets = nearest_targets(X, labels, min(n_neighbors, np.bincount(labels).max() - 1))
@@ -93,12 +95,8 @@ def soft_lmnn(
         raise ValueError("The weights are zero for every point that has a target.")
     if beta is None:
         with one_blas_thread():
-            beta = _best_beta(
-                X, rows, np.ones(len(X)) if loss.weights is None else loss.weights, prior
-            )
+            beta = _best_beta(X, rows, loss.weights, prior)
     beta = checks.as_number(beta, "beta", positive=True)
-    prior = scaled_identity(X.shape[1]) if prior is None else prior
-    prior.flags.writeable = False
     problem = Problem(X, [LogDet(lam, multiple_of(prior, beta)), loss], diagonal=diagonal)
     return problem._described(
         n_neighbors=n_neighbors,
@@ -143,9 +141,9 @@ def least_losses(
         return [loss((X[kept] - X[kept[0]]) / unit) for unit in units]
 
 
-def _best_beta(X: Floats, rows: Impostors, weights: Floats, prior: Floats | None) -> float:
-    Z = X - np.median(X, axis=0)
-    if prior is not None:
+def _best_beta(X: Floats, rows: Impostors, given: Floats | None, prior: Floats) -> float:
+    Z, weights = X - np.median(X, axis=0), np.ones(len(X)) if given is None else given
+    if identity_multiple(prior) != 1:
         Z = Z @ np.linalg.cholesky(prior)
     # One remote target would outweigh all the rest, as the loss grows with its squared distance.
     Z, rows, weights = _restricted(Z, rows, weights, np.flatnonzero(inliers(Z)))
@@ -181,9 +179,11 @@ def _restricted(
     return Z[kept], Impostors(labels, targets, margin=0.0), weights[kept]
 
 
-# The loss's slope along a noise column grows as sqrt(n), and the steepest of p such as sqrt(log p).
+# The loss's slope along a noise column grows as sqrt(n), and the steepest of p such slopes grows as
+# sqrt(log p).
 _NOISE_MULTIPLE = 3.3
-# Of a lam at which some feature is sure to stay. Just under that, the metric would be all but 0.
+# lam is at most this share of a value at which some feature is sure to stay. Just under that value,
+# the metric would be all but 0.
 _SHARE_OF_LARGEST = 0.8
 _COPIES_OF_X = 4
 
@@ -272,8 +272,7 @@ def _slope_at_zero(Z: Floats, rows: Impostors) -> Floats:
     laplacian = partners[labels] - degrees[labels, None] * Z
     pulls = (push * impostors)[labels[anchor]] / np.bincount(anchor)[anchor]
     add_pairs(laplacian, Z, anchor, target, pulls)
-    slope = Z.T @ laplacian
-    return (slope + slope.T) / 2
+    return outer_sum(Z, laplacian)
 
 
 def _steepest_descent(slope: Floats, diagonal: bool) -> float:

@@ -24,7 +24,9 @@ from .tuples import (
     under_prior,
 )
 
-_ACCURACY = 1e-8  # Of log beta and the threshold. Far under any tol, so that X's scale is moot.
+# log beta and the threshold are found far more accurately than any tol, so that the scale of X does
+# not matter.
+_ACCURACY = 1e-8
 
 
 def soft_pairs(

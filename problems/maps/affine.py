@@ -18,8 +18,10 @@ from .linear_map import LinearMap
 if TYPE_CHECKING:
     from .symbol import Symbol
 
-_ASYMMETRY = 1e-6  # Of an entry's size, which allows for a matrix that was computed in float32
-_COPIES = 6  # Of the matrices in a solver's basis, as it scales and packs them
+# This share of the largest entry allows for a matrix that was computed in float32.
+_ASYMMETRY = 1e-6
+# A solver holds this many copies of the matrices in its basis, as it scales and packs them.
+_COPIES = 6
 
 
 class Affine(Immutable, LinearMap):

@@ -39,12 +39,8 @@ class Symbol:
     def residuals(self, constraints: Listed) -> cp.Expression:
         """Return the (m,) residuals of listed constraints."""
         anchor, near, far, offset = constraints
-        v, u, i, j = (
-            self.X[anchor] - self.X[near],
-            self.X[anchor] - self.X[far],
-            self.row,
-            self.column,
-        )
+        v, u = self.X[anchor] - self.X[near], self.X[anchor] - self.X[far]
+        i, j = self.row, self.column
         return offset + (self.repeats * (v[:, i] * v[:, j] - u[:, i] * u[:, j])) @ self.entries
 
     def distances(self, first: Ints, second: Ints) -> cp.Expression:

@@ -169,7 +169,8 @@ def add_row(_: Any, A: Any, i: Any, B: Any, j: Any, weight: Any) -> Any:
     return None
 
 
-_FEATURES_IN_CACHE = 64  # Rows of a factor that all points pass before the next are read
+# All points pass this many rows of a factor before the next rows are read.
+_FEATURES_IN_CACHE = 64
 
 
 @kernel
@@ -253,7 +254,8 @@ def _ordered_product(X: Floats, factor: Floats) -> Floats:
     return Z
 
 
-_USUAL_LENGTH = 10.0  # Times the median
+# A squared length is usual up to this many times the median.
+_USUAL_LENGTH = 10.0
 
 
 class Embedding:

@@ -78,9 +78,7 @@ def subset(constraints: DistanceSet, indices: Ints) -> ExplicitSet:
     """Return some of a set's constraints, in this order, as `Pairs` or `Triplets`."""
     listed = constraints.take(indices)
     pairs = (listed.pulls | (listed.near == listed.anchor)).all()
-    chosen: ExplicitSet = object.__new__(Pairs if pairs else Triplets)
-    chosen._set(_listed=listed)
-    return chosen
+    return (Pairs if pairs else Triplets)._holding(_listed=listed)
 
 
 def as_similar(similar: ArrayLike, count: int) -> Bools:

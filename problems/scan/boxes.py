@@ -13,17 +13,20 @@ from ..rows.implicit import ClassOrder
 from ..support.arrays import Floats, Ints, Singles
 from ..support.jit import kernel
 from ..support.workers import Workers
-from .lanes import LANES, empty_lanes, farthest_from_box, nearest_to_box
+from .lanes import LANES, empty_lanes, nearest_to_box
 from .sampling import select
 from .screen import crowd_centre
 
-LEAST_PAIRS_PER_POINT = 4000  # For a scan to risk an index, which costs as much as a few hundred
-_MOST_AXES = 64  # With more, boxes rule out too little to be worth building
-_PROBES = 2000  # Points that choose the axes
-_SPLIT_PROBES = 96  # Points that choose the axis of one split
+# A scan risks an index only from this size, as one costs a few hundred pairs per point.
+LEAST_PAIRS_PER_POINT = 4000
+# With more axes, boxes rule out too little to be worth building.
+_MOST_AXES = 64
+# These many points choose the axes of the boxes, and the axis of one split.
+_PROBES, _SPLIT_PROBES = 2000, 96
 _POINTS_PER_TASK = 2**14
-# Four times the error of rounding a coordinate to float32. A point's error grows with its length,
-# which is at most its partner's length plus their distance, so a box can cover both ends' errors.
+# The padding is four times the error of rounding a coordinate to float32. A point's error grows
+# with its length, which is at most its partner's length plus their distance, so a box can cover
+# both ends' errors.
 _PADDING = 2.0**-22
 
 
@@ -91,20 +94,9 @@ class BoxIndex:
         """Return the number of leaves."""
         return len(self.boxes.low)
 
-    def leaf_bounds(self, leaf: int, *, farthest: bool = False) -> Floats:
-        """Return (leaves,) bounds on the squared distances from one leaf's points to each leaf's.
-
-        They are lower bounds, or with `farthest` upper ones.
-        """
-        low, high = self.boxes.low_lanes, self.boxes.high_lanes
-        blocks = np.arange(len(low))
-        bounds = _bounds(low, high, blocks, self.boxes, np.full(len(low), leaf), farthest)
-        return np.divide(bounds.ravel()[: len(self)], self.boxes.unit, dtype=float)
-
-    def point_bounds(self, leaf: int, others: Ints, *, farthest: bool = False) -> Floats:
-        """Return such bounds from each of one leaf's points, as a (len(others), LANES) array."""
-        points = self.boxes.points
-        bounds = _bounds(points, points, np.full(len(others), leaf), self.boxes, others, farthest)
+    def leaf_bounds(self, leaf: int) -> Floats:
+        """Return (leaves,) lower bounds on the squared distances from one leaf to each leaf."""
+        bounds = _leaf_bounds(self.boxes, leaf).ravel()[: len(self)]
         return np.divide(bounds, self.boxes.unit, dtype=float)
 
 
@@ -184,13 +176,8 @@ def _enclose(
 
 
 @kernel
-def _bounds(
-    lows: Singles, highs: Singles, blocks: Ints, boxes: Boxes, leaves: Ints, farthest: bool
-) -> Singles:
-    out = np.empty((len(blocks), LANES), np.float32)
-    for k in range(len(blocks)):
-        if farthest:
-            farthest_from_box(lows, highs, blocks[k], boxes.low, boxes.high, leaves[k], out, k)
-        else:
-            nearest_to_box(lows, highs, blocks[k], boxes.low, boxes.high, leaves[k], out, k)
+def _leaf_bounds(boxes: Boxes, leaf: int) -> Singles:
+    out = np.empty((len(boxes.low_lanes), LANES), np.float32)
+    for k in range(len(out)):
+        nearest_to_box(boxes.low_lanes, boxes.high_lanes, k, boxes.low, boxes.high, leaf, out, k)
     return out

@@ -23,9 +23,11 @@ from .tile_kernel import LaplacianProduct, SetByPosition, Tile, scan_tile
 _WHOLESALE_RANGE = 1e3
 # Up to here a tile's scatter is cheap, and far smaller than its Laplacian products to pass on.
 _MOST_SCATTERED_FEATURES = 64
-_THINNED_GAIN = 3  # Thinned scans are of larger sets, where boxes seldom fail, so risk more there
-_BOXED_WIDTH = 16  # Times that of a tile without boxes, as most of its pairs are skipped
-# Half-lives from the kink at which a scan with boxes stops drawing, so that it can skip the rest
+# Thinned scans are of larger sets, where boxes seldom fail, so they risk an index sooner.
+_THINNED_GAIN = 3
+# A tile with boxes is this many times as wide, as most of its pairs are skipped.
+_BOXED_WIDTH = 16
+# A scan with boxes stops drawing this many half-lives from the kink, so it can skip the rest.
 _HORIZON = 4.0
 
 
@@ -322,7 +324,7 @@ def _scan_tiles(
         outcomes = workers.map(lambda span: scanner.scan(span, reservoir.cutoff), tiles)
     else:
         request = at.factor, level, sampling, None if index is None else index.axes
-        outcomes = workers.cluster.map_prepared(
+        outcomes = workers.cluster.map(
             batch_scanner, constraints, request, tiles, workers.check_time
         )
 

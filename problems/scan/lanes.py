@@ -17,7 +17,7 @@ from ..support.jit import emitted, inlined
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-# Ten times the relative rounding of a float32 sum over 64 axes, and of a limit that it is held to.
+# This is ten times the relative rounding of a float32 sum over 64 axes and of its limit.
 _BOX_MARGIN = 2.0**-14
 
 

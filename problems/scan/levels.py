@@ -158,9 +158,7 @@ def _levels(
     if k >= len(constraints):
         return [0.0]
     if (len(constraints) <= _PILOT_SIZE and stride == 1) or isinstance(constraints, ExplicitSet):
-        return _order_statistics(
-            constraints.take(np.arange(len(constraints))).residuals(at.Z), math.floor(k)
-        )
+        return _order_statistics(constraints.written_out().residuals(at.Z), math.floor(k))
 
     draws = np.sort(np.random.default_rng(0).integers(len(constraints), size=_PILOT_SIZE))
     pilot = constraints.take(draws).residuals(at.Z)

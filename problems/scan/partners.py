@@ -190,8 +190,9 @@ def _unrelated(least: int, most: int, begin: int, end: int, between: bool) -> bo
 
 _LEAST_ANCHORS = 32
 _WORK_PER_TASK = 2**26
-_BOXED_WORK_PER_TASK = 2**32  # If no box were skipped
-# Of the points: sorted, and four times in float32; and the classes' sums
+# This is counted as if no box were skipped, and most are.
+_BOXED_WORK_PER_TASK = 2**32
+# A search holds the sorted points, four float32 copies of them, and the classes' sums.
 _COPIES_IN_A_SEARCH = 4
 
 

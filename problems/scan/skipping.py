@@ -18,9 +18,11 @@ Span = tuple[int, int, int, int]
 
 # From this stride on, screening a leaf's few chosen points costs less than bounding all of them.
 _LEAST_UNBOUNDED_STRIDE = 16
-_BOUND_COST = 3  # Of bounding a leaf's points, in screenings of one point
+# Bounding a leaf's points costs as much as screening this many of them.
+_BOUND_COST = 3
 _PILOT_LEAVES = 24
-_MOST_SHARE = 0.7  # Of the work of screening every pair, for the boxes to be used
+# Boxes are used if they leave at most this share of the work of screening every pair.
+_MOST_SHARE = 0.7
 
 
 class Folded(NamedTuple):
@@ -105,10 +107,8 @@ class BoxFilter:
 
     def _fold(self, span: Span, folds: Ints) -> Folded:
         top, bottom, left, right = span
-        own, others = (
-            np.arange(top // LANES, bottom // LANES),
-            np.arange(left // LANES, right // LANES),
-        )
+        own = np.arange(top // LANES, bottom // LANES)
+        others = np.arange(left // LANES, right // LANES)
         leaves = np.concatenate([own, others])
         Z, X = (
             np.concatenate([means[leaves], points[top:bottom]])

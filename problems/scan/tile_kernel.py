@@ -30,7 +30,9 @@ class SetByPosition(NamedTuple):
     boosts: Floats
     radii: Singles
     panel_radii: Singles  # The largest in each
-    horizon: float  # The standing past which a constraint is not drawn at random
+    # A constraint whose key is past this gets no random draw, so it is kept only if under the
+    # cutoff.
+    horizon: float
     triplets: bool
     wholesale: bool  # Whether mostly violated panels may be added whole
 

@@ -14,8 +14,10 @@ from .psd import is_diagonal, is_scaled_identity
 
 # Fourth powers of the data appear in penalties and Newton systems, and must not overflow.
 MAGNITUDE_LIMIT = 1e60
-_COPIES_OF_X = 4  # The most that checking X holds at once, or centring it
-_COPIES_OF_A_MATRIX = 6  # Likewise, to check or factor a (p, p) one
+# Checking or centring X holds at most this many copies of it at once.
+_COPIES_OF_X = 4
+# Checking or factoring a (p, p) matrix holds at most this many.
+_COPIES_OF_A_MATRIX = 6
 
 
 def as_floats(values: Any, name: str) -> Floats:

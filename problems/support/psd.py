@@ -6,10 +6,15 @@ from .arrays import EPSILON, Floats
 from .diagonal import Diagonal, Matrix, dense, identity, stored
 
 _LEAST_REFLECTED = 64  # Under this size, one eigendecomposition is as quick as two smaller calls.
-_CANCELLED = 1e-12  # Of sqrt(M_ii M_jj). A factorisation and a rotation leave a hundredth of this.
-_LEAST_EIGENVALUE = 4 * EPSILON  # Of the largest. Rounding the entries can give this much.
-_CACHED_ENTRIES = 2**16  # Half a megabyte
-_ROWS_PER_COLUMN = 32  # So that merging the blocks' roots adds little
+# An entry under this share of sqrt(M_ii M_jj) is only rounding. A factorisation and a rotation
+# leave a hundredth of that.
+_CANCELLED = 1e-12
+# Rounding the entries can give an eigenvalue of this share of the largest.
+_LEAST_EIGENVALUE = 4 * EPSILON
+# Half a megabyte stays in the cache.
+_CACHED_ENTRIES = 2**16
+# Blocks are at least this tall, so that merging their roots adds little work.
+_ROWS_PER_COLUMN = 32
 
 
 def scaled_identity(size: int, multiple: float = 1.0) -> Floats:

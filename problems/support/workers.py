@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 from .arrays import Floats
@@ -17,7 +16,8 @@ from .clock import clock
 _BATCHES_PER_THREAD = 3
 _TILES_PER_BATCH = 64
 _RESENDS = 3
-_PATIENCE_SECONDS = 5.0  # Enough for a local worker to start; a queued job may take hours
+# This is enough for a local worker to start. A queued job may take hours.
+_PATIENCE_SECONDS = 5.0
 
 _preparing = threading.Lock()
 _log = logging.getLogger("marginratio")
@@ -54,24 +54,17 @@ class Cluster:
 
     def map(
         self,
-        work: Callable[..., list[Any]],
-        constraints: object,
-        request: tuple[Any, ...],
-        tiles: list[Any],
-        check_time: Callable[[], None],
-    ) -> Iterator[Any]:
-        """Yield, in order, what `work(X, constraints, *request, some tiles)` lists."""
-        return self.map_prepared(partial(partial, work), constraints, request, tiles, check_time)
-
-    def map_prepared(
-        self,
         prepare: Callable[..., Callable[[list[Any]], list[Any]]],
         constraints: object,
         request: tuple[Any, ...],
         tiles: list[Any],
         check_time: Callable[[], None],
     ) -> Iterator[Any]:
-        """Do as `map` does with `prepare(X, constraints, *request)`, called once by a worker."""
+        """Yield the tiles' outcomes in order.
+
+        Each worker calls `prepare(X, constraints, *request)` once, and passes batches of tiles to
+        the function that this returns.
+        """
         self._scans += 1
         self._connect(check_time)
         threads = max(1, sum(self._client.nthreads().values()))

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from ..maps.symbol import Modelled, Symbol
 
 FEASIBILITY_TOLERANCE = 1e-9
-_WORST = Sampling(capacity=200, half_life=0.01)  # Enough to span the ways in which M can fail
+# This many of the worst constraints span the ways in which M can fail.
+_WORST = Sampling(capacity=200, half_life=0.01)
 _BATCH = 2**16
 _BYTES_PER_EQUALITY = 600
 
@@ -68,10 +69,7 @@ class Hard(Term):
 
     def listed(self, X: Floats, indices: Ints) -> Affine | Distances:
         """Return the map of the constraints with these distinct numbers, in rising order."""
-        rows = self.rows
-        return (
-            rows.select(indices) if isinstance(rows, Affine) else Distances(X, rows.take(indices))
-        )
+        return as_map(self.rows, X, indices)
 
     def homogeneous(self, X: Floats) -> Affine | Distances | None:
         """Return constraints that allow the same face of the cone, if any has an offset of 0."""
@@ -82,7 +80,7 @@ class Hard(Term):
             return as_map(self.rows, X)
         if not (isinstance(self.rows, AllPairs) and self.rows.similar):
             return None
-        return Distances(X, self.rows.take(self.rows.spanning_pairs()))
+        return self.listed(X, self.rows.spanning_pairs())
 
     def holds_at_zero(self, X: Floats) -> bool:
         """Whether M = 0 is feasible."""

@@ -17,7 +17,8 @@ from ..support.diagonal import Diagonal, Matrix, dense
 from ..support.workers import Workers
 from .term import Frame, Given, Loss, Ray
 
-_FAR = 1e100  # Outside any set of multipliers, and its square is still finite
+# This is outside any set of multipliers, and its square is still finite.
+_FAR = 1e100
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,8 @@ class Box:
     def feasible(self, multipliers: Floats) -> Floats:
         """Clip multipliers to their bounds, and scale them into the budget."""
         clipped = np.clip(multipliers, self.lower, self.upper)
-        return (
-            clipped * (self.budget / total) if (total := clipped.sum()) > self.budget else clipped
-        )
+        total = clipped.sum()
+        return clipped * (self.budget / total) if total > self.budget else clipped
 
 
 @dataclass(frozen=True)
@@ -142,9 +142,8 @@ class MatrixLoss(Loss):
             return 0.0
         residuals = self.map.apply(factor)
         errors = 2 * EPSILON * self.map.magnitudes(dense(factor @ factor.T))
-        return max(self.value(residuals + sign * errors) for sign in (1, -1)) - self.value(
-            residuals
-        )
+        highest = max(self.value(residuals + sign * errors) for sign in (1, -1))
+        return highest - self.value(residuals)
 
     def total(self, frame: Frame, constraints: Listed, values: Floats) -> ConstraintSum:
         """Return the affine function under the loss that the nearest multipliers give.
@@ -152,11 +151,8 @@ class MatrixLoss(Loss):
         Its pull is that of multipliers that are feasible by themselves. The set is convex, so the
         rest can be shrunk towards them.
         """
-        basis, diagonal, multipliers = (
-            dense(frame.solver_basis),
-            frame.diagonal,
-            self.project(values),
-        )
+        basis, diagonal = dense(frame.solver_basis), frame.diagonal
+        multipliers = self.project(values)
         pulls, size = self.map.pulls, basis.shape[1]
         pulling = self.project(np.maximum(multipliers, 0) * pulls)
         if pulling[~pulls].any() or (pulling < 0).any():

@@ -115,9 +115,8 @@ class PiecewiseLinear(Term, Loss):
         return total if self.per_anchor else total.within(self.budget)
 
     def along(self, frame: Frame, shape: Matrix, workers: Workers) -> Ray:
-        count = min(
-            max(self.row_count // _CONSTRAINTS_PER_PILOT, _PILOTS[0]), _PILOTS[1], self.row_count
-        )
+        wanted = max(self.row_count // _CONSTRAINTS_PER_PILOT, _PILOTS[0])
+        count = min(wanted, _PILOTS[1], self.row_count)
         indices = np.arange(count)
         if count < self.row_count:
             indices = np.sort(np.random.default_rng(0).integers(self.row_count, size=count))
@@ -126,9 +125,8 @@ class PiecewiseLinear(Term, Loss):
         near, far = (distances(Z, anchor, partner) for partner in partners)
         worth = _SLACK_WORTH if self.budget == np.inf else self.budget / 2
         weights = (self.bounds(indices) if self.folds else worth) * frame.inside(constraints)
-        tail = max(
-            1, round(self.folds * min(self.budget / self.bound.max() / self.row_count, 1) * count)
-        )
+        share = min(self.budget / self.bound.max() / self.row_count, 1)
+        tail = max(1, round(self.folds * share * count))
 
         def value(multiple: float) -> float:
             excess = np.maximum(offset + multiple * (near - far), 0)
@@ -179,9 +177,8 @@ class PiecewiseLinear(Term, Loss):
             return None
         if not isinstance(self.rows, Affine):
             return self
-        return MatrixLoss.of_box(
-            self.rows, Box(*self.limits(np.arange(self.row_count)), self.budget)
-        )
+        box = Box(*self.limits(np.arange(self.row_count)), self.budget)
+        return MatrixLoss.of_box(self.rows, box)
 
     def identity(self) -> tuple[str | np.ndarray, ...]:
         return self.rows.identity()
@@ -198,9 +195,10 @@ class PiecewiseLinear(Term, Loss):
         return Inequalities(residuals, (1,), *self.slack_matrix(residuals.listed, len(X)))
 
 
-def as_map(rows: ConstraintSet, X: Floats) -> Affine | Distances:
-    """Write out all of a set's constraints on the centred points X."""
-    return rows if isinstance(rows, Affine) else Distances(X, rows.written_out())
+def as_map(rows: ConstraintSet, X: Floats, indices: Ints | None = None) -> Affine | Distances:
+    """Write out a set on the centred points X: all of it, or these distinct and rising numbers."""
+    indices = np.arange(len(rows)) if indices is None else indices
+    return rows.select(indices) if isinstance(rows, Affine) else Distances(X, rows.take(indices))
 
 
 def check_rows(rows: object) -> None:

@@ -89,28 +89,22 @@ class Regularisation:
         constant += self.weight * share * _squared_norm(self.prior - other.prior)
         first, second = self.divergence, other.divergence
         divergence = first + second if first and second else first or second
-        root, prior = (
-            np.vstack([self.root, other.root]),
-            (1 - share) * self.prior + share * other.prior,
-        )
+        root = np.vstack([self.root, other.root])
+        prior = (1 - share) * self.prior + share * other.prior
         return Regularisation(root, self.diagonal, weight, prior, divergence, constant)
 
     def in_basis(self, basis: Matrix, unit: float) -> "Regularisation":
         """Return its form at M = basis N basis'. With a weight, unit * basis is orthonormal."""
         prior = 0.0 if isinstance(self.prior, float) else basis.T @ (self.prior @ basis) * unit**4
-        divergence, weight = (
-            self.divergence and self.divergence.in_basis(basis),
-            self.weight / unit**4,
-        )
-        return Regularisation(
-            self.root @ basis, self.diagonal, weight, prior, divergence, self.constant
-        )
+        divergence = self.divergence and self.divergence.in_basis(basis)
+        root, weight = self.root @ basis, self.weight / unit**4
+        return Regularisation(root, self.diagonal, weight, prior, divergence, self.constant)
 
     def value(self, factor: Matrix) -> float:
         """Return its value at M = factor factor'."""
         linear = factor * (self.cost @ factor) if self.diagonal else np.square(self.root @ factor)
         value = self.constant + float(linear.sum())
-        if isinstance(self.prior, float):  # Which is 0, so M is not needed
+        if isinstance(self.prior, float):  # It is then 0, so M is not needed.
             value += self.weight and self.weight * float(((factor.T @ factor) ** 2).sum())
         else:
             value += self.weight * float(((factor @ factor.T - self.prior) ** 2).sum())
@@ -232,16 +226,13 @@ class Frobenius(Regulariser):
     def regularisation(self, p: int, diagonal: bool) -> Regularisation:
         if self.prior is None or not self.weight:
             return Regularisation(np.empty((0, p)), diagonal, self.weight)
-        prior: Matrix = self.prior
-        rest = 0.0
-        if is_diagonal(prior):
-            prior = Diagonal(np.diag(self.prior))
-        elif diagonal:
-            prior = Diagonal(np.diag(self.prior))
-            rest = (
-                2 * self.weight * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))
-            )
-        return Regularisation(np.empty((0, p)), diagonal, self.weight, prior, constant=rest)
+        plain, rest = is_diagonal(self.prior), 0.0
+        prior = Diagonal(np.diag(self.prior)) if plain or diagonal else self.prior
+        if diagonal and not plain:  # No diagonal M changes the cost of the prior's other entries.
+            rest = 2 * sum(float(row[:f] @ row[:f]) for f, row in enumerate(self.prior))
+        return Regularisation(
+            np.empty((0, p)), diagonal, self.weight, prior, None, self.weight * rest
+        )
 
     def on_axes(self, size: int) -> "Frobenius":
         prior = None if self.prior is None else scaled_identity(size, identity_multiple(self.prior))

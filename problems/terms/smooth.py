@@ -12,17 +12,19 @@ from ..support.arrays import Floats, Ints
 from ..support.diagonal import Matrix
 from ..support.errors import CALLERS_NOTE
 from ..support.workers import Workers
-from .smooth_loss import ListedLoss, PairModel, Tangent
+from .smooth_loss import ListedLoss
 
 if TYPE_CHECKING:
     from ..maps.symbol import Modelled
 
-# Relative changes of the distances. Over the short one the curvature is below the allowance for
-# rounding, so only a wrong gradient can put the loss under its tangent.
+# The steps are relative changes of the distances. Over the short one the curvature is below the
+# allowance for rounding, so only a wrong gradient can put the loss under its tangent.
 _SHORT_STEP = 1e-5
 _LONG_STEPS = (0.03, 0.7, 3.0)
-_ROUNDING = 1e-10  # Of the caller's arithmetic, relative to the loss's size nearby
-_NEGLIGIBLE = 1e-13  # For each pair: a loss such as r - log r - 1 can round to under 0.
+# The caller's arithmetic may err by this share of the loss's size nearby.
+_ROUNDING = 1e-10
+# A loss such as r - log r - 1 can round to this far under 0 for each pair.
+_NEGLIGIBLE = 1e-13
 
 
 class Smooth(ListedLoss):
@@ -91,19 +93,6 @@ class Smooth(ListedLoss):
     def evaluate(self, X: Floats, factor: Matrix, workers: Workers) -> float:
         return self._checked(self._call(pair_distances(X @ factor, self._first, self._second))[0])
 
-    def tangent(
-        self,
-        X: Floats,
-        factor: Matrix,
-        workers: Workers,
-        diagonal: bool,
-        draws: int = 0,
-        *,
-        rough: bool = False,
-    ) -> tuple[Tangent, PairModel]:
-        self._test_tangent(pair_distances(X @ factor, self._first, self._second))
-        return super().tangent(X, factor, workers, diagonal, draws, rough=rough)
-
     def expression_of(self, distances: Any) -> "Modelled":
         if self._expression is None:
             self._refuse('has no form for cvxpy. Pass expression=, or use the solver "auto".')
@@ -112,11 +101,11 @@ class Smooth(ListedLoss):
             self._refuse("needs an expression that returns one number, convex by cvxpy's rules.")
         return loss, []
 
-    def _test_tangent(self, distances: Floats) -> None:
+    def _for_tangent(self, distances: Floats) -> tuple[float, Floats]:
         """Raise if the loss dips under its tangent, at steps both ways along several directions."""
         value, slopes = self.of_distances(distances)
         if value == np.inf:
-            return
+            return value, slopes
         random = np.random.default_rng(0)
         ways = np.ones(len(slopes)), np.sign(slopes), random.uniform(-1, 1, len(slopes))
         probes = []
@@ -140,6 +129,7 @@ class Smooth(ListedLoss):
                 f"{found - value:.4g}, and the gradient predicts {tangent - value:.4g}. It must be "
                 "the derivative by the squared distances, computed in float64."
             )
+        return value, slopes
 
     def _call(self, distances: Floats) -> tuple[float, Floats]:
         """Return what the function does, in the right shapes. Each side gets its own arrays."""

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..maps.linear_map import Distances, MapInBasis
-from ..rows.distances import Embedding, add_pairs, distances, scatter_of
+from ..rows.distances import Embedding, add_pairs, difference_root, distances, scatter_of
 from ..rows.listed import ConstraintSum, Listed
 from ..scan.hinge import ScanResult
 from ..scan.sampling import Sampling
 from ..support import checks
 from ..support.arrays import EPSILON, Floats, Ints
 from ..support.diagonal import Diagonal, Matrix, inner, stored
-from ..support.psd import triangular_root
 from ..support.workers import Workers
 from .term import Frame, Given, Loss, Ray, Term
 
@@ -23,7 +22,8 @@ if TYPE_CHECKING:
 
 _CELLS_PER_BATCH = 2**21
 _PILOT_DRAWS = 16  # So many of each point's pairs are enough to find the best scale.
-_CLOSE = 1e-3  # A pair's length over its points'. Above this, the plain rounding bound is harmless.
+# If a pair is longer than this share of its points' lengths, the plain rounding bound is harmless.
+_CLOSE = 1e-3
 
 
 class PairModel(NamedTuple):
@@ -42,9 +42,8 @@ class Tangent(NamedTuple):
     value: float
     gradient: Matrix  # (p, p), or its diagonal part for a diagonal problem
     rounding: Floats  # (p,): rounding moves the gradient by less than this diagonal matrix
-    excess: float = (
-        0.0  # The part of `value` that only bounds skipped pairs, and is not in the tangent
-    )
+    # This part of `value` only bounds the skipped pairs, and is not in the tangent.
+    excess: float = 0.0
 
     @classmethod
     def of(
@@ -108,9 +107,8 @@ class SmoothLoss(Term, Loss):
         if given.reference is None:
             return frame.restrict(None)
         with np.errstate(over="ignore", invalid="ignore"):  # A wild reference gives 0.
-            return frame.restrict(
-                self.linearise(frame, given.reference, Sampling(), workers).violated
-            )
+            found = self.linearise(frame, given.reference, Sampling(), workers)
+            return frame.restrict(found.violated)
 
     def along(self, frame: Frame, shape: Matrix, workers: Workers) -> Ray:
         model = self.model(frame.points, shape, workers, _PILOT_DRAWS)
@@ -173,18 +171,19 @@ class ListedLoss(SmoothLoss):
         *,
         rough: bool = False,
     ) -> tuple[Tangent, PairModel]:
-        pairs, laplacian, gross = (
-            (self._first, self._second),
-            np.zeros(X.shape),
-            np.zeros(X.shape[1]),
-        )
-        value, slopes = self.of_distances(distances(X @ factor, *pairs))
+        pairs, laplacian = (self._first, self._second), np.zeros(X.shape)
+        value, slopes = self._for_tangent(distances(X @ factor, *pairs))
+        gross = np.zeros(X.shape[1])
         if np.isfinite(value):
             slopes = np.where(self._first == self._second, 0.0, slopes)
             add_pairs(laplacian, X, *pairs, slopes)
             gross = _gross(X, *pairs, np.abs(slopes))
         tangent = Tangent.of(value, X, laplacian, gross, diagonal)
         return tangent, self.model(X, factor, workers, draws)
+
+    def _for_tangent(self, distances: Floats) -> tuple[float, Floats]:
+        """Do as `of_distances` does, where a bound will rest on the answer."""
+        return self.of_distances(distances)
 
     def model(self, X: Floats, factor: Matrix, workers: Workers, draws: int) -> PairModel:
         return PairModel(self._first, self._second, self.of_distances)
@@ -220,8 +219,4 @@ def _gross(X: Floats, first: Ints, second: Ints, sizes: Floats) -> Floats:
 
 def scatter_root(X: Floats, first: Ints, second: Ints) -> Floats:
     """Return R, for which R'R is the mean of (x_i - x_j)(x_i - x_j)' over the listed pairs."""
-    root, size = X[:0], max(_CELLS_PER_BATCH // X.shape[1], X.shape[1])
-    for start in range(0, len(first), size):
-        batch = slice(start, start + size)
-        root = triangular_root(np.vstack([root, X[first[batch]] - X[second[batch]]]))
-    return root / np.sqrt(len(first))
+    return difference_root(X, first, second) / np.sqrt(len(first))

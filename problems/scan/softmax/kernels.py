@@ -51,16 +51,18 @@ def softplus(excess: float) -> tuple[float, float]:
     series = 0.0
     for power in range(_LOG_DEGREE, 0, -2):
         series = series * (ratio * ratio) + 1 / power
-    return (0.0 if excess < 0 else excess) + 2 * ratio * series, (1.0 if excess > 0 else small) / (
-        1 + small
-    )
+    slope = (1.0 if excess > 0 else small) / (1 + small)
+    return (0.0 if excess < 0 else excess) + 2 * ratio * series, slope
 
 
 _LANES = 16  # The sampler's groups come in multiples of this, which fills whole vectors.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are evenly spread.
-_USUAL_DISTANCE = 30.0  # To the nearest impostor. Past it, half the draws use a flatter softmax.
-_FILL = 0.75  # The share of a point's draws that is near enough to all of them
-_EXCLUDED = 1e30  # In place of an infinite distance, which a weight of 0 would turn into NaN
+# If the nearest impostor is farther than this, half the draws use a flatter softmax.
+_USUAL_DISTANCE = 30.0
+# The threshold is good enough once it gives this share of a point's draws.
+_FILL = 0.75
+# This stands for an infinite distance, which a weight of 0 would turn into NaN.
+_EXCLUDED = 1e30
 
 
 class DistanceTile(NamedTuple):

@@ -14,9 +14,10 @@ from .kernels import decay, softplus
 from .layout import Layout
 
 _NEGLIGIBLE_SLOPE = 1e-20  # Smaller ones would make slow subnormal products.
-# Anchors that are worked on together: enough to fill vectors, and few enough to stay in the cache.
+# So many anchors are worked on together, which fills vectors and still fits in the cache.
 _BATCH, _WIDE_BATCH = 256, 4
-_GROUP = 4  # Candidates that share an anchor's loads, and wait for memory together
+# This many candidates share an anchor's loads, and wait for memory together.
+_GROUP = 4
 
 
 class Draws(NamedTuple):
@@ -150,29 +151,15 @@ def anchor_loss(
             anchor = anchors[i - top]
             for k in range(near[i], near[i + 1]):
                 own[k - near[first]] = _distance(anchor, candidates, lengths, draws.targets[k])
-            _distances(
-                anchor,
-                candidates,
-                lengths,
-                draws.impostors[far[i] : far[i + 1]],
-                others[far[i] - far[first] :],
-            )
-        total += _batch_loss(
-            draws,
-            first,
-            last,
-            own[: near[last] - near[first]],
-            others[: far[last] - far[first]],
-            sums,
-        )
+            drawn = draws.impostors[far[i] : far[i + 1]]
+            _distances(anchor, candidates, lengths, drawn, others[far[i] - far[first] :])
+        to_targets, to_impostors = own[: near[last] - near[first]], others[: far[last] - far[first]]
+        total += _batch_loss(draws, first, last, to_targets, to_impostors, sums)
         for i in range(first, last):
-            row = gradient[i - top]
-            _add_slopes(
-                row, candidates, draws.targets[near[i] : near[i + 1]], own[near[i] - near[first] :]
-            )
-            _add_slopes(
-                row, candidates, draws.impostors[far[i] : far[i + 1]], others[far[i] - far[first] :]
-            )
+            row, targets = gradient[i - top], draws.targets[near[i] : near[i + 1]]
+            drawn = draws.impostors[far[i] : far[i + 1]]
+            _add_slopes(row, candidates, targets, own[near[i] - near[first] :])
+            _add_slopes(row, candidates, drawn, others[far[i] - far[first] :])
     return total
 
 
@@ -222,10 +209,11 @@ def _weight(slopes: Floats, k: int, end: int) -> float:
     return -2 * slopes[k] if k <= end and abs(slopes[k]) > _NEGLIGIBLE_SLOPE else 0.0
 
 
-# An anchor that lies far from all other points gets every one of its impostors. Its distances are
-# so long that the least step reorders them, and no sample stands for them.
-_REMOTE = 1e3  # A squared distance. A step of one part in this changes a weight e-fold.
-_OUTLYING = 100.0  # Of the median squared length. Only such anchors are looked at.
+# An anchor that lies far from all other points gets every one of its impostors, as no sample stands
+# for them. At this squared distance, a step of one part in as many changes a weight e-fold.
+_REMOTE = 1e3
+# Only an anchor with this many times the median squared length can be remote.
+_OUTLYING = 100.0
 
 
 def with_remote_anchors_whole(sample: Sample, Z: Floats) -> Sample:

@@ -1,7 +1,7 @@
 """One pass over every impostor: the softmax loss, its slopes, and the impostors that matter."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from .sample import Draws, Sample
 from .tiles import DistanceTiles, Indexed, Points, SkippingTiles, Span, may_skip, rows_of
 
 _FEWEST_DRAWS = 4.0
-# For an exact scan and a rough one: how much farther than its targets an anchor looks at first,
-# and the share of the loss that the impostors beyond may be worth.
+# An exact scan and a rough one each have a depth and a share. An anchor first looks that much
+# farther than its targets, and the impostors beyond may be worth that share of the loss.
 _SKIPPING = {False: (36.0, 1e-11), True: (18.0, 1e-3)}
 _DEEPEST = 600.0  # exp(-depth) underflows soon after.
 
@@ -70,11 +70,8 @@ class _Sweeper:
 
     @classmethod
     def of_points(cls, tiles: DistanceTiles, X: Floats, request: Request) -> "_Sweeper":
-        return cls(
-            tiles,
-            Points(rows_of(X, tiles.layout.candidates)) if request.gradient else None,
-            request,
-        )
+        summed = Points(rows_of(X, tiles.layout.candidates)) if request.gradient else None
+        return cls(tiles, summed, request)
 
     def __call__(self, span: Span) -> _TileSums:
         tile, columns, excess = self.tiles.block(span)
@@ -133,22 +130,21 @@ def _sweep(
     if workers.cluster is None:
         outcomes = workers.map(_Sweeper.of_points(tiles, X, request), tiles.spans)
     else:
-        outcomes = workers.cluster.map(
-            _sweep_batch, layout, (recipe,), tiles.spans, workers.check_time
-        )
+        outcomes = workers.cluster.map(_prepare, layout, recipe, tiles.spans, workers.check_time)
     return _collect(tiles, X.shape[1], request, outcomes)
 
 
-def _sweep_batch(
-    X: Floats, layout: Layout, recipe: tuple[Any, ...], spans: list[Span]
-) -> list[_TileSums]:
-    factor, request, *skipping = recipe
+def _prepare(
+    X: Floats, layout: Layout, factor: Matrix, request: Request, *skipping: Any
+) -> Callable[[list[Span]], list[_TileSums]]:
+    """Build the tiles on a cluster's worker. `skipping` holds the index's axes and the depth."""
     if skipping:
         indexed = Indexed(layout, X, factor, Workers(), skipping[0])
         tiles: DistanceTiles = SkippingTiles(indexed, skipping[1], rough=request.rough)
     else:
         tiles = _dense(layout, X @ factor, request)
-    return list(map(_Sweeper.of_points(tiles, X, request), spans))
+    sweeper = _Sweeper.of_points(tiles, X, request)
+    return lambda spans: list(map(sweeper, spans))
 
 
 def sweep_mapped(
@@ -171,9 +167,8 @@ def _collect(
         lists.append((found.target_slopes, found.counts, found.drawn, found.log_counts))
         if found.impostor_sums is not None and found.impostor_weights is not None:
             sums[slice(*span)] = found.impostor_sums
-            weights[slice(None) if found.columns is None else found.columns] += (
-                found.impostor_weights
-            )
+            columns = slice(None) if found.columns is None else found.columns
+            weights[columns] += found.impostor_weights
     slopes, counts, drawn, log_counts = map(np.concatenate, zip(*lists, strict=True))
     starts = np.concatenate([[0], np.cumsum(counts)])
     draws = Draws(

@@ -15,12 +15,14 @@ from .layout import Layout
 from .tiles import DistanceTiles, Indexed, Points, SkippingTiles, Span, may_skip
 
 LARGEST_MULTIPLE = 1000.0
-_DOUBLINGS = 10  # From 1 to past the largest multiple
+# This many doublings lead from 1 to past the largest multiple.
+_DOUBLINGS = 10
 _DOUBLINGS_PER_PASS = 2
 _DEPTH = 16.0  # Impostors this much farther than the targets do not move the best multiple.
-# The work that may be spent: this many multiplications, or this many cells a point if that is more.
+# The search may spend this many multiplications, or this many cells a point if that is more.
 _WORK, _CELLS_PER_POINT = 2e10, 4000
-_WORK_PER_CELL = 30  # Beside those of its distance
+# A cell costs this many multiplications beside those of its distance.
+_WORK_PER_CELL = 30
 
 
 def best_multiple(Z: Floats, rows: Impostors, weights: Floats, workers: Workers) -> float:
@@ -31,11 +33,8 @@ def best_multiple(Z: Floats, rows: Impostors, weights: Floats, workers: Workers)
     """
     layout = Layout.of(rows, weights)
     allowed = max(_WORK / (Z.shape[1] + _WORK_PER_CELL), _CELLS_PER_POINT * len(Z))
-    dense, importance, highest = (
-        len(layout.anchors) * len(Z),
-        np.ones(len(layout.anchors)),
-        LARGEST_MULTIPLE,
-    )
+    dense = len(layout.anchors) * len(Z)
+    importance, highest = np.ones(len(layout.anchors)), LARGEST_MULTIPLE
     if dense > allowed and may_skip(layout, Z):
         spent = 0.0
         for power in range(_DOUBLINGS - _DOUBLINGS_PER_PASS, -1, -_DOUBLINGS_PER_PASS):
@@ -91,9 +90,8 @@ class _Curves:
             log_sums_by_scale(tiles.block(span).tile, log_sums[slice(*span)], means[slice(*span)])
 
         workers.run(scan, tiles.spans)
-        self._log_sum = CubicHermiteSpline(
-            2.0 ** np.arange(doublings + 1), log_sums, -means, axis=1
-        )
+        multiples = 2.0 ** np.arange(doublings + 1)
+        self._log_sum = CubicHermiteSpline(multiples, log_sums, -means, axis=1)
         self._near, self._owners = tiles.near((0, count)), self._layout.owners
 
     def least(self, highest: float) -> float:

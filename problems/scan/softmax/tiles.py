@@ -26,7 +26,8 @@ Span = tuple[int, int]
 # A product of coordinates errs by the precision times their squared length, and the softmax
 # turns that into a relative error. Past these lengths, distances are taken from differences.
 _LONGEST: dict[type, float] = {np.float32: 1e4, np.float64: 1e5}
-_LARGEST_SINGLE = 1e24  # A squared length that no float32 sum or product overflows on
+# Up to this squared length, no float32 sum or product overflows.
+_LARGEST_SINGLE = 1e24
 _CACHED_CELLS, _MOST_CELLS = 2**18, 2**26
 _TALLEST = 512
 
@@ -147,11 +148,14 @@ def precision(anchors: Points, candidates: Points, rough: bool) -> type:
     return np.float32 if np.mean(anchors.lengths > _LONGEST[np.float32]) < 0.1 else np.float64
 
 
-_PROBES = 24  # Tiles from which the work of all is estimated
-# What a tile costs beyond its cells, in cells: for itself, and for gathering each of its columns.
+# The work of all tiles is estimated from this many.
+_PROBES = 24
+# Beyond its cells, a tile costs this many for itself, and this many for gathering each column.
 _TILE_COST, _COLUMN_COST = 6e4, 20
-_UNDERFLOW = 1e-86  # Above any value that `decay` gives as 0
-_NEAREST_LEAVES = 2  # Kept however far they are, as a step may bring them near
+# This is above any value that `decay` gives as 0.
+_UNDERFLOW = 1e-86
+# This many leaves are kept however far they are, as a step may bring them near.
+_NEAREST_LEAVES = 2
 
 
 def may_skip(layout: Layout, Z: Floats) -> bool:

@@ -1,5 +1,6 @@
 """The index's bounds, and the scans that skip by them, against brute force."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -10,6 +11,7 @@ from marginratio.problems.rows.implicit import ClassOrder
 from marginratio.problems.scan import hinge, partners, skipping
 from marginratio.problems.scan.boxes import BoxIndex
 from marginratio.problems.scan.hinge import scan
+from marginratio.problems.scan.lanes import LANES, farthest_from_box, nearest_to_box
 from marginratio.problems.scan.partners import nearest
 from marginratio.problems.scan.sampling import Sampling
 from marginratio.problems.support.workers import Workers
@@ -33,6 +35,20 @@ def points(shape, n=1500, p=3, classes=3, seed=0):
     return X, y
 
 
+@numba.njit
+def bounds(boxes, lows, highs, block, leaf):
+    """Return the lower and the upper bounds from each lane of a block to one leaf's box."""
+    out = np.empty((2, LANES), np.float32)
+    nearest_to_box(lows, highs, block, boxes.low, boxes.high, leaf, out, 0)
+    farthest_from_box(lows, highs, block, boxes.low, boxes.high, leaf, out, 1)
+    return out.astype(np.float64) / boxes.unit
+
+
+def farthest_from_leaves(index, leaf):
+    boxes = index.boxes
+    return bounds(boxes, boxes.low_lanes, boxes.high_lanes, 0, leaf)[1, : len(index)]
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("p", "size"), [(1, 1.0), (3, 1e-40), (3, 1e40), (20, 1.0)])
 def test_boxes_bound_every_distance(shape, p, size):
@@ -45,10 +61,11 @@ def test_boxes_bound_every_distance(shape, p, size):
     true = cdist(Z, Z, "sqeuclidean").reshape(11, 64, 11, 64)
     for leaf in leaves:
         least, most = true[leaf].min(axis=2).T, true[leaf].max(axis=2).T
-        assert (index.point_bounds(leaf, leaves) <= least).all()
-        assert (index.point_bounds(leaf, leaves, farthest=True) >= most).all()
+        lanes = index.boxes.points
+        found = np.array([bounds(index.boxes, lanes, lanes, leaf, other) for other in leaves])
+        assert (found[:, 0] <= least).all() and (found[:, 1] >= most).all()
         assert (index.leaf_bounds(leaf) <= least.min(axis=1)).all()
-        assert (index.leaf_bounds(leaf, farthest=True) >= most.max(axis=1)).all()
+        assert (farthest_from_leaves(index, leaf) >= most.max(axis=1)).all()
 
 
 def test_on_a_line_the_bounds_are_tight():
@@ -56,7 +73,7 @@ def test_on_a_line_the_bounds_are_tight():
     index = BoxIndex(np.outer(along, [0.6, 0.8]), ClassOrder.of(np.zeros(640, int)), Workers())
     apart = 64.0 * np.arange(10)
     np.testing.assert_allclose(index.leaf_bounds(0), np.maximum(apart - 63, 0) ** 2, rtol=2e-3)
-    np.testing.assert_allclose(index.leaf_bounds(0, farthest=True), (apart + 63) ** 2, rtol=1e-3)
+    np.testing.assert_allclose(farthest_from_leaves(index, 0), (apart + 63) ** 2, rtol=1e-3)
 
 
 def use_boxes(patch):
