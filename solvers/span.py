@@ -34,23 +34,20 @@ class Span:
         """Return the smaller problem, if the points span less and the terms allow one."""
         objective, (n, p) = objective_of(problem), problem.X.shape
         priors = [term for term in problem.terms if isinstance(term, Regulariser)]
-        strict, named = objective.regularisation, objective.names_directions
+        strict = objective.regularisation
         if problem.diagonal or len(priors) != 1 or not strict.strict:
             return None
-        if (
-            named
-            or objective.feasible_set
-            or objective.wild
-            or (n > p and objective.X.any(0).all())
-        ):
+        if objective.names_directions or objective.feasible_set or objective.wild:
+            return None
+        if n > p and objective.X.any(axis=0).all():
             return None
         whitening, outside = (identity(p, True),) * 2, 0.0
         if strict.divergence:
             whitening, outside = strict.divergence.whitening, 1.0
-        elif not isinstance(strict.prior, float) and not (
-            outside := identity_multiple(strict.prior)
-        ):
-            return None
+        elif not isinstance(strict.prior, float):
+            outside = identity_multiple(strict.prior)
+            if not outside:
+                return None
         if (found := span_of(X := objective.X @ whitening[0])) is None:
             return None
         axes, rounding_bound = found
@@ -93,12 +90,9 @@ class Span:
 
         def lifting(record: np.void, metric: Floats) -> object:
             assert callback is not None
-            change = self.lifted_rows(
-                self.lifted_rows(metric - self.outside * np.eye(len(metric))).T
-            )
-            return callback(
-                record, change + self.outside * (self.whitening[0] @ self.whitening[0].T)
-            )
+            change = self.lifted_rows(metric - self.outside * np.eye(len(metric)))
+            prior = self.outside * dense(self.whitening[0] @ self.whitening[0].T)
+            return callback(record, self.lifted_rows(change.T) + prior)
 
         tol = max(options.tol - self.rounding_bound, 0.0)
         return replace(options, tol=tol, warm_start=start, callback=callback and lifting)

@@ -83,9 +83,6 @@ class FactoredMethod:
             best_bounds.offer(Iterate(factor, multipliers), residuals, levels.point_slacks)
             if best_bounds.closed or not monitor.allowance(1):
                 break
-            schedule.adapt(
-                excess, multipliers, min(best_bounds.shortfall, 1e9) / min(best_bounds.gap, 1e9)
-            )
         return best_bounds.best
 
 
@@ -100,12 +97,12 @@ def _reshape(small: Subproblem, factor: Floats, dual_slack: Floats, accuracy: fl
     """Make the columns orthogonal, drop the vanishing, and add any that lower the objective."""
     d = len(factor)
     values, axes = factor_eigenpairs(factor, small.diagonal)
-    kept = values > max(DESCENT.least_column * accuracy / d, 1e-15) * values.sum()
+    kept = values > max(DESCENT.short_column * accuracy / d, 1e-15) * values.sum()
     kept |= small.divergence is not None
     axes = dense(axes)
     rest = axes[:, ~kept]
     slopes, directions = eigenpairs(rest.T @ dual_slack @ rest, small.diagonal)
-    lengths = DESCENT.new_column * np.sqrt(np.minimum(-d * slopes[slopes < 0], 1))
+    lengths = DESCENT.short_column * np.sqrt(np.minimum(-d * slopes[slopes < 0], 1))
     new = rest @ directions[:, slopes < 0] * lengths
     weights = np.maximum(values[kept], EPSILON * values.sum())  # Rounding can make one negative.
     return np.hstack([axes[:, kept] * np.sqrt(weights), new])

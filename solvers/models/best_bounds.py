@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ...problems.support.diagonal import Matrix
 from ...problems.support.multiples import best_multiple, feasible_multiples
 from .settings import SMOOTH_ROWS
 from .subproblem import Iterate, Subproblem
@@ -14,14 +13,13 @@ _STRETCHES = (1.5, 1.04), (1.0, 4.0)  # A round may stretch M by these ratios, u
 
 
 class BestBounds:
-    """Neither bound improves steadily, so each is kept apart, and multipliers are averaged too."""
+    """Neither bound improves steadily, so each is kept apart."""
 
     def __init__(self, small: Subproblem, start: Iterate, accuracy: float, patience: int):
         self._small, self._accuracy, self._patience = small, accuracy, patience
         self._factor, self._multipliers = start
         self._upper = np.inf if len(small.point_slacks.ends) else small.value(start)[0]
         self._first, self._latest_gain, self._lower = self._upper, np.inf, -np.inf
-        self.shortfall = np.inf  # What the last iterate's bound lost to its gradient
         self._offers, self._last_gain, self._reference = 0, 0, np.inf
 
     @property
@@ -38,7 +36,7 @@ class BestBounds:
         # more for both than settling this one would.
         gained = self._first - self._upper
         settled = 0 <= self._latest_gain < SMOOTH_ROWS.settled * gained < np.inf
-        return self._small.smooth and settled and gained > SMOOTH_ROWS.long_step * self._accuracy
+        return self._small.smooth and settled and gained > self._accuracy
 
     @property
     def best(self) -> Iterate:
@@ -65,7 +63,7 @@ class BestBounds:
         small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
         at = Iterate(at.factor, small.point_slacks.affordable(at.multipliers))
         upper = small.smooth_part(metric) + small.loss(residuals, point_slacks)
-        lower, self.shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
+        lower = small.floor(metric, residuals, at.multipliers, accuracy)
         if small.smooth:  # The bound is the tangent's at this metric, so the two stay together.
             self._latest_gain = self._upper - upper
             if upper - lower < self.gap or upper < self._upper - min(self.gap / 2, accuracy):
@@ -75,21 +73,11 @@ class BestBounds:
                 self._upper, self._factor = upper, at.factor
             if not len(point_slacks):
                 self._offer_stretched(at, residuals)
-            self._offer_multipliers(metric, residuals, at.multipliers, lower)
+            if lower > self._lower or self._lower == -np.inf:
+                self._lower, self._multipliers = lower, at.multipliers
         self._offers += 1
         if self.gap < _GAIN * self._reference:
             self._last_gain, self._reference = self._offers, self.gap
-
-    def _offer_multipliers(
-        self, metric: Matrix, residuals: Floats, multipliers: Floats, lower: float
-    ) -> None:
-        accuracy, candidates = self._accuracy, [(lower, multipliers)]
-        if self._offers and self._upper - lower > accuracy and self.shortfall > accuracy / 3:
-            mean = (multipliers + self._multipliers) / 2
-            candidates.append((self._small.floor(metric, residuals, mean, accuracy)[0], mean))
-        for value, each in candidates:
-            if value > self._lower or self._lower == -np.inf:
-                self._lower, self._multipliers = value, each
 
     def _offer_stretched(self, at: Iterate, residuals: Floats) -> None:
         """Where a margin is all but hard, a tiny violation costs more than stretching M past it."""

@@ -4,7 +4,6 @@ import math
 
 from ...problems.scan.sampling import Sampling
 from ...problems.support.arrays import Bools
-from ..driver.loop import DRIVER
 from ..linalg.normal_matrix import variable_count
 from ..presolve.presolved import Presolved
 from .settings import BUDGET, THINNING, TRUST
@@ -45,17 +44,12 @@ class RowBudget:
         if inner.superlinear:
             usual = min(usual, math.sqrt(usual * BUDGET.comfortable))
         usual = min(usual, BUDGET.most_at_first)
-        ties = BUDGET.ties[0] + BUDGET.ties[1] * size**2 + BUDGET.ties[2] * usual
-        ties = min(ties, BUDGET.maximum_share * usual)
-        capacity = (usual * self._warm_growth if term.folds else ties) * self._growth[term.folds]
-        if capacity * BUDGET.whole >= term.row_count:
-            capacity = term.row_count
-        half_life = min(BUDGET.half_life * step, BUDGET.widest_half_life)
+        capacity = usual * (self._warm_growth if term.folds else BUDGET.maximum_share)
+        capacity = min(capacity * self._growth[term.folds], term.row_count, BUDGET.most)
+        half_life = BUDGET.half_life * step
         reach = (BUDGET.reach[0] + BUDGET.reach[1] * step) * self._growth[True] ** 2
-        if not term.folds and capacity < term.row_count:
-            reach = (BUDGET.maximum_reach[0] + BUDGET.maximum_reach[1] * step) * self._growth[False]
         bias = self._biases[place] * half_life
-        return Sampling(int(min(capacity, BUDGET.most)), half_life, seed, stride, reach, bias)
+        return Sampling(int(capacity), half_life, seed, stride, reach, bias)
 
     def rebalance(self, place: int, violated: Bools) -> None:
         """Steer a term's next sample towards one violated constraint for two satisfied ones."""
@@ -65,9 +59,6 @@ class RowBudget:
     def grow(self, *, folding: bool) -> None:
         """List more constraints of the terms that fold, or of the others."""
         self._growth[folding] = min(self._growth[folding] * BUDGET.growth, BUDGET.most_growth)
-
-    def shrink(self) -> None:
-        self._growth[True] = max(self._growth[True] / BUDGET.growth, 1.0)
 
     def reset(self) -> None:
         self._growth = {True: 1.0, False: 1.0}
@@ -109,8 +100,7 @@ class TrustRegion:
             # A looser barrier would round the sampled kinks off over more than the step's length.
             accuracy = min(accuracy, share * max(self._step**2, tol))
         accuracy = max(accuracy * self._tightening, _ROUNDING)
-        bias = min(gap, TRUST.bias_per_accuracy * accuracy) if exact else gap
-        return self._weight * min(1.0, TRUST.weight_per_gap * bias), accuracy
+        return self._weight * min(1.0, TRUST.weight_per_gap * gap), accuracy
 
     def stepped(self, step: float, predicted: float, *, hurried: bool) -> None:
         """Expect the next step to be like this one, and stop thinning once steps gain little."""
@@ -120,12 +110,9 @@ class TrustRegion:
         done = hurried or predicted < THINNING.error or self._rounds > THINNING.most_rounds
         if self.stride > 1 and done:
             self.stride, self._step = 1, max(self._step, THINNING.error)
-            self._weight = max(self._weight, THINNING.weight)
             self.budget.reset()
 
-    def review(
-        self, predicted: float, actual: float, missed: float, inner: InnerSolver, stalled: int
-    ) -> bool:
+    def review(self, predicted: float, actual: float, missed: float) -> bool:
         """Learn from a step's decrease, and return whether it was about as predicted.
 
         `missed` is the part of the error that is due to what a maximum left unlisted.
@@ -133,11 +120,7 @@ class TrustRegion:
         error, allowed = predicted - actual, max(TRUST.surprise * abs(predicted), _ROUNDING)
         self._surprised = error > allowed
         if not self._surprised:
-            close = error < TRUST.close * abs(predicted)
-            bold = close and inner.superlinear
-            self._weight /= TRUST.bold_change if bold else TRUST.weight_change
-            if close and self._step > THINNING.error and stalled < DRIVER.struggle:
-                self.budget.shrink()
+            self._weight /= TRUST.weight_change
             return True
         if missed > allowed / 2:
             self.budget.grow(folding=False)
@@ -145,7 +128,7 @@ class TrustRegion:
         # optimum that is not enough, as thousands may tie there.
         if error - missed > allowed / 2 and (actual >= 0 or self._settled):
             self.budget.grow(folding=True)
-        if actual < TRUST.close * predicted:
+        if actual < TRUST.poor * predicted:
             self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
         return False
 

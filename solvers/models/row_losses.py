@@ -9,7 +9,7 @@ import numpy as np
 
 from ...problems.support.arrays import Floats
 from ..linalg.lbfgs import Point, descend
-from .settings import SMOOTH_ROWS
+from .settings import SCALING, SMOOTH_ROWS
 
 # Takes penalties * residuals + multipliers, and returns the next multipliers.
 Prox = Callable[[Floats], Floats]
@@ -75,7 +75,7 @@ class SmoothRowLoss:
 
     def penalties(self, residuals: Floats, proposed: Floats) -> Floats:
         """Return about the loss's curvature in each distance, from a probe of its slopes."""
-        distances = np.maximum(residuals, SMOOTH_ROWS.shortest * residuals.mean() or 1.0)
+        distances = np.maximum(residuals, SCALING.least_size * residuals.mean() or 1.0)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], len(distances))
         slopes = self.evaluate(distances)[1]
         probed = self.evaluate(distances * (1 + SMOOTH_ROWS.probe * signs))[1]

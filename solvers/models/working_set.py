@@ -9,7 +9,6 @@ from ...problems.scan.sampling import Sampling, measure
 from ...problems.support.clock import clock
 from ...problems.support.diagonal import Matrix, stored
 from ...problems.support.memory import require_memory
-from ...problems.support.multiples import feasible_multiples
 from ...problems.support.psd import blend
 from ..certificate.certify import dual_bound
 from ..driver.interval import MetricInterval
@@ -107,12 +106,8 @@ class WorkingSet(Model):
         return Step(factor, predicted * chosen.scale, count)
 
     def scan(self, point: Matrix) -> Scan:
-        """Scan at a factor, or just beside it if margins are all but hard or constraints tie."""
+        """Scan at a factor, or just beside it if constraints tie."""
         found = self._linearised(point)
-        if (stretch := self._stretch_past_margins(found)) > 1:
-            found = min(
-                found, self._linearised(np.sqrt(stretch) * point), key=lambda k: k.objective
-            )
         if self._has_ties(found):
             found = self._linearised(found.factor * (1 + 5 * _TIE))
         return Scan(found.factor, found.objective, found.stride == 1, found)
@@ -125,7 +120,7 @@ class WorkingSet(Model):
             return np.inf  # An estimate cannot judge a true value.
         missed = sum(block.choice.missed(there.details) for block in blocks if block.choice)
         changes = step.decrease / scale, (here.value - there.value) / scale, missed / scale
-        foreseen = self._region.review(*changes, self.inner, self._stalled)
+        foreseen = self._region.review(*changes)
         return self._accuracy * scale * foreseen
 
     def shortened(self, here: Scan, there: Scan, share: float) -> Matrix:
@@ -201,26 +196,6 @@ class WorkingSet(Model):
             raise np.linalg.LinAlgError("the metric has outgrown float64")
         smooth = sum(scans[k].loss for k, loss in presolved.losses.items() if loss.smooth)
         return Linearisation(factor, at, kinked + smooth, scans, stride)
-
-    def _stretch_past_margins(self, point: Linearisation) -> float:
-        """Return the multiple of M that meets the margins that are all but hard, if that pays.
-
-        A margin is so if one constraint that misses it outweighs all the other terms.
-        """
-        margin, stretch, saved = self.presolved.objective.margin, 1.0, 0.0
-        for place, found in point.scans.items():
-            if not ((loss := self.presolved.losses[place]).sampled and found.loss):
-                continue
-            if loss.reach(found.indices).max(initial=0.0) * margin > point.objective - found.loss:
-                constraints = loss.listed(found.indices)
-                offsets, residuals = constraints.offset, constraints.residuals(point.at.Z)
-                offsets, residuals = offsets[residuals > 0], residuals[residuals > 0]
-                if len(offsets) and (residuals < offsets).all():
-                    stretch = max(stretch, feasible_multiples(offsets, residuals)[0])
-                    saved += found.loss
-        stretch *= self._clearance
-        # A penalty grows with the square of the multiple, at most.
-        return stretch if (stretch**2 - 1) * (point.objective - saved) < saved else 1.0
 
     def _has_ties(self, point: Linearisation) -> bool:
         """Whether a dual at this metric would depend on how some unlisted constraints round."""
