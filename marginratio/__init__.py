@@ -9,10 +9,9 @@ from .solvers.backends import AnySolver
 from .solvers.certificate.certify import certify
 from .solvers.path import solve_path
 from .solvers.reports.comparison import compare
-from .solvers.reports.export import to_cvxpy
+from .solvers.reports.export import to_cvxpy, to_sdpa
 from .solvers.reports.profiles import profile
 from .solvers.reports.restriction import restrict
-from .solvers.reports.sdpa import to_sdpa
 from .solvers.result import Interrupted, Result, Status
 from .solvers.solve import solve
 

@@ -183,7 +183,7 @@ class Cvxpy(Backend):
 
     def _inner(self) -> Any:
         from .cvxpy_backend.engine import Engine
-        from .cvxpy_backend.inner import GeneralMethod
+        from .cvxpy_backend.model import GeneralMethod
 
         return GeneralMethod(Engine(self.solver, self.options))
 

@@ -13,11 +13,10 @@ from ..problems.support.blas_threads import one_blas_thread
 from ..problems.support.clock import clock
 from ..problems.support.errors import ConvergenceWarning, DataWarning, warn
 from .backends import AnySolver, Backend, Cvxpy, resolve
-from .components import is_wide
+from .components import is_wide, require_room, require_room_for
 from .driver.interval import MetricInterval
 from .driver.monitor import Monitor
 from .options import DEFAULT_TOLERANCE, checked_options
-from .resources import require_room, require_room_for
 from .result import Result, Status
 from .span import Span
 

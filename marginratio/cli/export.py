@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from ..problems.support.errors import TooLargeError
-from ..solvers.reports.sdpa import check_terms, to_sdpa
+from ..solvers.reports.export import check_terms, to_sdpa
 from .destinations import check_destinations
 from .report import ExitCode, show
 from .task import check_freezing, frozen, prepare

@@ -14,21 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from marginratio.advice import HINGE_SCANS, warn_of_long_fit, warn_of_overfitting
-from marginratio.problems.builders.budget import within
-from marginratio.problems.problem import Problem
-from marginratio.problems.support.arrays import Bools, Floats, Ints
-from marginratio.problems.support.checks import as_flag
-from marginratio.problems.support.clock import clock
-from marginratio.problems.support.errors import warn
-from marginratio.problems.support.immutable import packed, unpacked
-from marginratio.solvers.components import is_wide
-from marginratio.solvers.driver.log import building_budget
-from marginratio.solvers.options import Options, checked_options
-from marginratio.solvers.resources import MATRICES_OF_A_RESULT, require_room_for
-from marginratio.solvers.result import Result, Status, feature_count, low_rank_of
-from marginratio.solvers.solve import solve_quietly, warn_of_data
-
+from ..advice import HINGE_SCANS, warn_of_long_fit, warn_of_overfitting
+from ..problems.builders.budget import within
+from ..problems.problem import Problem
+from ..problems.support.arrays import Bools, Floats, Ints
+from ..problems.support.checks import as_flag
+from ..problems.support.clock import clock
+from ..problems.support.errors import warn
+from ..problems.support.immutable import packed, unpacked
+from ..solvers.components import MATRICES_OF_A_RESULT, is_wide, require_room_for
+from ..solvers.driver.log import building_budget
+from ..solvers.options import Options, checked_options
+from ..solvers.result import Result, Status, feature_count, low_rank_of
+from ..solvers.solve import solve_quietly, warn_of_data
 from .arguments import SolverArguments
 from .validation import FromLabels, validate_training_data
 

@@ -17,9 +17,14 @@ from ..linalg.operator import fits_singles
 from ..models.best_bounds import BestBounds
 from ..models.row_losses import Prox
 from ..models.subproblem import Iterate, Subproblem
-from .conjugate_gradients import ConjugateGradients, preconditioning_axes
 from .iteration import Splitting, State, advance, iterate, take_proxes
-from .linear_step import Cholesky, LinearStep, LinearSystem
+from .linear_step import (
+    Cholesky,
+    ConjugateGradients,
+    LinearStep,
+    LinearSystem,
+    preconditioning_axes,
+)
 from .tuning import (
     EXACT,
     ITERATIVE,

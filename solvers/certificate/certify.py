@@ -12,10 +12,10 @@ from ...problems.support import checks
 from ...problems.support.blas_threads import one_blas_thread
 from ...problems.support.workers import Workers
 from ...problems.terms.term import Given
+from ..components import require_room
 from ..dual import AnyMultipliers, Dual, as_dual, distinct, hard_multipliers
 from ..presolve.presolve import presolve
 from ..presolve.presolved import Presolved
-from ..resources import require_room
 from .bound import lower_bound
 from .infeasibility import proves_infeasible
 from .restoration import gain_of_misses, restored

@@ -1,4 +1,4 @@
-"""The full model, with all constraints. It shares no scan, presolve or working set."""
+"""The full model, which shares no scan, presolve or working set, and that of a small problem."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,9 +11,11 @@ from ...problems.problem import Problem, objective_of
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.diagonal import dense
 from ...problems.support.memory import require_memory
+from ...problems.terms.point_slack import incidence
 from ..driver.monitor import Monitor
 from ..dual import Candidate
 from ..linalg.normal_matrix import variable_count
+from ..models.subproblem import Iterate, Subproblem
 from .engine import FINEST_ACCURACY, Engine
 
 
@@ -25,6 +27,53 @@ class FullModel:
     objective: cp.Minimize
     constraints: list[cp.Constraint]
     inequalities: list[cp.Constraint | None]  # By term; their duals are the multipliers
+
+
+@dataclass(frozen=True)
+class GeneralMethod:
+    """The inner solver behind `Cvxpy(name, working_set=True)`."""
+
+    engine: Engine
+
+    superlinear = True
+
+    @property
+    def name(self) -> str:
+        return self.engine.name.lower()
+
+    def capacity(self, size: int, variables: int, scan_work: float) -> float:
+        return 200 + 6 * variables + scan_work / (500 * variables**2 + 1e6)
+
+    def memory(self, size: int, variables: int, constraints: int) -> float:
+        return model_memory(constraints, variables)
+
+    def minimise(
+        self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
+    ) -> Iterate:
+        small = small.written_out()
+        M, (slack, price) = (
+            Symbol(small.X, np.eye(small.size), small.diagonal, vector=small.diagonal),
+            _slacks(small),
+        )
+        cost, roots = (
+            M.inner(dense(small.cost)),
+            np.sqrt(M.repeats * dense(small.curvature)[M.row, M.column] / 2),
+        )
+        if roots.any():
+            cost += cp.sum_squares(cp.multiply(roots, M.entries - small.centre[M.row, M.column]))
+        residuals = M.residuals(small.constraints)
+        if given := len(small.matrices):
+            matrices = small.matrices
+            matrices = matrices if small.diagonal else matrices[:, M.row * small.size + M.column]
+            values = cp.hstack([(matrices * M.repeats) @ M.entries, np.zeros(slack.size - given)])
+            residuals -= values
+        constraint = residuals <= slack
+        # The loop scales the objective to 1, and general solvers prefer multipliers near 1.
+        unit = float(np.median(small.typical))
+        self.engine.solve(
+            cp.Problem(cp.Minimize((cost + price) / unit), [constraint]), accuracy, monitor
+        )
+        return Iterate(small.factor_of(M.value()), unit * constraint.dual_value)
 
 
 def model_memory(constraints: int, entries: int) -> float:
@@ -86,3 +135,20 @@ def reference_candidates(problem: Problem, monitor: Monitor, engine: Engine) -> 
             return
         # SCS and OSQP go on from where they stopped; Clarabel starts again.
         accuracy /= 100 if engine.name == "CLARABEL" else 10
+
+
+def _slacks(small: Subproblem) -> tuple[cp.Expression, cp.Expression]:
+    m, (ends, point_budgets) = len(small.bounds), small.point_slacks
+    excess = cp.Variable(m, nonneg=True)
+    slack, price = excess, small.bounds @ excess
+    grouped = np.isfinite(small.budgets)
+    if grouped.any():
+        epigraph = cp.Variable(len(grouped), nonneg=True)
+        slack += cp.multiply(grouped[small.group_of], epigraph[small.group_of])
+        price += np.where(grouped, small.budgets, 1.0) @ epigraph
+    if len(ends):
+        points = cp.Variable(len(point_budgets), nonneg=True)
+        shared = incidence(ends, len(point_budgets)) @ points
+        slack += cp.hstack([np.zeros(m - len(ends)), shared])
+        price += point_budgets @ points
+    return slack, price

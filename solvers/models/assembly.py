@@ -15,10 +15,10 @@ from ...problems.support.psd import eigenpairs, factor_eigenpairs
 from ...problems.support.workers import Workers
 from ..certificate.bound import lower_bound
 from ..dual import Dual, DualAt, Multipliers
+from ..linalg.projection import NO_POINT_SLACKS
 from ..presolve.presolved import Presolved
 from .block import Block, Coordinates, Group
 from .choice import NOTHING_KEPT, Kept, Linearisation
-from .point_slacks import NO_POINT_SLACKS
 from .settings import SCALING
 from .subproblem import Iterate, Subproblem
 

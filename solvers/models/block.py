@@ -17,9 +17,9 @@ from ...problems.rows.listed import ConstraintSum, refolded
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.diagonal import Matrix, dense
 from ..dual import Multipliers
+from ..linalg.projection import NO_POINT_SLACKS, PointSlacks
 from ..presolve.presolved import Presolved
 from .choice import Choice, Kept, Linearisation, shared
-from .point_slacks import NO_POINT_SLACKS, PointSlacks
 from .row_losses import ProjectedLoss, RowLoss, SmoothRowLoss
 from .settings import SCALING
 

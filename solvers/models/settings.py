@@ -52,7 +52,7 @@ class BudgetSettings:
     half_life: float = 0.7
     # A step is unlikely to cross a kink that is further than this, plus so many steps.
     reach: tuple[float, float] = (0.2, 3.0)
-    # Violated constraints are the fewer, so their chances are doubled so often at first and at most.
+    # Violated constraints are the fewer, so their chances double so often at first and at most.
     bias: tuple[float, float] = (3.0, 10.0)
     rebalancing: float = 0.6  # The bias adapts at this rate. At 1 it would overshoot.
     # A rejected step adds this share of a scan's number, and at least so many. A few points cause

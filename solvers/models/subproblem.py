@@ -14,8 +14,7 @@ from ...problems.terms.regulariser import Divergence, least_quadratic
 from ..certificate.bound import push_ratio
 from ..driver.monitor import Monitor
 from ..linalg.operator import ConstraintOperator
-from ..linalg.projection import project_multipliers
-from .point_slacks import PointSlacks
+from ..linalg.projection import PointSlacks, project_multipliers
 from .row_losses import RowLoss
 
 

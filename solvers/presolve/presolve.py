@@ -7,8 +7,7 @@ from ...problems.problem import Problem, objective_of
 from ...problems.resolution import arithmetic_units
 from ...problems.support.arrays import EPSILON, Floats
 from ...problems.support.diagonal import column_products, dense, identity
-from .directions import split_directions
-from .merging import islands_of, loses_whole_units, merged_points
+from .directions import islands_of, loses_whole_units, merged_points, split_directions
 from .presolved import Presolved
 
 _ISLAND_TOLERANCE = 1e-11  # Of a column's size: nearer points share an island.

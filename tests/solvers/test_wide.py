@@ -12,7 +12,7 @@ import marginratio as mr
 from marginratio import problems
 from marginratio.estimators import LMML, LMNN, MarginRatio
 from marginratio.problems.support import memory
-from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
+from marginratio.solvers.admm.linear_step import ConjugateGradients
 from marginratio.solvers.driver.monitor import Monitor
 from tests.samples import BUILDERS, assert_agree, blobs, random_psd, reference_optimum
 

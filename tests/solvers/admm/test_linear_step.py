@@ -9,8 +9,7 @@ from marginratio.problems.maps.linear_map import no_matrices
 from marginratio.problems.rows.listed import Listed
 from marginratio.problems.support.workers import Workers
 from marginratio.solvers.admm import method
-from marginratio.solvers.admm.conjugate_gradients import ConjugateGradients
-from marginratio.solvers.admm.linear_step import Cholesky, LinearSystem
+from marginratio.solvers.admm.linear_step import Cholesky, ConjugateGradients, LinearSystem
 from marginratio.solvers.linalg.normal_matrix import NormalMatrix, svec
 from marginratio.solvers.linalg.operator import ConstraintOperator
 from tests.samples import BUILDERS, assert_agree, blobs, random_psd
