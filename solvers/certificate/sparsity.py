@@ -24,7 +24,12 @@ def removed_entries(objective: Objective, factor: Matrix, dual: Dual, gap: float
     if not losses:
         return None
     metric = metric_of(factor)
-    sizes = np.abs(metric) * np.outer(objective.spread, objective.spread)
+    spread, regularisation = objective.spread, objective.regularisation
+    plain = all(k.entries or k.smooth or k.sampled for k in objective.losses.values())
+    if plain and not (objective.feasible_set or regularisation.strict):
+        # Then only the penalty sees a constant column, and it may be too slight to show.
+        spread = spread * np.vstack([objective.X, regularisation.root]).any(axis=0)
+    sizes = np.abs(metric) * np.outer(spread, spread)
     sizes /= sizes.max() or 1.0
     zeros, priced = sizes == 0, np.zeros(len(sizes), bool)
     for place, (loss, (row, column)) in losses.items():
@@ -36,7 +41,7 @@ def removed_entries(objective: Objective, factor: Matrix, dual: Dual, gap: float
         inside = (project(moved) == moved) & (reach > 0) & (row != column)
         zeros[row[inside], column[inside]] = zeros[column[inside], row[inside]] = True
         priced[row[(row == column) & (reach > 0)]] = True
-    if objective.regularisation.divergence is None:  # Which is infinite without every feature
+    if regularisation.divergence is None:  # A divergence is infinite without every feature.
         alone = (zeros | np.eye(len(sizes), dtype=bool)).all(axis=1)
         faint = sizes.diagonal() < np.where(alone, _LEAST_WEIGHT * np.sqrt(gap), gap / len(sizes))
         zeros[priced & faint] = zeros[:, priced & faint] = True
