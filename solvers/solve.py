@@ -108,7 +108,7 @@ def solve_quietly(
 
     `spent` is the part of `time_limit` that the caller has used, as in building the problem.
     """
-    objective_of(problem)
+    objective_of(problem)  # This refuses anything that is not a Problem.
     backend, options = resolve(solver), checked_options(problem.X.shape[1], **given)
     require_room_for(len(problem.X), problem.X.shape[1], 0.0)
     with one_blas_thread():

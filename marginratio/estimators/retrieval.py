@@ -31,7 +31,7 @@ from marginratio.solvers.components import canonical_rows, diagonal_components
 from marginratio.solvers.driver.log import building_budget
 from marginratio.solvers.models.query_map import QUERY_MAP_SOLVER, solve_query_map
 from marginratio.solvers.options import Options, checked_options
-from marginratio.solvers.result import Result
+from marginratio.solvers.result import Result, feature_count
 from marginratio.solvers.solve import solve_quietly
 
 from .arguments import SolverArguments, estimator
@@ -157,12 +157,12 @@ class RetrievalAdapter(SolverArguments):
         else:
             with within(building_budget(options)):
                 self.beta_ = resolved_beta(collection, self.beta)
-        spent = clock() - began
+        spent, start = clock() - began, self._start()
         self.lam_, gaps = self._choose_lam(whole, judged, options) if lam is None else (lam, [])
         points = self._axis_points(collection, whole)
         del whole  # The solve has no need of the corpus, which may be large.
         solve = self._solver(collection, options, spent)
-        self.result_ = solve(self.lam_, self._start())
+        self.result_ = solve(self.lam_, start)
         self.n_iter_ = self.result_.iterations
         warn_if_short(type(self).__name__, self.result_, gaps, max(self.tol, _FOLD_TOLERANCE))
         query_map, self.document_map_ = self._maps(self.result_, points)
@@ -231,6 +231,7 @@ class RetrievalAdapter(SolverArguments):
 
     def _options(self) -> Options:
         names = "tol", "max_iter", "time_limit", "n_jobs", "verbose"
+        # The number of features serves only to check a warm start, which is not among these.
         return checked_options(1, **{name: getattr(self, name) for name in names})
 
     def _checked_settings(self) -> float | None:
@@ -260,7 +261,7 @@ class RetrievalAdapter(SolverArguments):
         start = getattr(self, "result_", None) if self.warm_start else None
         if start is None or (start.solver == QUERY_MAP_SOLVER) != (self.side == "queries"):
             return None
-        if (width := self.document_map_.shape[1]) != self.n_features_in_:
+        if (width := feature_count(start)) != self.n_features_in_:
             raise ValueError(
                 f"warm_start needs the {width} features of the last fit, not {self.n_features_in_}."
             )
@@ -276,20 +277,18 @@ class RetrievalAdapter(SolverArguments):
             twice = np.append(0, np.arange(len(collection.documents)))
             no_map = self._solver(collection.of_documents(twice), options, spent)
             return lambda lam, start: no_map(math.inf, None)
-        if options.time_limit is not None:
-            options = replace(options, time_limit=max(options.time_limit - spent, 0.0))
         if self.side == "queries":
             with one_blas_thread():
                 problem = QueryMapProblem(collection, self.beta_)
-            return lambda lam, start: solve_query_map(problem, lam, options, start)
+            return lambda lam, start: solve_query_map(problem, lam, options, start, spent)
 
         def solve(lam: float, start: Result | None) -> Result:
-            whole = metric_problem(
-                collection, lam if lam < math.inf else 1.0, self.beta_, self.diagonal
-            )
-            if lam == math.inf:
-                whole = Problem(whole.X, whole.terms[:1], diagonal=whole.diagonal)
-            return solve_quietly(whole, self.solver, **vars(options) | {"warm_start": start})
+            finite = lam if lam < math.inf else 1.0
+            stated = metric_problem(collection, finite, self.beta_, self.diagonal)
+            if lam == math.inf:  # Only the LogDet penalty is left.
+                stated = Problem(stated.X, stated.terms[:1], diagonal=stated.diagonal)
+            given = vars(options) | {"warm_start": start}
+            return solve_quietly(stated, self.solver, spent, **given)
 
         return solve
 

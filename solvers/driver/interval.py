@@ -56,7 +56,7 @@ class Interval:
         return False
 
     def offer_factor(self, value: float, factor: Matrix) -> None:
-        """Keep a factor if it is the best so far. Offer one that no scan has valued as infinite."""
+        """Keep a factor if it is the best so far. If its objective is unknown, pass infinity."""
         if factor.any() and (self.stand_in is None or value <= self.stand_in[0]):
             self.stand_in = value, factor
         if value < self.value:

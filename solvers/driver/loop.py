@@ -15,7 +15,7 @@ from .monitor import Monitor
 class DriverSettings:
     """When the loop retreats, and when it gives up."""
 
-    # A step that went uphill is cut to these shares of itself in turn. Each try costs a scan.
+    # An uphill step is cut by each factor in turn, down to 1/32. Each try costs a scan.
     retreats: tuple[float, ...] = (0.5, 0.25, 0.25)
     stall: float = 0.9  # A round has stalled if it leaves more than this share of the gap.
     struggle: int = 3  # Fewer stalled rounds than this can happen by chance.
@@ -74,7 +74,7 @@ class Model(ABC):
         """Offer the point at which the next round starts to the interval."""
 
     @abstractmethod
-    def try_harder(self) -> bool:
+    def respond_to_stall(self) -> bool:
         """Respond to a round that left the gap as it was, and return whether rounding is why."""
 
     def salvage(self, here: Scan) -> None:  # noqa: B027, as most models have nothing to add
@@ -102,7 +102,8 @@ def rounds(model: Model) -> Iterator[int]:
             if not here.exact or interval.width < DRIVER.stall * milestone:
                 stalled, milestone = 0, interval.width
             else:
-                stalled += 1 + DRIVER.struggle * model.try_harder()
+                at_rounding = model.respond_to_stall()
+                stalled += 1 + (DRIVER.struggle if at_rounding else 0)
     except (OutOfTime, KeyboardInterrupt):
         model.salvage(here)
         raise

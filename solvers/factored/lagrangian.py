@@ -63,7 +63,7 @@ class Penalties:
     def __init__(self, small: Subproblem):
         self._small = small
         lengths = small.operator.lengths().sum(axis=0)
-        scanned = np.arange(len(lengths)) >= small.whole
+        scanned = np.arange(len(lengths)) >= small.unsampled
         self._hinges, lengths[~scanned] = scanned & ~small.maximal, 1.0
         for kind in (scanned & small.maximal, self._hinges):
             if kind.any():
@@ -87,7 +87,7 @@ class Penalties:
             spread = np.partition(nearness, place)[place]
             width = min(max(PENALTY.width_per_spread * spread, least, 2 * np.sqrt(accuracy)), width)
         widths = np.where(self._hinges, width, PENALTY.maximum_width)
-        widths[: small.whole] = PENALTY.whole_width
+        widths[: small.unsampled] = PENALTY.whole_width
         return self._least + self._base / widths
 
 

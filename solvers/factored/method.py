@@ -44,7 +44,7 @@ class FactoredMethod:
         move = DESCENT.first_move + np.sqrt(accuracy)
         schedule = Penalties(small)
         precision = _precision(small, factor, accuracy)
-        watched = np.arange(len(residuals)) < small.whole
+        watched = np.arange(len(residuals)) < small.unsampled
         watched[len(watched) - len(small.point_slacks.ends) :] = True
         for _ in range(1 + int(DESCENT.cycles * accuracy**-0.25)):
             excess = small.excess(residuals, *levels)

@@ -42,9 +42,9 @@ class Assembly:
         ]
 
     def small_problem(
-        self, proximal_weight: float, dual_margin: float, tol: float, gap: float, whole: bool
+        self, proximal_weight: float, dual_margin: float, tol: float, gap: float, lists_all: bool
     ) -> tuple[Subproblem, Iterate]:
-        """Return the small problem and its start. If it is `whole`, no constraint is left out.
+        """Return the small problem and its start. With `lists_all`, no constraint is left out.
 
         A weak penalty gives a bound only if the dual slack matrix is PSD almost to rounding. Taking
         `dual_margin` times the objective off the cost leaves that room, at as much of the gap.
@@ -73,7 +73,7 @@ class Assembly:
         self.small = Subproblem(
             *self._rows([group.rows for group in groups]),
             losses=[(slice(*starts[k : k + 2]), g.loss) for k, g in enumerate(groups) if g.loss],
-            whole=sum(len(group.rows.units) for block, group in self._groups if not block.choice),
+            unsampled=sum(len(g.rows.units) for block, g in self._groups if not block.choice),
             bounds=bounds,
             typical=typical,
             sizes=sizes,
@@ -90,7 +90,7 @@ class Assembly:
             divergence=divergence and divergence.in_basis(self._transform, 1 / self.scale),
             diagonal=presolved.diagonal,
             tol=tol,
-            gap=gap if whole or starts[-1] == presolved.objective.constraint_count else None,
+            gap=gap if lists_all or starts[-1] == presolved.objective.constraint_count else None,
         )
         return self.small, Iterate(coordinates.factor, multipliers)
 

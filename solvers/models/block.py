@@ -142,7 +142,7 @@ class Block:
 
     def update(self, values: Floats) -> None:
         """Take the small problem's multipliers of the rows of `group`."""
-        if not self.loss.smooth:  # Whose bound is its tangent at the scan
+        if not self.loss.smooth:  # A smooth loss's bound is its tangent at the scan.
             own = self._shift - (self._counts - 1) * self._at_scan
             own[self._order] += values / self._units[self._order]
             self.multipliers = np.clip(own, self._lower, self._upper)

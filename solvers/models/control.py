@@ -137,7 +137,7 @@ class TrustRegion:
         self._settled = self.stride == 1 and objective >= self._objective * (1 - _SETTLED)
         self._objective = objective
 
-    def try_harder(self, gap: float) -> bool:
+    def respond_to_stall(self, gap: float) -> bool:
         """Respond to a stalled round, and return whether the gap is down to rounding."""
         floor = TRUST.rounding_gap
         if not self._surprised and self._progress < gap / TRUST.progress_fall:

@@ -89,7 +89,7 @@ class Factor(Variable):
         return self._presolved.regularisation.value(point) + losses
 
     def chart(self, here: Scan, singles: bool, reward: float) -> TriangularChart:
-        presolved, (models, gradient) = self._presolved, here.details.details
+        presolved, (models, gradient) = self._presolved, here.details.for_chart
         Z, regularisation = presolved.points @ here.point, presolved.regularisation
         # Only a divergence keeps every direction of Z far above float32's rounding.
         singles &= regularisation.divergence is not None and not presolved.diagonal

@@ -27,13 +27,13 @@ _EVEN_SHARE = 0.05  # A step gives curvature to queries and directions that have
 
 
 def solve_query_map(
-    problem: QueryMapProblem, lam: float, options: Options, start: Result | None = None
+    problem: QueryMapProblem, lam: float, options: Options, start: Result | None, spent: float
 ) -> Result:
     """Minimise the loss + lam |W|^2 / 2, from an earlier result or else from the identity.
 
     The result's `components` is the map. With an infinite lam, the objective is the penalty alone.
     """
-    layout, monitor = problem.layout, Monitor(QUERY_MAP_SOLVER, options)
+    layout, monitor = problem.layout, Monitor(QUERY_MAP_SOLVER, options, spent)
     title = f"Query map: {len(layout.anchors):,} queries, {len(layout.candidates):,} documents"
     interval = Interval(options.tol, np.zeros((problem.features, 0)))
     interval.obstacle = "rounding stops further progress"
@@ -46,7 +46,10 @@ def solve_query_map(
 
 
 class QueryMap(Variable):
-    """W, where a query q is mapped to (I + W) q."""
+    """The (s, r) variable of a `QueryMapProblem`.
+
+    It is the transpose of W in (I + W) q, in bases of the queries' and the documents' spans.
+    """
 
     def __init__(
         self,
@@ -71,9 +74,8 @@ class QueryMap(Variable):
         # A query's draws fall with the root of its loss, so a small loss leaves room for more.
         root = math.sqrt(min(max(expected / len(problem.inputs), _LEAST_LOSS), 1.0))
         draws = int(2 * draws / root) if self._samples(draws) else 0
-        request = Request(
-            precision > Precision.SAMPLE, draws, precision < Precision.EXACT, root / 4
-        )
+        gradient, rough = precision > Precision.SAMPLE, precision < Precision.EXACT
+        request = Request(gradient, draws, rough, least_share=root / 4)
         with self.monitor.timing("scan"):
             found = problem.evaluate(point, self._lam, request, self.monitor.workers)
         self.interval.offer_bound(found.lower_bound, self.interval.dual)
@@ -87,7 +89,7 @@ class QueryMap(Variable):
             ).objective
 
     def chart(self, here: Scan, singles: bool, reward: float) -> "KroneckerChart":
-        problem, workers, found = self._problem, self.monitor.workers, here.details.details
+        problem, workers, found = self._problem, self.monitor.workers, here.details.for_chart
         loss = (
             problem.sampled_loss(found.sample, workers)
             if found.sample
@@ -129,7 +131,7 @@ class KroneckerChart:
     here : QueryScan
         At `origin`. If it has the true gradient, a linear term makes the stand-in match that.
     spread : float
-        The root of the documents' mean squared length.
+        The root of the documents' median squared length.
     """
 
     has_outliers = False

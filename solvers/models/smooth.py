@@ -48,7 +48,7 @@ class Found(NamedTuple):
 
     value: float
     pairs: int  # In the sample
-    details: Any  # What its next chart is made from
+    for_chart: Any  # What its next chart is made from
 
 
 class Variable(ABC):
@@ -131,7 +131,8 @@ class SmoothModel(Model):
             self._needs_definite |= not variable.strict and decrease <= tol * here.value
         self._steps = min(2 * self._steps, SMOOTH.most_steps)
         if self._precision == Precision.SAMPLE:
-            self._precision = Precision(decrease < SMOOTH.near * here.value)
+            if decrease < SMOOTH.near * here.value:
+                self._precision = Precision.GRADIENT
         elif reached and SMOOTH.contraction * chart.gap(chart.start) <= tol * here.value:
             self._precision = Precision.EXACT
         if self._steps == SMOOTH.most_steps:
@@ -146,6 +147,7 @@ class SmoothModel(Model):
         if spent or (self._precision == Precision.GRADIENT and not self._singles):
             self._precision = Precision.EXACT
         found = self._variable.scan(point, self._precision, self._draws, self._expected)
+        # Finding a true value takes about as long as two scans for a sample alone.
         self._valuing_seconds = (clock() - began) * 2 / 2**self._precision
         # Where that would take most of the time left, a better point is worth more than its value.
         if self._valuing_seconds <= (monitor.deadline - clock()) / 2:
@@ -176,7 +178,7 @@ class SmoothModel(Model):
         else:  # Whoever watches is shown true objectives.
             self._variable.offer(self._variable.value(here.point), here.point)
 
-    def try_harder(self) -> bool:
+    def respond_to_stall(self) -> bool:
         self._singles &= self._fell
         return not self._fell
 
@@ -192,7 +194,10 @@ class SmoothModel(Model):
                     variable.offer(variable.value(here.point), here.point)
 
     def _descend(self, chart: Chart, here: Scan) -> tuple[float, bool]:
-        """Take steps as far as a chart can be trusted; return the decrease, and if that is all."""
+        """Step on a chart, and leave the end in `_latest`, even if interrupted.
+
+        Return the decrease, and whether the estimated gap reached its aim.
+        """
         monitor, point, scale = self.monitor, chart.start, here.value
         first_gap = gap = chart.gap(point)
         aim = SMOOTH.aim * self.interval.tol * scale

@@ -49,7 +49,7 @@ class Subproblem:
     constraints: Listed
     matrices: Floats  # Of the first constraints, as a `ConstraintOperator` holds them
     losses: list[tuple[slice, RowLoss]]
-    whole: int  # The number of first constraints that come from terms that are held whole
+    unsampled: int  # So many of the first constraints come from losses that list all their rows.
     bounds: Floats  # (m,)
     typical: Floats  # (m,): the size of each multiplier when it is neither 0 nor at its bound
     sizes: Floats  # (m,): the size of the distances in each constraint
@@ -285,7 +285,7 @@ class Subproblem:
         else:
             mixed = self.even_pull * (accuracy / 3)
             pulling = multipliers * self.constraints.pulls
-            pulling[: self.whole] = 0.0  # Those terms' pull is part of `self.pull`.
+            pulling[: self.unsampled] = 0.0  # Those terms' pull is part of `self.pull`.
             pull = self.pull - self.operator.adjoint(pulling)
             pull += mixed + identity(self.size, self.diagonal) * (1e-3 * accuracy / self.size)
             shortfall += max(push_ratio(-dual_slack - mixed, pull, self.diagonal), 0.0)

@@ -77,7 +77,7 @@ class ThinFactor(Variable):
         return self.scan(point, Precision.EXACT, self.draws, 0.0).value
 
     def chart(self, here: Scan, singles: bool, reward: float) -> "_Chart":
-        return here.details.details
+        return here.details.for_chart
 
     def factor(self, point: Floats) -> Floats:
         return self._basis @ point

@@ -67,7 +67,8 @@ class WorkingSet(Model):
             self._first, self._kept, distance = starting_point(
                 presolved, warm, known, monitor.workers
             )
-        may_thin = self._partial and distance == 1 and self.has_freedom and monitor.allowance(1) > 0
+        cold = distance == 1
+        may_thin = self._partial and cold and self.has_freedom and monitor.allowance(1) > 0
         may_thin &= not presolved.objective.repeats
         self._region = TrustRegion(presolved, distance, may_thin=may_thin)
         self.interval.offer_factor(np.inf, presolved.lift(presolved.embed(self._first)))
@@ -75,7 +76,8 @@ class WorkingSet(Model):
         # The warm start's dual costs a scan, which would be wasted if the weights have changed.
         if isinstance(warm, Result) and not abs(here.value - warm.objective) <= 1e-6 * here.value:
             known = None
-        if dual := known if self.has_freedom else self._subgradient(here.details):
+        dual = known if self.has_freedom else self._subgradient(here.details)
+        if dual is not None:
             with monitor.timing("certify"):
                 self.interval.offer_bound(dual_bound(presolved, dual, monitor.workers), dual)
         return here
@@ -86,24 +88,27 @@ class WorkingSet(Model):
         cutoff = min(found.cutoff for found in here.details.scans.values())
         weight, self._accuracy = region.plan(gap if self._partial else 0.0, tol, cutoff, self.inner)
         with monitor.timing("setup"):
-            chosen = self._chosen = Assembly(self.presolved, here.details, self._kept, self._first)
+            assembly = self._assembly = Assembly(
+                self.presolved, here.details, self._kept, self._first
+            )
             dual_margin = _DUAL_MARGIN * tol * self._needs_strict_dual()
-            small, start = chosen.small_problem(weight, dual_margin, tol, gap, not self._partial)
+            small, start = assembly.small_problem(weight, dual_margin, tol, gap, not self._partial)
             count = len(small.bounds)
             self._require_memory(count, len(small.point_slacks.budgets))
         with monitor.timing("solve"):
             found = self._solved(small, start)
             found, predicted, length = small.assess(start, found, self._accuracy)
         with monitor.timing("certify"):
-            factor = chosen.accept(found)
+            factor = assembly.accept(found)
             if here.exact and not self.presolved.objective.has_smooth_loss:
-                interval.offer_bound(*chosen.bound())
+                interval.offer_bound(*assembly.bound())
         region.stepped(length, predicted, hurried=monitor.is_short_of_time(region.stride))
         self._prepare_scan()
-        capped = any(block.is_capped for block in chosen.blocks)
-        if capped and not any(block.limits_distances for block in chosen.blocks):
+        capped = any(block.is_capped for block in assembly.blocks)
+        if capped and not any(block.limits_distances for block in assembly.blocks):
+            # A slight stretch lets margins that are all but hard still hold after rounding.
             factor = factor * np.sqrt(self._clearance)
-        return Step(factor, predicted * chosen.scale, count)
+        return Step(factor, predicted * assembly.scale, count)
 
     def scan(self, point: Matrix) -> Scan:
         """Scan at a factor, or just beside it if constraints tie."""
@@ -113,7 +118,7 @@ class WorkingSet(Model):
         return Scan(found.factor, found.objective, found.stride == 1, found)
 
     def review(self, here: Scan, step: Step, there: Scan) -> float:
-        blocks, scale = self._chosen.blocks, self._chosen.scale
+        blocks, scale = self._assembly.blocks, self._assembly.scale
         everything = self._stalled >= DRIVER.struggle
         self._kept = {block.place: block.worth_keeping(everything=everything) for block in blocks}
         if there.details.stride != here.details.stride:
@@ -124,7 +129,7 @@ class WorkingSet(Model):
         return self._accuracy * scale * foreseen
 
     def shortened(self, here: Scan, there: Scan, share: float) -> Matrix:
-        for block in self._chosen.blocks:
+        for block in self._assembly.blocks:
             if block.choice:
                 self._kept[block.place] = block.choice.with_crossed(
                     self._kept[block.place], there.details
@@ -142,8 +147,8 @@ class WorkingSet(Model):
         interval.offer_unconstrained(presolved, self.monitor.workers)
         self._region.reached(interval.value)
 
-    def try_harder(self) -> bool:
-        return self._region.try_harder(self.interval.certificate.gap)
+    def respond_to_stall(self) -> bool:
+        return self._region.respond_to_stall(self.interval.certificate.gap)
 
     def _needs_strict_dual(self) -> bool:
         """Whether the bound may be lost unless the dual slack matrix is positive definite."""
@@ -159,7 +164,7 @@ class WorkingSet(Model):
             return small.unconstrained()
         monitor.method = self.inner.name
         observed = monitor.options.trace and not self._partial and not self.interval.relaxed
-        monitor.observer = self._chosen.interval if observed else None
+        monitor.observer = self._assembly.interval if observed else None
         found = self.inner.minimise(small, start, self._accuracy, monitor)
         if not all(np.isfinite(stored(part)).all() for part in found):
             raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
@@ -171,7 +176,7 @@ class WorkingSet(Model):
         last, self.inner = self.inner, self._route(self)
         if self.inner.name != last.name:  # What one solver could afford, the next may not.
             self._region.budget = RowBudget(self.presolved, 1.0)
-        for block in self._chosen.blocks:
+        for block in self._assembly.blocks:
             if block.choice:
                 self._region.budget.rebalance(block.place, block.choice.violated)
 
