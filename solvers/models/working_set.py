@@ -88,7 +88,7 @@ class WorkingSet(Model):
         cutoff = min(found.cutoff for found in here.details.scans.values())
         weight, self._accuracy = region.plan(gap if self._partial else 0.0, tol, cutoff, self.inner)
         with monitor.timing("setup"):
-            assembly = self._assembly = Assembly(
+            self._assembly = assembly = Assembly(
                 self.presolved, here.details, self._kept, self._first
             )
             dual_margin = _DUAL_MARGIN * tol * self._needs_strict_dual()
