@@ -100,7 +100,8 @@ class TrustRegion:
             # A looser barrier would round the sampled kinks off over more than the step's length.
             accuracy = min(accuracy, share * max(self._step**2, tol))
         accuracy = max(accuracy * self._tightening, _ROUNDING)
-        return self._weight * min(1.0, TRUST.weight_per_gap * gap), accuracy
+        bias = min(gap, TRUST.bias_per_accuracy * accuracy) if exact else gap
+        return self._weight * min(1.0, TRUST.weight_per_gap * bias), accuracy
 
     def stepped(self, step: float, predicted: float, *, hurried: bool) -> None:
         """Expect the next step to be like this one, and stop thinning once steps gain little."""

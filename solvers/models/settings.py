@@ -16,6 +16,7 @@ class TrustSettings:
     surprise: float = 0.4  # A prediction that is out by this share shows missing constraints.
     poor: float = 0.1  # A decrease under this share of the prediction raises the weight.
     longest_exact_step: float = 0.1  # After a longer step, the next one's length is unknown.
+    bias_per_accuracy: float = 6.0  # In what may be the last round, the weight follows accuracy.
     # A round solves to the first share of the gap, but to no less than the second of the tolerance.
     superlinear_accuracy: tuple[float, float] = (0.01, 0.3)
     first_order_accuracy: tuple[float, float] = (0.06, 0.7)
