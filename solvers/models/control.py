@@ -4,6 +4,7 @@ import math
 
 from ...problems.scan.sampling import Sampling
 from ...problems.support.arrays import Bools
+from ..driver.loop import DRIVER
 from ..linalg.normal_matrix import variable_count
 from ..presolve.presolved import Presolved
 from .settings import BUDGET, THINNING, TRUST
@@ -44,9 +45,11 @@ class RowBudget:
         if inner.superlinear:
             usual = min(usual, math.sqrt(usual * BUDGET.comfortable))
         usual = min(usual, BUDGET.most_at_first)
-        capacity = usual * (self._warm_growth if term.folds else BUDGET.maximum_share)
+        ties = BUDGET.ties[0] + BUDGET.ties[1] * size**2 + BUDGET.ties[2] * usual
+        ties = min(ties, BUDGET.maximum_share * usual)
+        capacity = usual * self._warm_growth if term.folds else ties
         capacity = min(capacity * self._growth[term.folds], term.row_count, BUDGET.most)
-        half_life = BUDGET.half_life * step
+        half_life = min(BUDGET.half_life * step, BUDGET.widest_half_life)
         reach = (BUDGET.reach[0] + BUDGET.reach[1] * step) * self._growth[True] ** 2
         bias = self._biases[place] * half_life
         return Sampling(int(capacity), half_life, seed, stride, reach, bias)
@@ -59,6 +62,9 @@ class RowBudget:
     def grow(self, *, folding: bool) -> None:
         """List more constraints of the terms that fold, or of the others."""
         self._growth[folding] = min(self._growth[folding] * BUDGET.growth, BUDGET.most_growth)
+
+    def shrink(self) -> None:
+        self._growth[True] = max(self._growth[True] / BUDGET.growth, 1.0)
 
     def reset(self) -> None:
         self._growth = {True: 1.0, False: 1.0}
@@ -113,7 +119,7 @@ class TrustRegion:
             self.stride, self._step = 1, max(self._step, THINNING.error)
             self.budget.reset()
 
-    def review(self, predicted: float, actual: float, missed: float) -> bool:
+    def review(self, predicted: float, actual: float, missed: float, stalled: int) -> bool:
         """Learn from a step's decrease, and return whether it was about as predicted.
 
         `missed` is the part of the error that is due to what a maximum left unlisted.
@@ -122,6 +128,9 @@ class TrustRegion:
         self._surprised = error > allowed
         if not self._surprised:
             self._weight /= TRUST.weight_change
+            close = error < TRUST.close * abs(predicted)
+            if close and self._step > THINNING.error and stalled < DRIVER.struggle:
+                self.budget.shrink()
             return True
         if missed > allowed / 2:
             self.budget.grow(folding=False)
@@ -129,7 +138,7 @@ class TrustRegion:
         # optimum that is not enough, as thousands may tie there.
         if error - missed > allowed / 2 and (actual >= 0 or self._settled):
             self.budget.grow(folding=True)
-        if actual < TRUST.poor * predicted:
+        if actual < TRUST.close * predicted:
             self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
         return False
 

@@ -14,7 +14,7 @@ class TrustSettings:
     weight_change: float = 4.0  # It falls so after a good prediction, and rises after a poor one.
     most_weight: float = 1e3  # More would only stop the steps, and spoil the bound.
     surprise: float = 0.4  # A prediction that is out by this share shows missing constraints.
-    poor: float = 0.1  # A decrease under this share of the prediction raises the weight.
+    close: float = 0.1  # A prediction within this share is good, and a decrease under it is poor.
     longest_exact_step: float = 0.1  # After a longer step, the next one's length is unknown.
     bias_per_accuracy: float = 6.0  # In what may be the last round, the weight follows accuracy.
     # A round solves to the first share of the gap, but to no less than the second of the tolerance.
@@ -46,11 +46,14 @@ class BudgetSettings:
     most_growth: float = 100.0
     comfortable: int = 10_000  # Past this, interior point takes more iterations, out of the cache.
     maximum_share: float = 0.4  # A maximum needs fewer than a hinge: only those that can tie.
+    # A maximum lists at most this many, this times size^2 more, and this share of a hinge's number.
+    ties: tuple[int, int, float] = (50, 4, 0.05)
     few: int = 2000  # One solve of a whole problem this small costs less than the rounds' set-up.
     near: float = 0.035  # From a start this near, one large solve is cheaper than several small.
     most_warm_growth: float = 3.5  # So a warm start lists up to this many times more.
     # A constraint's chance halves with each such share of a step between it and its kink.
     half_life: float = 0.7
+    widest_half_life: float = 0.07  # A wider sample would hold little but satisfied constraints.
     # A step is unlikely to cross a kink that is further than this, plus so many steps.
     reach: tuple[float, float] = (0.2, 3.0)
     # Violated constraints are the fewer, so their chances double so often at first and at most.

@@ -7,7 +7,7 @@ import numpy as np
 from ...problems.support.arrays import Floats
 from ...problems.support.diagonal import Matrix, dense, identity
 from ...problems.support.multiples import best_multiple
-from ...problems.support.psd import blend, diagonal_factor, triangular_root
+from ...problems.support.psd import blend, diagonal_factor, positive_factor, triangular_root
 from ...problems.support.workers import Workers
 from ..dual import Dual, Multipliers, distinct
 from ..presolve.presolved import Presolved
@@ -77,10 +77,15 @@ def _active_constraints(presolved: Presolved, dual: Dual) -> dict[int, Kept]:
 
 
 def _cold_start(presolved: Presolved, workers: Workers) -> Matrix:
-    """Compare the identity and any prior, each at its best multiple."""
-    shapes = [identity(presolved.size, presolved.diagonal)]
-    if not isinstance(presolved.regularisation.prior, float) and presolved.unconstrained.size:
+    """Compare a few shapes, each at its best multiple."""
+    regularisation, diagonal = presolved.regularisation, presolved.diagonal
+    shapes = [identity(presolved.size, diagonal)]
+    if not isinstance(regularisation.prior, float) and presolved.unconstrained.size:
         shapes.append(presolved.unconstrained)
+    elif not regularisation.strict and regularisation.root.size and not diagonal:
+        # Targets are usually near in the caller's own metric, which whitening may spoil.
+        own = presolved.pull_back(identity(len(presolved.basis), True))
+        shapes.append(positive_factor(dense(own @ own.T)))
     found = (_at_best_multiple(presolved, shape, workers) for shape in shapes)
     return min(found, key=lambda each: each[0])[1]
 

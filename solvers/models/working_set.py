@@ -125,7 +125,7 @@ class WorkingSet(Model):
             return np.inf  # An estimate cannot judge a true value.
         missed = sum(block.choice.missed(there.details) for block in blocks if block.choice)
         changes = step.decrease / scale, (here.value - there.value) / scale, missed / scale
-        foreseen = self._region.review(*changes)
+        foreseen = self._region.review(*changes, self._stalled)
         return self._accuracy * scale * foreseen
 
     def shortened(self, here: Scan, there: Scan, share: float) -> Matrix:
