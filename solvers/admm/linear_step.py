@@ -63,8 +63,6 @@ class Cholesky:
         operator, starts, ends, penalties, hessian_factor, diagonal = system
         matrix = NormalMatrix(operator, starts, ends, workers)
         lower = matrix.factor(penalties, np.zeros(len(starts) - 1), dense(hessian_factor), diagonal)
-        if lower is None:
-            raise np.linalg.LinAlgError("ADMM's linear system is not positive definite")
         self.factorised, self._svec = Factorised(operator, ends, lower), matrix.svec
 
     def guess(self, variables: Floats) -> Floats:

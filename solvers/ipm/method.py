@@ -1,19 +1,19 @@
-"""A primal-dual interior-point method on a small problem."""
+"""A primal-dual interior-point method on a small problem: Mehrotra's predictor and corrector."""
 
 import math
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...problems.support.arrays import Floats
 from ...problems.support.clock import clock
-from ...problems.support.diagonal import dense
+from ...problems.support.diagonal import Diagonal, Matrix, dense, identity
 from ..driver.monitor import Monitor
 from ..linalg.normal_matrix import NormalMatrix
 from ..models.subproblem import Iterate, Subproblem
-from .cone import Cone, rescale
+from .cone import Scaling, blocking
 from .settings import INTERIOR
-from .slacks import Slacks, central_slacks, update_weights
-from .step import Newton, advance, measure
+from .slacks import Slacks
 
 
 class InteriorPointMethod:
@@ -30,71 +30,124 @@ class InteriorPointMethod:
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
     ) -> Iterate:
-        small, factor_at_start = small.written_out(), dense(start.factor)
-        ends, point_budgets = small.point_slacks
-        system = NormalMatrix(small.operator, small.starts, ends, monitor.workers)
-        last = factor_at_start @ factor_at_start.T
+        last = start.factor @ start.factor.T
         # A start that is close to the boundary and far from the optimum jams against it.
         spread = _spread(small, last, accuracy) if small.gap is None else _depth(small.gap)
-        objective, cone, slacks = _central_start(small, system, last, spread)
-        constraints, degree = len(small.bounds), slacks.shares.sum() + small.size
-        shared = slice(len(slacks.primal) - len(point_budgets), None)
-        curvature = dense(small.curvature)[system.svec.row, system.svec.column]
-        hessian_diagonal = np.concatenate([curvature, point_budgets])
-        gap, primal, dual = measure(objective, cone, slacks)
-        best, least, milestone, stalled, setbacks = None, np.inf, np.inf, 0, 0
+        system = NormalMatrix(
+            small.operator, small.starts, small.point_slacks.ends, monitor.workers
+        )
+        point = _Point(small, system, last, spread)
+        best, least, milestone, stalled = None, np.inf, np.inf, 0
         for _ in range(INTERIOR.most_iterations):
             if least <= accuracy or stalled >= INTERIOR.patience or not monitor.allowance(1):
                 break
             began = clock()
-            update_weights(slacks)
-            if len(point_budgets):
-                hessian_diagonal[len(curvature) :] = slacks.dual[shared] / slacks.primal[shared]
-            factor = (
-                system.factor(slacks.weights, slacks.shifts, cone.metric, hessian_diagonal)
-                if rescale(cone)
-                else None
-            )
-            if factor is None:
+            try:
+                with np.errstate(all="raise", under="ignore"):
+                    point.advance()
+            except (np.linalg.LinAlgError, FloatingPointError):
                 break  # Rounding has caught up with the iterates.
-            bold = setbacks < INTERIOR.setbacks
-            overrun = bold, bold and dual < INTERIOR.dual_lag * gap
-            advance(objective, cone, slacks, factor, gap, gap / degree, overrun)
-            before, (gap, primal, dual) = gap, measure(objective, cone, slacks)
-            if gap > before:  # From now on, the primal and the dual step have one length.
-                objective = objective._replace(same_lengths=True)
-                setbacks += dual < gap  # Far from feasible, the gap has good reason to rise.
-            monitor.count(began, [primal], [dual], gap / degree)
-            monitor.observe(cone.primal, slacks.dual[:constraints])
-            error = gap + primal + dual
-            stalled += 1
+            gap, primal, dual = point.errors
+            monitor.count(began, [primal], [dual], gap / point.degree)
+            monitor.observe(point.metric, point.slacks.multipliers)
+            error, stalled = gap + primal + dual, stalled + 1
             if error < INTERIOR.gain * milestone or gap > max(accuracy, INTERIOR.spent * error):
                 stalled, milestone = 0, error
             if error < least:
-                best, least = (cone.primal.copy(), slacks.dual[:constraints].copy()), error
+                best, least = (point.metric, point.slacks.multipliers.copy()), error
         return start if best is None else Iterate(small.factor_of(best[0]), best[1])
 
 
-def _central_start(
-    small: Subproblem, system: NormalMatrix, last: Floats, spread: float
-) -> tuple[Newton, Cone, Slacks]:
-    """Move the last metric inside the cone, and centre everything else around it."""
-    d = small.size
-    metric = last + spread * np.eye(d)
-    barrier = INTERIOR.barrier * spread / d
-    dual = barrier * np.linalg.inv(metric)
-    to_primal, to_dual, norm = np.zeros((3, d, d))
-    cone = Cone(metric, (dual + dual.T) / 2, np.empty(d), to_primal, to_dual, norm, small.diagonal)
-    objective = Newton(
-        small.operator,
-        system.svec,
-        small.constraints.offset,
-        dense(small.cost - small.curvature * small.centre),
-        dense(small.curvature),
-        np.empty((d, d)),
-        small.penalised,
-    )
-    return objective, cone, central_slacks(small, small.residuals(metric), barrier)
+class _Point:
+    """M, its dual matrix S and the slacks. They start centred, `spread` inside the `last` M."""
+
+    def __init__(self, small: Subproblem, system: NormalMatrix, last: Matrix, spread: float):
+        self._small, self._system, d = small, system, small.size
+        self._shape = (d, 1, 1) if small.diagonal else (1, d, d)
+        self._curvature = self._blocks(small.curvature)
+        self._cost = self._blocks(small.cost - small.curvature * small.centre)
+        self._diagonal = system.svec.pack(small.curvature) / system.svec.scale
+        metric = last + spread * identity(d, small.diagonal)
+        barrier = INTERIOR.barrier * spread / d
+        inverse = np.linalg.inv(self._blocks(metric))
+        self._cone = np.array([self._blocks(metric), barrier / 2 * (inverse + inverse.mT)])
+        self.slacks = Slacks(small, small.residuals(metric), barrier)
+        self.degree = self.slacks.shares.sum() + d
+        self._same_lengths, self._setbacks = small.penalised, 0
+        self._measure()
+
+    def advance(self) -> None:
+        """Predict a step with no centring, correct it, and take it."""
+        slacks, gap, scaling = self.slacks, self.errors[0], Scaling(self._cone)
+        weights, shifts, shared = slacks.weigh()
+        inverse, diagonal = dense(self._matrix(scaling.inverse)), np.append(self._diagonal, shared)
+        factor = self._system.factor(weights, shifts, inverse, diagonal)
+
+        products = -slacks.point[0] * slacks.point[1]
+        dM, step = self._newton_step(factor, products, 0.0)
+        cone_step = np.array([dM, -self._cone[1] - scaling.inverse @ dM @ scaling.inverse])
+        whitened = scaling.whitened(cone_step)
+        lengths = self._lengths(whitened, step, 1.0)
+        reached = np.vdot(*np.abs(slacks.point + lengths[:, None] * step))
+        reached += np.vdot(*(self._cone + lengths[:, None, None, None] * cone_step))
+        target, shortest = gap / self.degree * min(reached / gap, 1.0) ** 2, min(lengths)
+
+        weight = 1.0 if shortest > INTERIOR.short_prediction else lengths[0] * lengths[1]
+        products += target * slacks.shares - weight * step[0] * step[1]
+        centring = scaling.centring(target, math.sqrt(weight) * whitened)
+        dM, step = self._newton_step(factor, products, centring)
+        # Taking dS from the dual equation keeps the linear system's error out of that equation.
+        dS = self._misfit + self._curvature * dM - self._adjoint(step[1])
+        least, most = INTERIOR.fractions
+        cone_step, fraction = np.array([dM, dS]), least + (most - least) * shortest
+        lengths = self._lengths(scaling.whitened(cone_step), step, fraction)
+        slacks.move(lengths[:, None] * step, 1 - fraction)
+        self._cone = self._cone + lengths[:, None, None, None] * cone_step
+
+        self._measure()
+        if self.errors[0] > gap:
+            self._same_lengths = True
+            # Far from feasible, the gap has good reason to rise.
+            self._setbacks += self.errors[2] < self.errors[0]
+
+    def _measure(self) -> None:
+        """Find the duality gap, and what the primal and the dual equations' errors may cost."""
+        M, S = self._cone
+        self.metric = self._matrix(M)
+        gap, primal, dual = self.slacks.measure(self._small.residuals(self.metric))
+        self._slope = self._cost + self._curvature * M - self._adjoint(self.slacks.multipliers)
+        misfit = self._misfit = self._slope - S
+        dual += math.sqrt(self._small.size * np.vdot(misfit, misfit))
+        self.errors = gap + np.vdot(M, S), primal, dual
+
+    def _newton_step(
+        self, factor: Floats, products: Floats, centring: Floats | float
+    ) -> tuple[Floats, Floats]:
+        """Return the steps of M and of the slacks, given the factor of the linear system."""
+        svec, (pushed, shared) = self._system.svec, self.slacks.eliminate(products)
+        right = svec.pack(self._matrix(self._adjoint(pushed) + centring - self._slope))
+        solution = lapack.dpotrs(factor.T, np.append(right, shared))[0]
+        dM = svec.unpack(solution[: len(right)])
+        step = self.slacks.step(self._small.operator.apply(dM), solution[len(right) :])
+        return self._blocks(dM), step
+
+    def _lengths(self, whitened: Floats, step: Floats, fraction: float) -> Floats:
+        """Return the primal and dual lengths, at most 1, that go this fraction of the way out."""
+        (gap, _, dual), bold = self.errors, self._setbacks < INTERIOR.setbacks
+        overrun = bold, bold and dual < INTERIOR.dual_lag * gap
+        worst = np.maximum(blocking(whitened), self.slacks.blocking(step, overrun))
+        return fraction / np.maximum(
+            worst, max(fraction, *worst) if self._same_lengths else fraction
+        )
+
+    def _adjoint(self, dual: Floats) -> Floats:
+        return self._blocks(self._small.operator.adjoint(dual[: len(self._small.bounds)]))
+
+    def _blocks(self, matrix: Matrix) -> Floats:
+        return (matrix.diagonal() if self._small.diagonal else dense(matrix)).reshape(self._shape)
+
+    def _matrix(self, blocks: Floats) -> Matrix:
+        return Diagonal(blocks.ravel()) if self._small.diagonal else blocks[0]
 
 
 def _depth(gap: float) -> float:
@@ -102,7 +155,7 @@ def _depth(gap: float) -> float:
     return min(max(math.sqrt(INTERIOR.spread_per_gap * gap), INTERIOR.least_spread), 1)
 
 
-def _spread(small: Subproblem, metric: Floats, accuracy: float) -> float:
+def _spread(small: Subproblem, metric: Matrix, accuracy: float) -> float:
     """Return how far inside the cone to start.
 
     A hinge's constraints that were listed from a narrow band describe it only within the band.

@@ -1,196 +1,135 @@
-"""The constraints' side of the Newton system, where every slack is eliminated in closed form.
+"""The constraints' side of the Newton system, where slacks are eliminated in closed form.
 
 Constraint k reads <A_k, M> + (its group's level) + (point slacks) + excess_k - room_k = offset_k.
 The non-negative variables are stacked as primal = (room, excess, levels, point slacks) and
-dual = (y, bounds - y, unspent group budgets, unspent point budgets).
+dual = (y, bounds - y, unspent group budgets, unspent point budgets). The point slacks couple the
+constraints, so they stay in the linear system beside M.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from ...problems.support.arrays import Floats, Ints
-from ...problems.support.jit import kernel, subroutine
+from ...problems.support.arrays import Floats
 from ..models.subproblem import Subproblem
 from .settings import INTERIOR
 
-_CONSTRAINTS_PER_OVERRUN, _MOST_OVERRUNS = 200, 500  # More would undo the step's gain.
-_SHORT_STEP = 1.4  # A reciprocal; a longer step gains too little by overrunning.
 
+class Slacks:
+    """The (2, count) primal and dual variables. They start feasible, and centred on `barrier`."""
 
-class Slacks(NamedTuple):
-    """The stacked variables, and which each constraint uses. A slot is a place in the stack."""
+    def __init__(self, small: Subproblem, residuals: Floats, barrier: float):
+        self._small, self._shared, m = small, small.point_slacks, len(residuals)
+        groups, prices = len(small.budgets), self._shared.budgets
+        self._grouped = grouped = np.flatnonzero(small.grouped)
+        self._levels = slice(2 * m, 2 * m + len(grouped))
+        self._m, self._points = m, slice(self._levels.stop, None)
+        self._prices = np.concatenate([small.bounds, small.budgets[grouped], prices])
+        self._level_of = np.zeros(groups)
+        # The barrier is weighted, so that a long group drowns neither the cone nor a short one.
+        roots = np.sqrt(small.lengths)
+        own = min(INTERIOR.cone_share * small.size, m) / roots.sum() / roots
+        each = own[small.group_of]
+        self.shares = np.concatenate([each, each, own[grouped], np.full(len(prices), own[-1])])
+        # A maximum's level starts so high that all its constraints' multipliers fit in its budget.
+        lead = own * np.where(small.maximal[small.starts[:-1]], small.lengths / 2, 1.0)
+        levels = small.epigraph(residuals) + lead * barrier / small.budgets
+        points = self._shared.covering(residuals) + INTERIOR.point_slack * small.sizes[-1]
+        excess, pad = small.excess(residuals, levels, points), barrier * each / small.bounds
+        # This is the smaller of room and excess, in a form that does not cancel.
+        less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
+        both = less + np.maximum([-excess, excess], 0)
+        primal = np.concatenate([*both, levels[grouped], points])
+        self.point = np.array([primal, barrier * self.shares / primal])
+        self.multipliers = self.point[1, :m]
 
-    primal: Floats
-    dual: Floats
-    lack: Floats  # Of each equation: the m constraints' first, and then the budgets'
-    budgets: Floats  # By slot; the bounds, at the slots of the excesses
-    starts: Ints
-    slots: Ints  # Of each group's level, or -1
-    ends: Ints  # Of the last constraints' point slacks
-    weights: Floats  # (m,): each constraint's weight in the linear system
-    pivots: Floats  # (groups,)
-    shifts: Floats  # (groups,): the share of its mean constraint that eliminating its level removes
-    shares: Floats  # Each product's share of the barrier, beside 1 for each eigenvalue of M
+    def measure(self, residuals: Floats) -> tuple[float, float, float]:
+        """Note what the equations lack; return the gap, and what each side's lack may cost."""
+        (primal, dual), m = self.point, self._m
+        self._lack = residuals + primal[:m] - primal[m : 2 * m] - self._spread(primal[self._levels])
+        self._shared.subtract(primal[self._points], self._lack)
+        self._unspent = self._prices - dual[m:] - self._spent(self.multipliers)
+        return primal @ dual, np.abs(self._lack) @ dual[:m], np.abs(self._unspent) @ primal[m:]
 
+    def weigh(self) -> tuple[Floats, Floats, Floats]:
+        """Return the linear system's weights, its groups' shifts, and its point slacks' diagonal.
 
-def central_slacks(small: Subproblem, residuals: Floats, barrier: float) -> Slacks:
-    """Return slacks that satisfy the constraints, with every product equal to `barrier`."""
-    m, groups, grouped = len(residuals), len(small.budgets), small.grouped
-    ends, point_budgets = small.point_slacks
-    # Weight the barrier, so that a long group drowns neither the cone nor a short one.
-    roots = np.sqrt(small.lengths)
-    own = min(INTERIOR.cone_share * small.size, m) / roots.sum() / roots
-    each = own[small.group_of]
-    shares = np.concatenate([each, each, own[grouped], np.full(len(point_budgets), own[-1])])
-    # Far enough above a maximum for all its constraints' multipliers to fit in its budget.
-    lead = own * np.where(small.maximal[small.starts[:-1]], small.lengths / 2, 1.0)
-    epigraph = small.epigraph(residuals) + lead * barrier / small.budgets
-    points = small.point_slacks.covering(residuals) + INTERIOR.point_slack * small.sizes[-1]
-    excess, pad = small.excess(residuals, epigraph, points), barrier * each / small.bounds
-    # The smaller of room and excess, in a form that does not cancel.
-    less = pad + 2 * pad**2 / (np.hypot(excess, 2 * pad) + np.abs(excess))
-    primal = np.concatenate(
-        [less + np.maximum(-excess, 0), less + np.maximum(excess, 0), epigraph[grouped], points]
-    )
-    return Slacks(
-        primal,
-        barrier * shares / primal,
-        np.empty(len(primal)),
-        np.concatenate([np.zeros(m), small.bounds, small.budgets[grouped], point_budgets]),
-        small.starts,
-        np.where(grouped, 2 * m + grouped.cumsum() - 1, -1),
-        ends + (len(primal) - len(points)),
-        np.empty(m),
-        np.full(groups, np.inf),
-        np.zeros(groups),
-        shares,
-    )
+        A group's shift is the share of its mean constraint that eliminating its level removes.
+        """
+        m, self._ratios = self._m, self.point[0] / self.point[1]
+        self._weights = 1 / (self._ratios[:m] + self._ratios[m : 2 * m])
+        own, shifts = 1 / self._ratios[self._levels], np.zeros(len(self._level_of))
+        self._pivots = own + self._totals(self._weights)
+        shifts[self._grouped] = 1 - np.sqrt(own / self._pivots)
+        return self._weights, shifts, 1 / self._ratios[self._points]
 
+    def eliminate(self, products: Floats) -> tuple[Floats, Floats]:
+        """Aim to change each product of a primal and a dual variable by so much.
 
-@subroutine
-def update_lack(slacks: Slacks, offset: Floats, values: Floats) -> None:
-    """Recompute what each equation lacks, given each <A_k, M>."""
-    primal, dual, lack, budgets, starts, slots, ends = slacks[:7]
-    m = len(offset)
-    excesses = primal[m:]
-    for k in range(m):
-        lack[m + k] = budgets[m + k] - dual[k] - dual[m + k]
-    for slot in range(2 * m, len(primal)):
-        lack[slot] = budgets[slot] - dual[slot]
-    for group in range(len(slots)):
-        level, spent = (primal[slots[group]] if slots[group] >= 0 else 0.0), 0.0
-        for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-            lack[k] = offset[k] - values[k] - level - excesses[k] + primal[k]
-            spent += dual[k]
-        if slots[group] >= 0:
-            lack[slots[group]] -= spent
-    for shared in range(len(ends)):
-        k = m - len(ends) + shared
-        for slot in (ends[shared, 0], ends[shared, 1]):
-            lack[k] -= primal[slot]
-            lack[slot] -= dual[k]
+        Return the step of y if M and the point slacks stay, and the point slacks' right side.
+        """
+        m, self._free = self._m, products / self.point[1]
+        # Each primal variable past the rooms moves by this, plus its ratio times what y spends.
+        self._idle = self._free[m:] - self._ratios[m:] * self._unspent
+        self._needed = self._lack + self._free[:m] - self._idle[:m]
+        self._pressure = self._idle[m:] / self._ratios[2 * m :]
+        step, levels = self._multipliers_step(self._needed)
+        return step, self._pressure[len(levels) :] + self._shared.totals(step)
 
+    def step(self, moves: Floats, points: Floats) -> Floats:
+        """Return the (2, count) step, given that of each <A_k, M> and of the point slacks."""
+        m, (primal, dual) = self._m, (step := np.empty_like(self.point))
+        dual[:m], levels = self._multipliers_step(
+            self._shared.subtract(points, self._needed - moves)
+        )
+        dual[m:] = self._unspent - self._spent(dual[:m])
+        primal[:] = self._free - self._ratios * dual
+        # A level's ratio is huge, so its own step is known better than its dual's.
+        primal[self._levels], primal[self._points] = levels, points
+        dual[self._levels] = (self._free[self._levels] - levels) / self._ratios[self._levels]
+        return step
 
-@kernel
-def update_weights(slacks: Slacks) -> None:
-    """Recompute the constraints' weights, and the groups' pivots and shifts."""
-    primal, dual, _, _, starts, slots, _, weights, pivots, shifts, _ = slacks
-    m = len(weights)
-    for k in range(m):
-        weights[k] = 1.0 / (primal[k] / dual[k] + primal[m + k] / dual[m + k])
-    for group in range(len(slots)):
-        if slots[group] >= 0:
-            own = total = dual[slots[group]] / primal[slots[group]]
-            for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-                total += weights[k]
-            pivots[group], shifts[group] = total, 1.0 - np.sqrt(own / total)
+    def blocking(self, step: Floats, overrun: tuple[bool, bool]) -> list[float]:
+        """Return the reciprocals of the longest primal and dual steps that stay non-negative.
 
+        A short step may overrun a few constraints: among thousands some always cross their kink
+        early, and to wait for each would take an iteration.
+        """
+        rates, edge = step / self.point, 2 * self._m
+        outliers = min(self._m // INTERIOR.constraints_per_overrun, INTERIOR.most_overruns)
+        worst = (-rates.min(axis=1)).tolist()
+        for side, each in enumerate(rates):
+            if overrun[side] and outliers and worst[side] > INTERIOR.short_step:
+                usual = np.partition(each[:edge], outliers)[outliers]
+                worst[side] = -each[edge:].min(initial=min(usual, -INTERIOR.short_step))
+        return worst
 
-@subroutine
-def eliminate(
-    slacks: Slacks, products: Floats, moves: Floats, primal_step: Floats, dual_step: Floats
-) -> None:
-    """Fill both steps, given the wanted change of each product and of each <A_k, M>.
+    def move(self, step: Floats, least: float) -> None:
+        """Take a step, but let no variable of a constraint fall under this share of itself."""
+        floor = least * self.point
+        self.point += step
+        if (self.point < floor).any():
+            # These repairs keep a constraint's equation, and the sum of y and bounds - y.
+            primal, dual = self.point[:, : 2 * self._m].reshape(2, 2, -1)
+            short = np.maximum(floor - self.point, 0)[:, : 2 * self._m].reshape(2, 2, -1)
+            primal += np.maximum(*short[0])
+            dual += short[1] - short[1, ::-1]
+            np.maximum(self.point, floor, out=self.point)
 
-    The point slacks' steps are read from `primal_step`.
-    """
-    primal, dual, lack, _, starts, slots, ends, weights, pivots = slacks[:9]
-    m = len(weights)
-    for k in range(m):
-        excess = (products[m + k] - primal[m + k] * lack[m + k]) / dual[m + k]
-        dual_step[k] = weights[k] * (lack[k] - excess + products[k] / dual[k] - moves[k])
-    for shared in range(len(ends)):
-        k = m - len(ends) + shared
-        dual_step[k] -= weights[k] * (primal_step[ends[shared, 0]] + primal_step[ends[shared, 1]])
-    for slot in range(2 * m, len(primal)):
-        dual_step[slot] = lack[slot]
-    for group in range(len(slots)):
-        slot = slots[group]
-        if slot >= 0:
-            total = products[slot] / primal[slot] - lack[slot]
-            for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-                total += dual_step[k]
-            primal_step[slot] = total / pivots[group]
-            for k in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
-                dual_step[k] -= weights[k] * primal_step[slot]
-            dual_step[slot] = (products[slot] - dual[slot] * primal_step[slot]) / primal[slot]
-    for shared in range(len(ends)):
-        for slot in (ends[shared, 0], ends[shared, 1]):
-            dual_step[slot] -= dual_step[m - len(ends) + shared]
-    for k in range(m):
-        dual_step[m + k] = lack[m + k] - dual_step[k]
-    for k in range(2 * m):
-        primal_step[k] = (products[k] - primal[k] * dual_step[k]) / dual[k]
+    def _multipliers_step(self, needed: Floats) -> tuple[Floats, Floats]:
+        """Return the steps of y and of the levels that make up what each constraint needs."""
+        step = self._weights * needed
+        levels = (self._pressure[: len(self._pivots)] + self._totals(step)) / self._pivots
+        return step - self._weights * self._spread(levels), levels
 
+    def _spread(self, levels: Floats) -> Floats:
+        """Return the level of each constraint's group."""
+        self._level_of[self._grouped] = levels
+        return self._level_of.repeat(self._small.lengths)
 
-@subroutine
-def blocking(values: Floats, steps: Floats, m: int, overrun: bool) -> float:
-    """Return the reciprocal of the longest step that keeps the values non-negative.
+    def _totals(self, values: Floats) -> Floats:
+        """Return the sum over each group that has a level."""
+        return np.add.reduceat(values, self._small.starts[:-1])[self._grouped]
 
-    A short step may overrun a few of the m constraints: among thousands some always cross their
-    kink early, and to wait for each would take an iteration.
-    """
-    constraints, outliers = (
-        2 * m,
-        min(m // _CONSTRAINTS_PER_OVERRUN, _MOST_OVERRUNS) if overrun else 0,
-    )
-    worst = np.zeros(outliers + 1)  # Rising
-    for k in range(constraints):
-        if -steps[k] > worst[0] * values[k]:
-            ratio, place = -steps[k] / values[k], 0
-            while place < outliers and worst[place + 1] < ratio:
-                worst[place] = worst[place + 1]
-                place += 1
-            worst[place] = ratio
-    worst[0] = max(worst[0], min(worst[outliers], _SHORT_STEP))
-    for k in range(constraints, len(values)):
-        worst[0] = max(worst[0], -steps[k] / values[k])
-    return worst[0]
-
-
-@subroutine
-def move(
-    slacks: Slacks,
-    forward: float,
-    primal_step: Floats,
-    backward: float,
-    dual_step: Floats,
-    least: float,
-) -> None:
-    """Take the step, and put the constraints that it overran back inside."""
-    primal, dual, m = slacks.primal, slacks.dual, len(slacks.weights)
-    for k in range(m):
-        room = primal[k] + forward * primal_step[k]
-        excess = primal[m + k] + forward * primal_step[m + k]
-        y, rest = dual[k] + backward * dual_step[k], dual[m + k] + backward * dual_step[m + k]
-        # Raising room and excess together keeps the constraint's equation.
-        lift = max(0.0, least * primal[k] - room, least * primal[m + k] - excess)
-        shift = max(0.0, least * dual[k] - y) - max(0.0, least * dual[m + k] - rest)
-        primal[k] = max(room + lift, least * primal[k])
-        primal[m + k] = max(excess + lift, least * primal[m + k])
-        dual[k] = max(y + shift, least * dual[k])
-        dual[m + k] = max(rest - shift, least * dual[m + k])
-    for k in range(2 * m, len(primal)):
-        primal[k] += forward * primal_step[k]
-        dual[k] += backward * dual_step[k]
+    def _spent(self, multipliers: Floats) -> Floats:
+        """Return what the multipliers take from each bound and budget."""
+        totals = self._totals(multipliers), self._shared.totals(multipliers)
+        return np.concatenate([multipliers, *totals])

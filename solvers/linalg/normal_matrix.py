@@ -99,8 +99,8 @@ class NormalMatrix:
 
     def factor(
         self, weights: Floats, shifts: Floats, metric: Floats, hessian_diagonal: Floats
-    ) -> Floats | None:
-        """Return the lower Cholesky factor of the system, or None if it has none.
+    ) -> Floats:
+        """Return the lower Cholesky factor of the system, or raise `LinAlgError`.
 
         The system is sum_k weights_k a_k a_k', plus the operator dM -> metric dM metric, plus
         diag(hessian_diagonal). Each group's constraints first lose `shifts` of their weighted
@@ -126,7 +126,7 @@ class NormalMatrix:
             factor.ravel()[:: self._size + 1] *= 1 + lift
             if self._factor_in_place(factor):
                 return factor
-        return None
+        raise np.linalg.LinAlgError("the linear system is not positive definite")
 
     def _add(self, weights: Floats, means: Floats, span: tuple[int, int], to: Floats) -> Floats:
         _add_constraints(self._constraints, self._ends, weights, means, *span, self._width, to)

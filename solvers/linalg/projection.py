@@ -108,6 +108,12 @@ class PointSlacks(NamedTuple):
             residuals[-len(self.ends) :] -= slacks[self.ends].sum(axis=1)
         return residuals
 
+    def totals(self, values: Floats) -> Floats:
+        """Return the sum of the values of each point's constraints."""
+        if not len(self.ends):
+            return self.budgets
+        return np.bincount(self.ends.ravel(), values[-len(self.ends) :].repeat(2))
+
     def covering(self, residuals: Floats) -> Floats:
         """Return feasible slacks: half of each point's largest residual."""
         slacks = np.zeros(len(self.budgets))
