@@ -15,7 +15,7 @@ from numba.core import cgutils
 
 from ..support.arrays import Floats, Ints
 from ..support.diagonal import Matrix, column_products, identity
-from ..support.jit import emitted, kernel
+from ..support.jit import emitted, flat, kernel
 from ..support.psd import rows_per_block, triangular_root
 
 _LINE_BITS = 512
@@ -183,6 +183,7 @@ def distances(Z: Floats, first: Ints, second: Ints) -> Floats:
     return out
 
 
+@flat
 @kernel
 def add_constraints(
     laplacian: Floats, X: Floats, anchor: Ints, near: Ints, far: Ints, weights: Floats
@@ -223,21 +224,26 @@ def difference_root(X: Floats, first: Ints, second: Ints) -> Floats:
 
 def embed(X: Floats, factor: Matrix) -> Floats:
     """Return X @ factor with the same bits on any machine and any number of threads."""
-    return _ordered_product(X, factor) if isinstance(factor, np.ndarray) else X @ factor
+    if not isinstance(factor, np.ndarray):
+        return X @ factor
+    Z = np.zeros((len(X) + 1, factor.shape[1]))
+    _ordered_product(X, factor, Z)
+    return Z[:-1]
 
 
+@flat
 @kernel
-def _ordered_product(X: Floats, factor: Floats) -> Floats:
+def _ordered_product(X: Floats, factor: Floats, Z: Floats) -> None:
     """Add the features up in order, which BLAS does not promise.
 
     A step covers two points and four features, so that arithmetic sets the pace and not memory.
+    For that, Z has a spare row.
     """
     (n, p), width = X.shape, factor.shape[1]
-    Z, spare = np.zeros((n, width)), np.zeros(width)
     for start in range(0, p - p % 4, _FEATURES_IN_CACHE):
         for i in range(0, n, 2):
             j = min(i + 1, n - 1)
-            first, second = Z[i], Z[j] if j > i else spare
+            first, second = Z[i], Z[i + 1]
             for f in range(start, min(start + _FEATURES_IN_CACHE, p - p % 4), 4):
                 a0, a1, a2, a3 = X[i, f], X[i, f + 1], X[i, f + 2], X[i, f + 3]
                 b0, b1, b2, b3 = X[j, f], X[j, f + 1], X[j, f + 2], X[j, f + 3]
@@ -251,7 +257,6 @@ def _ordered_product(X: Floats, factor: Floats) -> Floats:
             value = X[i, f]
             for k in range(width):
                 Z[i, k] += value * factor[f, k]
-    return Z
 
 
 # A squared length is usual up to this many times the median.

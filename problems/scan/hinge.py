@@ -10,14 +10,14 @@ from ..rows.distances import Embedding, add_constraints, distances, outer_sum, s
 from ..rows.listed import ConstraintSum
 from ..support.arrays import Floats, Ints
 from ..support.diagonal import Diagonal, Matrix, inner
-from ..support.jit import kernel
+from ..support.jit import flat, kernel
 from ..support.workers import Workers
 from .boxes import LEAST_PAIRS_PER_POINT, BoxIndex, indexable
 from .lanes import LANES
 from .sampling import NO_CUTOFF, Reservoir, Sampling, keys_of, measure, point_reaches
 from .screen import make_screen
 from .skipping import BoxFilter, Folded, Span
-from .tile_kernel import LaplacianProduct, SetByPosition, Tile, scan_tile
+from .tile_kernel import LaplacianProduct, Scratch, SetByPosition, Tile, scan_tile
 
 # Adding panels whole subtracts products of coordinates, which must not dwarf the distances.
 _WHOLESALE_RANGE = 1e3
@@ -93,6 +93,7 @@ def add_part(total: Floats, part: Part) -> None:
         _add_rows(total, part.positions, part.values)
 
 
+@flat
 @kernel
 def _add_rows(total: Floats, positions: Ints, values: Floats) -> None:
     for k in range(len(positions)):
@@ -207,8 +208,9 @@ class TileScanner:
         singles.laplacian[:height] = counts[:height] = 0.0
         room = self.sampling.capacity + max(self.sampling.capacity, 16)
         keys, indices = np.empty(room), np.empty(room, np.int64)
+        sums, scratch = (singles, bulk, counts), Scratch.of(height, features)
         loss, singly, in_bulk, used, bulk_used, kept, cutoff = scan_tile(
-            layout, self.screen, tile, singles, bulk, counts, keys, indices, self.sampling, cutoff
+            layout, self.screen, tile, *sums, keys, indices, self.sampling, cutoff, scratch
         )
         if in_bulk:
             loss += self.screen.sign * float(in_bulk * layout.kinks[0, 0])

@@ -15,7 +15,7 @@ from ..rows import Relation
 from ..rows.distances import cross_distance
 from ..rows.implicit import ClassOrder
 from ..support.arrays import Floats, Ints, Singles
-from ..support.jit import inlined, kernel
+from ..support.jit import flat, inlined, kernel
 from ..support.memory import require_copies
 from ..support.workers import Workers
 from .boxes import LEAST_PAIRS_PER_POINT, Boxes, BoxIndex, indexable
@@ -64,6 +64,7 @@ def _insert(found: Ints, scores: Floats, row: int, partner: int, score: float) -
         found[row, place], scores[row, place] = partner, score
 
 
+@flat
 @kernel
 def search_shells(
     points: Sorted,
@@ -206,8 +207,14 @@ class PartnerSearch:
     @cached_property
     def radius(self) -> Floats:
         """Each point's distance from the mean of all, or of its class if its partners are there."""
-        groups = self._classes * (self._relation == "within")
-        return _radii(self._Z, groups, int(groups.max()) + 1)
+        if self._relation == "within":
+            sizes, order = np.bincount(self._classes), self._classes.argsort(kind="stable")
+            # An empty class takes any point for its sum.
+            sums = np.add.reduceat(self._Z[order], sizes.cumsum() - sizes)
+            offsets = self._Z - (sums / np.maximum(sizes, 1)[:, None])[self._classes]
+        else:
+            offsets = self._Z - self._Z.mean(axis=0)
+        return np.sqrt(np.einsum("if,if->i", offsets, offsets))
 
     def find(
         self, anchors: Ints, k: int, workers: Workers, beyond: float | None = None
@@ -276,21 +283,3 @@ def nearest(
     """Return the (n, k) nearest others of each point; -1 where there are too few."""
     require_copies(X, _COPIES_IN_A_SEARCH + 4 * k / X.shape[1])
     return PartnerSearch(X, labels, relation).find(np.arange(len(X)), k, workers or Workers())[0]
-
-
-@kernel
-def _radii(Z: Floats, labels: Ints, classes: int) -> Floats:
-    """Return each point's distance from the mean of its class."""
-    n, width = Z.shape
-    sums, sizes, radii = np.zeros((classes, width)), np.zeros(classes), np.empty(n)
-    for i in range(n):
-        sizes[labels[i]] += 1.0
-        for f in range(width):
-            sums[labels[i], f] += Z[i, f]
-    for i in range(n):
-        total = 0.0
-        for f in range(width):
-            offset = Z[i, f] - sums[labels[i], f] / sizes[labels[i]]
-            total += offset * offset
-        radii[i] = np.sqrt(total)
-    return radii

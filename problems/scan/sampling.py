@@ -6,14 +6,15 @@ kept, and the cutoff falls until they fit. So constraints nearer than the cutoff
 beyond it the chance halves with each half-life.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ..rows.distances import Embedding, cross_distance
+from ..rows.distances import Embedding, distances
 from ..rows.listed import Listed
 from ..support.arrays import Floats, Ints, Singles
-from ..support.jit import inlined, kernel
+from ..support.jit import inlined, kernel, subroutine
 from .lanes import LANES, lowest_bit
 
 NO_CUTOFF = 1e30
@@ -48,16 +49,13 @@ def random_shift(sampling: Sampling, place: int) -> float:
     return sampling.half_life * lowest_bit(scramble(place + (sampling.seed << 48)) | (1 << 31))
 
 
-@inlined
-def boost(sampling: Sampling, reach: float, margin: float) -> float:
+def _boost(sampling: Sampling, reach: Floats, margin: Floats | float) -> Floats:
     """Return what doubles a constraint's chance for each doubling of its reach over its margin.
 
     A step changes its residual, and so its loss, that much more than a usual one's.
     """
-    doublings = 0
-    while 0.0 < 2.0 * margin <= reach and doublings < _MOST_DOUBLINGS:
-        margin, doublings = 2.0 * margin, doublings + 1
-    return sampling.half_life * doublings
+    ratio = reach / np.where(margin > 0, np.maximum(margin, reach / 2**_MOST_DOUBLINGS), np.inf)
+    return sampling.half_life * np.maximum(np.frexp(ratio)[1] - 1, 0)
 
 
 @inlined
@@ -99,7 +97,7 @@ def select(keys: Floats, indices: Ints, count: int, rank: int) -> None:
             break
 
 
-@kernel
+@subroutine
 def thin(keys: Floats, indices: Ints, count: int, capacity: int) -> tuple[int, float]:
     """Move those of the first `count` that fit to the front; return how many, and the cutoff."""
     select(keys, indices, count, capacity)
@@ -136,22 +134,17 @@ class Reservoir:
 
     def _merge(self) -> None:
         keys, indices = np.concatenate(self._keys), np.concatenate(self._indices)
+        if len(keys) > self.capacity:
+            self.cutoff = min(self.cutoff, float(np.partition(keys, self.capacity)[self.capacity]))
         under = keys < self.cutoff
-        keys, indices = keys[under], indices[under]
-        self._count = len(keys)
-        if self._count > self.capacity:
-            self._count, self.cutoff = thin(keys, indices, self._count, self.capacity)
-        self._keys, self._indices = [keys[: self._count]], [indices[: self._count]]
+        self._keys, self._indices = [keys[under]], [indices[under]]
+        self._count = len(self._keys[0])
 
 
-@kernel
 def inverse_chances(nearness: Floats, cutoff: float, half_life: float) -> Floats:
     """Return how many constraints each kept constraint stands for."""
-    counts = np.ones(len(nearness))
-    for k in range(len(nearness) if half_life else 0):
-        if nearness[k] >= cutoff:
-            counts[k] = 2 << int(min((nearness[k] - cutoff) / half_life, 30.0))
-    return counts
+    halvings = np.floor((nearness - cutoff) / half_life) + 1 if half_life else 0 * nearness
+    return np.exp2(np.clip(halvings, 0, 31))
 
 
 class Measures(NamedTuple):
@@ -166,33 +159,17 @@ class Measures(NamedTuple):
 
 def measure(constraints: Listed, at: Embedding, level: float, sampling: Sampling) -> Measures:
     """Place listed constraints relative to their kinks at `level`."""
-    return Measures(*_measure(constraints, at.Z, at.remoteness, at.floor, level, sampling))
+    anchor, near, far, offset = constraints
+    margin = offset - level
+    kinks = margin + distances(at.Z, anchor, near)
+    residuals = kinks - distances(at.Z, anchor, far)
+    sizes = np.maximum(np.where(far == anchor, -margin, kinks), 0) + at.floor
+    reaches = np.maximum(sizes, margin * np.maximum(at.remoteness[anchor], at.remoteness[far]))
+    nearness = np.abs(residuals) / reaches
+    bonus = _boost(sampling, reaches, margin) + sampling.bias * (residuals > 0)
+    return Measures(residuals, sizes, reaches, nearness, nearness - bonus)
 
 
-@kernel
-def _measure(
-    constraints: Listed,
-    Z: Floats,
-    remoteness: Floats,
-    floor: float,
-    level: float,
-    sampling: Sampling,
-) -> Floats:
-    out = np.empty((5, len(constraints.anchor)))
-    for k in range(len(constraints.anchor)):
-        i, near, far = constraints.anchor[k], constraints.near[k], constraints.far[k]
-        margin = constraints.offset[k] - level
-        kink = margin + (0.0 if near == i else cross_distance(Z, Z, i, near))
-        residual = kink - (0.0 if far == i else cross_distance(Z, Z, i, far))
-        size = max(-margin if far == i else kink, 0.0) + floor
-        reach = max(size, margin * max(remoteness[i], remoteness[far]))
-        bonus = boost(sampling, reach, margin) + (sampling.bias if residual > 0.0 else 0.0)
-        out[0, k], out[1, k], out[2, k] = residual, size, reach
-        out[3, k], out[4, k] = abs(residual) / reach, abs(residual) / reach - bonus
-    return out
-
-
-@kernel
 def point_reaches(
     kinks: Floats, remoteness: Floats, floor: float, margin: float, sampling: Sampling, unit: float
 ) -> tuple[Floats, Floats, Singles]:
@@ -202,15 +179,11 @@ def point_reaches(
     among the (n, k + 1) reaches and likewise the boosts. None is wanted beyond the larger of its
     points' radii times one plus the cutoff. Radii are in `unit`s, padded to whole panels.
     """
-    n, slots = kinks.shape
-    reaches, boosts = np.empty((n, slots + 1)), np.empty((n, slots + 1))
-    radii = np.zeros((n + LANES - 1) // LANES * LANES, np.float32)
-    for i in range(n):
-        radius = 0.0
-        for slot in range(slots + 1):
-            size = max(kinks[i, slot], 0.0) + floor if slot < slots else 0.0
-            reaches[i, slot] = max(size, margin * remoteness[i])
-            boosts[i, slot] = boost(sampling, reaches[i, slot], margin)
-            radius = max(radius, reaches[i, slot] * (1.0 + boosts[i, slot]))
-        radii[i] = min(max(unit * radius, 1e-30), 1e38)
+    sizes = np.zeros((len(kinks), kinks.shape[1] + 1))
+    sizes[:, :-1] = np.maximum(kinks, 0) + floor
+    reaches = np.maximum(sizes, margin * remoteness[:, None])
+    boosts = _boost(sampling, reaches, margin)
+    widest = reduce(np.maximum, (reaches * (1 + boosts)).T)
+    radii = np.zeros(len(kinks) + -len(kinks) % LANES, np.float32)
+    radii[: len(kinks)] = (unit * widest).clip(1e-30, 1e38)
     return reaches, boosts, radii

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..rows.distances import add_pair, cross_distance
 from ..support.arrays import Floats, Ints, Singles
-from ..support.jit import inlined, kernel
+from ..support.jit import flat, inlined, kernel
 from .lanes import LANES, bit_count, lanes_below_each, lanes_from, lanes_within, lowest_bit
 from .sampling import Sampling, jitter, random_shift, thin
 from .screen import Screen
@@ -57,11 +57,26 @@ class LaplacianProduct(NamedTuple):
     laplacian: Floats  # (points, p)
 
 
+class Scratch(NamedTuple):
+    """The room in which `scan_tile` works."""
+
+    found: Ints  # (2, height + 1): the rows that pass the screen of a panel, and their lanes
+    places: Ints  # (LANES,): of the panel's points among the singles
+    by_lane: Floats  # (2 + p, LANES): the bulk's presence, degrees and sums of partners
+    row_degrees: Floats  # (height,)
+
+    @classmethod
+    def of(cls, height: int, p: int) -> "Scratch":
+        found, places = np.empty((2, height + 1), np.int64), np.empty(LANES, np.int64)
+        return cls(found, places, np.zeros((2 + p, LANES)), np.zeros(height))
+
+
 @inlined
 def _shift(sampling: Sampling, point: int, panel: int) -> float:
     return random_shift(sampling, (point << 20) + panel + 1)
 
 
+@flat
 @kernel
 def scan_tile(
     layout: SetByPosition,
@@ -74,6 +89,7 @@ def scan_tile(
     indices: Ints,
     sampling: Sampling,
     cutoff: float,
+    scratch: Scratch,
 ) -> tuple[float, int, int, int, int, int, float]:
     """Add up a tile's violated constraints, and sample those near their kinks.
 
@@ -91,9 +107,9 @@ def scan_tile(
     edge = unit * sign * kinks[0, 0]
     # Near pairs are wanted out to a multiple of the radius, and far ones from short of the kink.
     least_gain, shift = (1.0, 0.0) if sign > 0 else (0.0, edge)
-    found_points, found_lanes = np.empty(height + 1, np.int64), np.empty(height + 1, np.int64)
-    places, present, degrees = np.empty(LANES, np.int64), np.empty(LANES), np.zeros(LANES)
-    partner_sums, row_degrees = np.zeros((features, LANES)), np.zeros(height)
+    screened, places, by_lane, row_degrees = scratch
+    found_points, found_lanes = screened[0], screened[1]
+    present, degrees, partner_sums = by_lane[0], by_lane[1], by_lane[2:]
     loss, singly, in_bulk, kept = 0.0, 0, 0, 0
     used = bulk_used = height
 

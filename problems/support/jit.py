@@ -1,5 +1,6 @@
 """The one way in which this package compiles a function."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -26,7 +27,14 @@ def _compile(function: Function, **options: Any) -> Function:
 
 def _for_plain_types(compile: Callable[..., Any], types: tuple[Any, ...]) -> Any:
     """Without this, numba compiles a kernel again for each constant that another passes to it."""
-    return compile(tuple(map(numba.types.unliteral, types)))
+    # numba makes millions of small objects, and looking among them for cycles takes much time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile(tuple(map(numba.types.unliteral, types)))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def kernel(function: Function) -> Function:
@@ -41,6 +49,12 @@ def summing_kernel(function: Function) -> Function:
     another order, and then a cached process gives other bits than the one that compiled.
     """
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def flat(compiled: Function) -> Function:
+    """Mark a kernel that allocates no array. With no references to count, it compiles sooner."""
+    getattr(compiled, "targetoptions", {})["_nrt"] = False
+    return compiled
 
 
 def subroutine(function: Function) -> Function:

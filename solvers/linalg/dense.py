@@ -1,6 +1,6 @@
 """SciPy's BLAS and LAPACK for compiled code, on C-ordered float64 matrices.
 
-numba's own wrappers take seconds to compile, lack the rank-k update, and raise where these
+numba's own wrappers take seconds to compile, and raise where these
 return a flag. Routines are linked by name, so kernels that call them can still be cached.
 """
 
@@ -24,7 +24,6 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 
 _dgemm = _routine("blas", "dgemm", 13)
-_dsyrk = _routine("blas", "dsyrk", 10)
 _dtrsv = _routine("blas", "dtrsv", 8)
 _dpotrf = _routine("lapack", "dpotrf", 5)
 _dsyevd = _routine("lapack", "dsyevd", 11)
@@ -57,39 +56,11 @@ def multiply(A: Floats, transpose_a: bool, B: Floats, transpose_b: bool) -> Floa
 
 
 @subroutine
-def add_gram(lower: Floats, chunk: Floats, columns: int) -> None:
-    """Add C C' to the top left of a lower triangle, where C is the chunk's first columns."""
-    one = np.empty(1)
-    one[0] = 1.0
-    n = _integers(_U, _T, len(chunk), columns, chunk.shape[1], len(lower), 0, 0)
-    _dsyrk(
-        n.ctypes, n[1:].ctypes, n[2:].ctypes, n[3:].ctypes, one.ctypes,
-        chunk.ctypes, n[4:].ctypes, one.ctypes, lower.ctypes, n[5:].ctypes,
-    )  # fmt: skip
-
-
-@kernel
 def factor_lower(matrix: Floats) -> bool:
     """Overwrite a lower triangle by its Cholesky factor, and return whether it has one."""
     n = _integers(_U, len(matrix), 0, 0, 0, 0, 0, 0)
     _dpotrf(n.ctypes, n[1:].ctypes, matrix.ctypes, n[1:].ctypes, n[2:].ctypes)
     return n[2] == 0
-
-
-@subroutine
-def eigen(matrix: Floats, vectors: bool) -> Floats:
-    """Return rising eigenvalues, or NaNs. The matrix is overwritten, by their vectors as rows."""
-    size = len(matrix)
-    values, work = np.empty(size), np.empty(2 * size * size + 40 * size + 1)
-    places = np.empty(5 * size + 3, np.int32)
-    n = _integers(_V if vectors else _N, _U, size, len(work), len(places), 0, 0, 0)
-    _dsyevd(
-        n.ctypes, n[1:].ctypes, n[2:].ctypes, matrix.ctypes, n[2:].ctypes, values.ctypes,
-        work.ctypes, n[3:].ctypes, places.ctypes, n[4:].ctypes, n[5:].ctypes,
-    )  # fmt: skip
-    for k in range(size if n[5] else 0):
-        values[k] = np.nan
-    return values
 
 
 @subroutine
@@ -106,11 +77,17 @@ def substitute(lower: Floats, vector: Floats) -> None:
 @kernel
 def project_psd(matrix: Floats) -> Floats:
     """Return the nearest PSD matrix, built from the positive eigenpairs only."""
-    vectors = matrix.copy()
-    values, first = eigen(vectors, True), 0
+    size, vectors, first = len(matrix), matrix.copy(), 0
+    values, work = np.empty(size), np.empty(2 * size * size + 40 * size + 1)
+    places = np.empty(5 * size + 3, np.int32)
+    n = _integers(_V, _U, size, len(work), len(places), 0, 0, 0)
+    _dsyevd(
+        n.ctypes, n[1:].ctypes, n[2:].ctypes, vectors.ctypes, n[2:].ctypes, values.ctypes,
+        work.ctypes, n[3:].ctypes, places.ctypes, n[4:].ctypes, n[5:].ctypes,
+    )  # fmt: skip
     for k in range(len(values)):
-        first += values[k] <= 0.0
-        root = np.sqrt(values[k])
+        first += values[k] <= 0.0 and not n[5]
+        root = np.nan if n[5] else np.sqrt(values[k])
         for f in range(len(values)):
             vectors[k, f] *= root
     return multiply(vectors[first:], True, vectors[first:], False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats
-from ...problems.support.jit import summing_kernel
+from ...problems.support.jit import flat, summing_kernel
 
 DEPTH = 12
 _TRIALS = 25
@@ -91,17 +91,18 @@ class Memory:
     def direction(self, gradient: Floats) -> Floats:
         """Return the quasi-Newton step."""
         direction = -gradient
-        _two_loops(direction.ravel(), self._steps, self._changes, self._products, self._count)
+        remembered = self._steps, self._changes, self._products, self._count
+        # The shares are in the vectors' own precision, so that float32 runs at its full width.
+        _two_loops(direction.ravel(), *remembered, np.empty(len(self._steps), direction.dtype))
         return direction
 
 
+@flat
 @summing_kernel
 def _two_loops(
-    vector: Floats, steps: Floats, changes: Floats, products: Floats, count: int
+    vector: Floats, steps: Floats, changes: Floats, products: Floats, count: int, shares: Floats
 ) -> None:
-    depth = min(count, len(products))
-    # Held in the vectors' own precision, so that float32 runs at its full width.
-    shares, zero = np.empty(depth, vector.dtype), vector.dtype.type(0)
+    depth, zero = min(count, len(products)), vector.dtype.type(0)
     for age in range(depth):
         slot, total = (count - 1 - age) % len(products), zero
         for k in range(len(vector)):

@@ -5,17 +5,17 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.diagonal import Diagonal, Matrix, dense
-from ...problems.support.jit import kernel, summing_kernel
+from ...problems.support.jit import flat, summing_kernel
 from ...problems.support.workers import Workers
-from .dense import add_gram, factor_lower
+from ...problems.terms.point_slack import incidence
 from .operator import ConstraintOperator
 
-_CHUNK_ENTRIES = 2**14
-_LEAST_CHUNK = 200
+_CHUNK_ENTRIES = 2**16  # So many stay in the cache.
+_LEAST_CHUNK = 512  # With fewer constraints, adding a chunk's product costs as much as forming it.
 _WORK_PER_TASK = 2**26
 # Threads each fill a copy of the system, which pays only while it is small.
 _LARGEST_COPIED = 400
@@ -82,7 +82,8 @@ class NormalMatrix:
     def __init__(self, operator: ConstraintOperator, starts: Ints, ends: Ints, workers: Workers):
         self._workers, self.svec = workers, svec(operator.X.shape[1], operator.diagonal)
         X, first, second = operator[:3]
-        near, far = (_differences(X, first[pairs], second[pairs]) for pairs in operator[3:5])
+        vectors = X.T.take(first, axis=1) - X.T.take(second, axis=1)
+        near, far = (vectors.take(pairs, axis=1) for pairs in (operator.near, operator.far))
         self._constraints, self._ends = _Constraints(near, far, starts, self.svec), ends
         self._matrices = self.svec.pack_rows(operator.matrices)
         entries, m = len(self.svec.row), len(operator.near)
@@ -107,7 +108,8 @@ class NormalMatrix:
         mean, which eliminates its slack without the cancellation of subtracting after the update.
         """
         system = np.zeros((self._size, self._size))
-        means = _group_means(self._constraints, weights, shifts)
+        means = np.zeros((len(shifts), len(self.svec.row)))
+        _group_means(self._constraints, weights, shifts, means)
         if self._size <= _LARGEST_COPIED and len(self._spans) > 1:
             parts = self._workers.map(
                 lambda k: self._add(weights, means, k, np.zeros_like(system)), self._spans
@@ -129,7 +131,18 @@ class NormalMatrix:
         raise np.linalg.LinAlgError("the linear system is not positive definite")
 
     def _add(self, weights: Floats, means: Floats, span: tuple[int, int], to: Floats) -> Floats:
-        _add_constraints(self._constraints, self._ends, weights, means, *span, self._width, to)
+        entries, shared = len(self.svec.row), len(weights) - len(self._ends)
+        for first in range(*span, self._width):
+            roots = np.sqrt(weights[first : min(first + self._width, span[1])])
+            chunk = np.empty((entries, len(roots)))
+            _write_out(self._constraints, roots, means, first, chunk)
+            to[:entries, :entries] += chunk @ chunk.T
+            if (own := max(shared - first, 0)) < len(roots):
+                ends = self._ends[first + own - shared :][: len(roots) - own]
+                slacks = incidence(ends, self._size - entries).T * roots[own:]
+                to[entries:, :entries] += slacks @ chunk[:, own:].T
+                among = (slacks @ slacks.T).tocoo()
+                to[entries:, entries:][among.row, among.col] += among.data
         return to
 
     def _add_matrices(self, weights: Floats, shifts: Floats, system: Floats) -> None:
@@ -144,12 +157,12 @@ class NormalMatrix:
 
     def _factor_in_place(self, matrix: Floats) -> bool:
         if len(matrix) <= 3 * _BLOCK:
-            return factor_lower(matrix)
+            return _factor_lower(matrix)
         # Block by block, so that a time limit or Ctrl-C never waits long.
         for k in range(0, len(matrix), _BLOCK):
             here = slice(k, k + _BLOCK)
             corner = matrix[here, here] - matrix[here, :k] @ matrix[here, :k].T
-            if not factor_lower(corner):
+            if not _factor_lower(corner):
                 return False
             matrix[here, here] = corner
             for j in range(k + _BLOCK, len(matrix), _BLOCK):
@@ -160,19 +173,15 @@ class NormalMatrix:
         return True
 
 
-@kernel
-def _differences(X: Floats, first: Ints, second: Ints) -> Floats:
-    vectors = np.empty((X.shape[1], len(first)))
-    for k in range(len(first)):
-        for f in range(X.shape[1]):
-            vectors[f, k] = X[first[k], f] - X[second[k], f]
-    return vectors
+def _factor_lower(matrix: Floats) -> bool:
+    """Overwrite a lower triangle by its Cholesky factor, and return whether it has one."""
+    return not lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)[1]
 
 
+@flat
 @summing_kernel
-def _group_means(constraints: _Constraints, weights: Floats, shifts: Floats) -> Floats:
+def _group_means(constraints: _Constraints, weights: Floats, shifts: Floats, means: Floats) -> None:
     near, far, starts, svec = constraints
-    means = np.zeros((len(shifts), len(svec.row)))
     for group in range(len(shifts)):
         if shifts[group] == 0.0:
             continue
@@ -185,45 +194,27 @@ def _group_means(constraints: _Constraints, weights: Floats, shifts: Floats) -> 
             for k in range(first, last):
                 total += weights[k] * (far[f, k] * far[g, k] - near[f, k] * near[g, k])
             means[group, entry] = shifts[group] * total / mass
-    return means
 
 
+@flat
 @summing_kernel
-def _add_constraints(
-    constraints: _Constraints,
-    ends: Ints,
-    weights: Floats,
-    means: Floats,
-    start: int,
-    stop: int,
-    width: int,
-    system: Floats,
+def _write_out(
+    constraints: _Constraints, roots: Floats, means: Floats, first: int, chunk: Floats
 ) -> None:
+    """Fill a chunk's columns with the constraints from `first` on, less their groups' means."""
     near, far, starts, svec = constraints
-    entries, first_shared = len(svec.row), len(weights) - len(ends)
-    chunk, roots = np.empty((entries, width)), np.empty(width)
-    for first in range(start, stop, width):
-        last, base = min(first + width, stop), np.uint64(first)
-        for k in range(first, last):
-            roots[k - first] = np.sqrt(weights[k])
-        for group in range(len(means)):
-            low, high = max(starts[group], first), min(starts[group + 1], last)
-            for entry in range(entries if low < high else 0):
-                f, g = svec.row[entry], svec.column[entry]
-                scale, mean = svec.scale[entry], means[group, entry]
-                for k in range(np.uint64(low), np.uint64(high)):
-                    value = far[f, k] * far[g, k] - near[f, k] * near[g, k]
-                    chunk[entry, k - base] = scale * roots[k - base] * (value - mean)
-        add_gram(system, chunk, last - first)
-        for k in range(max(first, first_shared), last):
-            i, j = entries + ends[k - first_shared, 0], entries + ends[k - first_shared, 1]
-            system[max(i, j), min(i, j)] += weights[k]
-            for slack in (i, j):
-                system[slack, slack] += weights[k]
-                for entry in range(entries):
-                    system[slack, entry] += roots[k - first] * chunk[entry, k - first]
+    base = np.uint64(first)
+    for group in range(len(means)):
+        low, high = max(starts[group], first), min(starts[group + 1], first + len(roots))
+        for entry in range(len(chunk) if low < high else 0):
+            f, g = svec.row[entry], svec.column[entry]
+            scale, mean = svec.scale[entry], means[group, entry]
+            for k in range(np.uint64(low), np.uint64(high)):
+                value = far[f, k] * far[g, k] - near[f, k] * near[g, k]
+                chunk[entry, k - base] = scale * roots[k - base] * (value - mean)
 
 
+@flat
 @summing_kernel
 def _add_operators(system: Floats, svec: Svec, W: Floats, hessian_diagonal: Floats) -> None:
     row, column, scale, _ = svec

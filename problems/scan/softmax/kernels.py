@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from ...support.arrays import Bools, Floats, Ints
-from ...support.jit import emitted, inlined, summing_kernel
+from ...support.jit import emitted, flat, inlined, summing_kernel
 
 _LOG_DEGREE = 31  # Here the series of atanh(1 / 3) reaches float64's precision.
 
@@ -83,7 +83,7 @@ class DistanceTile(NamedTuple):
 
 
 @inlined
-def _finish_row(tile: DistanceTile, a: int, scratch: Floats, scratch_bits: Ints) -> float:
+def _finish_row(tile: DistanceTile, a: int) -> float:
     """Make a row hold its anchor's distances to impostors alone, and return the least."""
     row, bits, lengths = tile.cells[a], tile.bits[a], tile.lengths
     row[tile.class_start[a] : tile.class_stop[a]] = np.inf
@@ -97,8 +97,9 @@ def _finish_row(tile: DistanceTile, a: int, scratch: Floats, scratch_bits: Ints)
     lowest = bits[0]
     for k in range(len(row)):
         lowest = min(lowest, bits[k])
-    scratch_bits[0] = lowest
-    return scratch[0]
+    first, bits[0] = bits[0], lowest  # The row's first cell turns those bits back into a float.
+    least, bits[0] = row[0], first
+    return least
 
 
 @summing_kernel
@@ -189,21 +190,32 @@ class TileWeights(NamedTuple):
     log_counts: Floats  # The log of how many impostors each drawn one stands for
 
 
+def scratch_rows(cells: Floats, draws: int) -> tuple[Floats, Floats]:
+    """Return room for a row's weights, and for the sums of their groups."""
+    # There are enough groups that few hold two heavy weights, and few enough to search quickly.
+    width = max(int(math.sqrt(cells.shape[1] * draws)), 8 * draws, 16 * _LANES) // _LANES * _LANES
+    return np.empty_like(cells[0]), np.empty_like(cells[0, :width])
+
+
+@flat
 @summing_kernel
 def weigh_tile(
-    tile: DistanceTile, draws: int, fewest: float, offset: float, out: TileWeights
+    tile: DistanceTile,
+    draws: int,
+    fewest: float,
+    offset: float,
+    out: TileWeights,
+    tempered: Floats,
+    groups: Floats,
 ) -> None:
-    """Replace a tile's cells by softmax weights, and draw impostors in proportion to them."""
+    """Replace a tile's cells by softmax weights, and draw impostors in proportion to them.
+
+    The last two arguments come from `scratch_rows`.
+    """
     cells = tile.cells
-    scratch_bits = np.empty(1, tile.bits.dtype)
-    scratch = scratch_bits.view(cells.dtype)
-    # Enough groups that few hold two heavy weights, and few enough to be quick to search.
-    width = max(int(math.sqrt(cells.shape[1] * draws)), 8 * draws, 16 * _LANES) // _LANES * _LANES
-    groups = np.empty(min(width, cells.shape[1]), cells.dtype)
-    tempered = np.empty(cells.shape[1], cells.dtype)
     for a in range(len(cells)):
         row, own = cells[a], slice(tile.starts[a], tile.starts[a + 1])
-        least = _finish_row(tile, a, scratch, scratch_bits)
+        least = _finish_row(tile, a)
         # A step changes long distances by more, so impostors from further behind can overtake.
         remote = draws > 0 and least > _USUAL_DISTANCE
         if remote:
@@ -250,15 +262,14 @@ def weigh_tile(
         out.counts[a] = count
 
 
+@flat
 @summing_kernel
-def log_sums_by_scale(tile: DistanceTile, log_sums: Floats, means: Floats) -> None:
+def log_sums_by_scale(tile: DistanceTile, log_sums: Floats, means: Floats, weights: Floats) -> None:
     """Fill in log sum exp(-s rho) and the softmax's mean rho, for s = 1, 2, 4, ... by squaring."""
-    cells = tile.cells
-    scratch_bits, weights = np.empty(1, tile.bits.dtype), np.empty(cells.shape[1], cells.dtype)
-    scratch, real = scratch_bits.view(cells.dtype), cells.dtype.type
+    cells, real = tile.cells, tile.cells.dtype.type
     zero, tiny, finite = real(0), real(1e-12), real(_EXCLUDED)
     for a in range(len(cells)):
-        row, least = cells[a], _finish_row(tile, a, scratch, scratch_bits)
+        row, least = cells[a], _finish_row(tile, a)
         for k in range(len(row)):
             row[k] = min(row[k] - least, finite)
             weights[k] = decay(row[k])

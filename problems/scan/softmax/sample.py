@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from ...rows.distances import distances
 from ...support.arrays import Floats, Ints
-from ...support.jit import inlined, summing_kernel
+from ...support.jit import flat, inlined, summing_kernel
 from .kernels import decay, softplus
 from .layout import Layout
 
@@ -60,7 +60,7 @@ class Sample(NamedTuple):
     def loss(self, lengths: Floats) -> tuple[float, Floats]:
         """Return the loss at the pairs' squared distances, and its slopes."""
         slopes = np.array(lengths, np.float64)
-        return _pair_loss(self.draws, slopes), slopes
+        return _pair_loss(self.draws, slopes, np.empty(_BATCH)), slopes
 
     def rivals(self, Z: Floats) -> Floats:
         """Return the (d, d) sum of the covariances of each anchor's candidates, by their odds."""
@@ -122,14 +122,14 @@ def _batch_loss(
     return total
 
 
+@flat
 @summing_kernel
-def _pair_loss(draws: Draws, values: Floats) -> float:
-    near, far = draws.target_starts, draws.impostor_starts + draws.target_starts[-1]
-    total, sums = 0.0, np.empty(_BATCH)
+def _pair_loss(draws: Draws, values: Floats, sums: Floats) -> float:
+    near, far, total = draws.target_starts, draws.impostor_starts, 0.0
     for first in range(0, len(near) - 1, _BATCH):
         last = min(first + _BATCH, len(near) - 1)
-        own, others = values[near[first] : near[last]], values[far[first] : far[last]]
-        total += _batch_loss(draws, first, last, own, others, sums)
+        others = values[near[-1] + far[first] : near[-1] + far[last]]
+        total += _batch_loss(draws, first, last, values[near[first] : near[last]], others, sums)
     return total
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...support.arrays import Floats, Ints
 from ...support.diagonal import Matrix
 from ...support.workers import Workers
-from .kernels import TileWeights, weigh_tile
+from .kernels import TileWeights, scratch_rows, weigh_tile
 from .layout import Layout
 from .sample import Draws, Sample
 from .tiles import DistanceTiles, Indexed, Points, SkippingTiles, Span, may_skip, rows_of
@@ -85,7 +85,8 @@ class _Sweeper:
             np.empty((height, room), np.int64),
             np.empty((height, room)),
         )
-        weigh_tile(tile, self.request.draws, self.fewest, self.offset, out)
+        scratch = scratch_rows(cells, self.request.draws)
+        weigh_tile(tile, self.request.draws, self.fewest, self.offset, out, *scratch)
         sums = weights = None
         if self.summed is not None:
             summed = self.summed.of_type(cells.dtype.type)

@@ -87,7 +87,8 @@ class _Curves:
         log_sums, means = np.empty((2, count, doublings + 1))
 
         def scan(span: Span) -> None:
-            log_sums_by_scale(tiles.block(span).tile, log_sums[slice(*span)], means[slice(*span)])
+            tile, part = tiles.block(span).tile, slice(*span)
+            log_sums_by_scale(tile, log_sums[part], means[part], np.empty_like(tile.cells[0]))
 
         workers.run(scan, tiles.spans)
         multiples = 2.0 ** np.arange(doublings + 1)
