@@ -37,7 +37,9 @@ class Relaxation:
             count = len(term.rows) if term.scanned is None else min(len(term.rows), _PROBES)
             listed = term.listed(objective.X, np.arange(count) * (len(term.rows) // count))
             offsets[place] = np.abs(listed.constants)
-            norms[place] = listed.norms(unit, problem.diagonal)
+            # A matrix of high rank, as in a trace, grows along the identity faster than its norm.
+            slopes = np.abs(listed.apply(unit) - listed.constants)
+            norms[place] = np.maximum(listed.norms(unit, problem.diagonal), slopes)
             if face is not None:
                 norms[place][face.vanishing(listed)] = 0.0
         offset, norm = (np.concatenate(list(each.values())) for each in (offsets, norms))

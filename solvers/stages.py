@@ -75,7 +75,7 @@ def _stage(
                 best.offer_bound(relaxed.bound, relaxed.dual)
                 if finished != (relaxed.value, relaxed.bound) and relaxed.factor.any():
                     finished = relaxed.value, relaxed.bound
-                    offer_finished(best, relaxed.factor, relaxed.dual, gap, monitor)
+                    offer_finished(best, relaxed.factor, relaxed.dual, gap, monitor, relaxed.value)
                 yield constraints
                 if best.closed or not gap or (gap < _TRUSTED_GAP and at_limit(relaxed.dual)):
                     break
@@ -89,9 +89,17 @@ def _stage(
 
 
 def offer_finished(
-    best: MetricInterval, factor: Matrix, dual: Dual | None, gap: float, monitor: Monitor
+    best: MetricInterval,
+    factor: Matrix,
+    dual: Dual | None,
+    gap: float,
+    monitor: Monitor,
+    penalised: float | None = None,
 ) -> None:
-    """Give a metric its exact zeros, make it feasible, and offer it with its objective."""
+    """Give a metric its exact zeros, make it feasible, and offer it with its objective.
+
+    `penalised` is its objective in a relaxation, which is the true one if it needs no change.
+    """
     objective, workers = best.objective, monitor.workers
     with monitor.timing("scan"):
         zeros = None if dual is None else removed_entries(objective, factor, dual, min(gap, 1.0))
@@ -100,6 +108,13 @@ def offer_finished(
         feasible = restored(objective, factor, zeros, workers) if objective.feasible_set else factor
         if feasible is None:
             best.offer_factor(np.inf, factor)
+        elif (
+            penalised
+            and zeros is None
+            and feasible is factor
+            and not objective.violation(factor, workers)
+        ):
+            best.offer_factor(penalised, factor)
         else:
             best.offer_factor(sum(objective.parts(feasible, workers)), feasible)
 

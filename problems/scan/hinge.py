@@ -283,6 +283,7 @@ class ScanResult(NamedTuple):
     cutoff: float = NO_CUTOFF  # Every constraint that is nearer its kink than this is chosen
     sampling: Sampling = Sampling()
     model: Any = None  # A smooth loss's `PairModel`, whose pairs the indices count
+    triplets: float = 0.0  # The violated ones of an implicit set, which slow its scan down
 
 
 def scan(
@@ -294,7 +295,7 @@ def scan(
     workers: Workers,
 ) -> ScanResult:
     """Pass once over a constraint set, in memory that does not grow with an implicit set's size."""
-    reservoir = Reservoir(sampling)
+    reservoir, triplets = Reservoir(sampling), 0.0
     if isinstance(constraints, ExplicitSet):
         measures = measure(constraints._listed, at, level, sampling)
         active = np.where(measures.residuals > 0, weights, 0.0)
@@ -305,9 +306,11 @@ def scan(
     else:
         assert isinstance(constraints, ImplicitSet)
         loss, violated = _scan_tiles(constraints, at, level, sampling, reservoir, workers)
+        triplets = violated.mass * sampling.stride * isinstance(constraints, Impostors)
         weight = float(weights) * sampling.stride
         loss, violated = weight * loss, violated * weight
-    return ScanResult(loss, reservoir.indices(), violated, level, reservoir.cutoff, sampling)
+    chosen = reservoir.indices()
+    return ScanResult(loss, chosen, violated, level, reservoir.cutoff, sampling, None, triplets)
 
 
 def _scan_tiles(

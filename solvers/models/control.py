@@ -26,6 +26,7 @@ class RowBudget:
         self._presolved, losses = presolved, presolved.losses
         self._pairs = sum(loss.scan_size for loss in losses.values() if loss.folds)
         self._pairs = self._pairs or len(presolved.X) ** 2 / 2
+        self.triplets = 0.0  # As the last scan counted them
         self._warm_growth = min(max(BUDGET.near / distance, 1.0), BUDGET.most_warm_growth)
         self._growth = {True: 1.0, False: 1.0}  # By whether a term folds
         bias = BUDGET.bias[0] * (distance > TRUST.longest_exact_step)
@@ -39,16 +40,16 @@ class RowBudget:
         if not term.sampled:  # A smooth loss counts each point's pairs, and others list all rows.
             return Sampling(int(first_draws(size) * self._growth[True]))
         variables = variable_count(size, self._presolved.diagonal)
-        usual = inner.capacity(
-            size, variables, self._pairs * (BUDGET.pair_overhead + size) / stride
-        )
-        if inner.superlinear:
-            usual = min(usual, math.sqrt(usual * BUDGET.comfortable))
+        work = self._pairs * (BUDGET.pair_overhead + size) + BUDGET.triplet_work * self.triplets
+        usual = inner.capacity(size, variables, work / stride)
         usual = min(usual, BUDGET.most_at_first)
         ties = BUDGET.ties[0] + BUDGET.ties[1] * size**2 + BUDGET.ties[2] * usual
         ties = min(ties, BUDGET.maximum_share * usual)
         capacity = usual * self._warm_growth if term.folds else ties
-        capacity = min(capacity * self._growth[term.folds], term.row_count, BUDGET.most)
+        capacity *= self._growth[term.folds]
+        if inner.superlinear:
+            capacity = min(capacity, math.sqrt(capacity * BUDGET.comfortable))
+        capacity = min(capacity, term.row_count, BUDGET.most)
         half_life = min(BUDGET.half_life * step, BUDGET.widest_half_life)
         reach = (BUDGET.reach[0] + BUDGET.reach[1] * step) * self._growth[True] ** 2
         bias = self._biases[place] * half_life
@@ -141,6 +142,13 @@ class TrustRegion:
         if actual < TRUST.close * predicted:
             self._weight = min(TRUST.weight_change * self._weight, TRUST.most_weight)
         return False
+
+    def retreated(self, share: float) -> None:
+        """Note that a step is cut to this share. If no part of it helps, many constraints tie."""
+        if not share:
+            self._step = TRUST.rounding_gap
+            for _ in range(DRIVER.struggle):
+                self.budget.grow(folding=True)
 
     def reached(self, objective: float) -> None:
         """Note the best objective after a round."""

@@ -42,6 +42,7 @@ class BudgetSettings:
     most: int = 400_000  # So many constraints of one term take about 250 MB.
     most_at_first: int = 100_000  # This leaves room to grow.
     pair_overhead: int = 16  # Handling a pair costs a scan as much as this many features do.
+    triplet_work: int = 250  # Summing a violated triplet costs it as much as this many do.
     growth: float = 1.5  # The list grows so after each prediction that missing constraints spoil.
     most_growth: float = 100.0
     comfortable: int = 10_000  # Past this, interior point takes more iterations, out of the cache.

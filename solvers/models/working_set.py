@@ -134,6 +134,7 @@ class WorkingSet(Model):
                 self._kept[block.place] = block.choice.with_crossed(
                     self._kept[block.place], there.details
                 )
+        self._region.retreated(share)
         return blend(here.point, there.point, share, self.presolved.diagonal)
 
     def accept(self, here: Scan) -> None:
@@ -194,6 +195,7 @@ class WorkingSet(Model):
                 elif repeats := presolved.objective.repeats.get(place):
                     found = ScanResult(found.loss, repeats.indices, found.violated, found.level)
                 scans[place] = found
+            self._region.budget.triplets = sum(found.triplets for found in scans.values())
             monitor.reserve(_RESERVE * stride * (clock() - began))
             kinked = presolved.objective.regularisation.value(presolved.lift(at))
             kinked += sum(scans[k].loss for k, loss in presolved.losses.items() if not loss.smooth)
