@@ -21,6 +21,7 @@ from ..result import Result
 from .assembly import Assembly
 from .choice import Linearisation
 from .control import RowBudget, TrustRegion
+from .settings import THINNING
 from .start import WarmStart, starting_point
 from .subproblem import InnerSolver, Iterate, Subproblem
 
@@ -121,12 +122,13 @@ class WorkingSet(Model):
         blocks, scale = self._assembly.blocks, self._assembly.scale
         everything = self._stalled >= DRIVER.struggle
         self._kept = {block.place: block.worth_keeping(everything=everything) for block in blocks}
+        noise = 0.0 if here.exact else 2 * THINNING.error * scale
         if there.details.stride != here.details.stride:
-            return np.inf  # An estimate cannot judge a true value.
+            return noise  # The change in the value is then too uncertain to learn from.
         missed = sum(block.choice.missed(there.details) for block in blocks if block.choice)
         changes = step.decrease / scale, (here.value - there.value) / scale, missed / scale
         foreseen = self._region.review(*changes, self._stalled)
-        return self._accuracy * scale * foreseen
+        return max(self._accuracy * scale * foreseen, noise)
 
     def shortened(self, here: Scan, there: Scan, share: float) -> Matrix:
         for block in self._assembly.blocks:
