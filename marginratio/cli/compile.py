@@ -16,6 +16,7 @@ from ..estimators import (
 )
 from ..problems.problem import Problem
 from ..problems.rows.distances import distances
+from ..problems.scan.boxes import LEAST_PAIRS_PER_POINT
 from ..problems.support.arrays import Floats, Ints
 from ..problems.support.clock import compile_seconds
 from ..problems.support.kernel_cache import folder_of
@@ -23,7 +24,7 @@ from ..solvers.certificate.certify import certify
 from ..solvers.solve import solve
 from .report import ExitCode, show
 
-_STEPS = 60  # Enough to reach a second round
+_STEPS = 25  # These reach a second round.
 _LOOSE, _TIGHT = 1e-2, 1e-9  # The solvers work in float32 at the one, and in float64 at the other.
 
 
@@ -74,9 +75,10 @@ def _other_losses() -> None:
 
 
 def _many_points() -> None:
-    X, y = _classes(70_000, 3, separation=2.0)
+    # Classes that lie far apart give the scans little to do.
+    X, y = _classes(3 * LEAST_PAIRS_PER_POINT + 3000, 3, separation=10.0)
     for build in (problems.margin_ratio, problems.lmnn, problems.soft_lmnn):
-        solve(build(X, y), max_iter=2 * _STEPS)
+        solve(build(X, y), max_iter=_STEPS)
 
 
 def _retrieval() -> None:

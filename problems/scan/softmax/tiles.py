@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...rows.distances import embed
-from ...support.arrays import Bools, Floats, Ints
+from ...support.arrays import Bools, Floats, Ints, Singles
 from ...support.diagonal import Matrix
-from ...support.jit import kernel
+from ...support.jit import flat, kernel
 from ...support.workers import Workers
 from ..boxes import LEAST_PAIRS_PER_POINT, Boxes, BoxIndex, indexable
 from ..lanes import LANES, nearest_to_box
@@ -236,30 +236,36 @@ class SkippingTiles(DistanceTiles):
         bounds = self._index.leaf_bounds(leaf)
         start, stop = self.layout.class_start[span[0]], self.layout.class_stop[span[0]]
         bounds[-(-start // LANES) : len(bounds) if stop == n else stop // LANES] = np.inf
-        kept, masses = _near_leaves(
-            self._index.boxes, leaf, lanes, self._farthest[part], self.depth, bounds
-        )
+        kept, nearest = np.zeros(len(bounds), bool), bounds.argpartition(_NEAREST_LEAVES - 1)
+        kept[nearest[:_NEAREST_LEAVES]] = bounds[nearest[:_NEAREST_LEAVES]] < np.inf
+        cutoffs, masses = np.full(LANES, -np.inf), np.zeros(LANES)
+        cutoffs[lanes], apart = self._farthest[part] + self.depth, np.empty((1, LANES), np.float32)
+        shared = _near_leaves(self._index.boxes, leaf, cutoffs, bounds, kept, masses, apart)
         columns = (np.flatnonzero(kept)[:, None] * LANES + np.arange(LANES)).ravel()
         # log(1 + a + b) is at most log(1 + a) + b.
-        excess = LANES * np.exp(-self.depth) * float(self._weights[part] @ masses)
+        excess = LANES * np.exp(-self.depth) * float(self._weights[part] @ (masses[lanes] + shared))
         return columns[: columns.searchsorted(n)], excess
 
 
+@flat
 @kernel
 def _near_leaves(
-    boxes: Boxes, leaf: int, lanes: Ints, farthest: Floats, depth: float, bounds: Floats
-) -> tuple[Bools, Floats]:
-    """Return the leaves to keep and, for each anchor, the others' sum of exp(cutoff - distance).
+    boxes: Boxes,
+    leaf: int,
+    cutoffs: Floats,
+    bounds: Floats,
+    kept: Bools,
+    masses: Floats,
+    apart: Singles,
+) -> float:
+    """Add to the leaves that are `kept`, and sum the others' exp(cutoff - distance) in each lane.
 
     `bounds` are the least distances between whole boxes, and infinite for the anchors' own class.
+    Return the part of that sum that all lanes share.
     """
-    kept, apart = np.zeros(len(bounds), np.bool_), np.empty((1, LANES), np.float32)
-    for _ in range(_NEAREST_LEAVES):
-        nearest = np.where(kept, np.inf, bounds).argmin()
-        kept[nearest] |= bounds[nearest] < np.inf
-    cutoffs, masses = np.full(LANES, -np.inf), np.zeros(LANES)
-    cutoffs[lanes] = farthest + depth
-    highest, shared, scale = cutoffs.max(), 0.0, 1 / boxes.unit
+    highest, shared, scale = -np.inf, 0.0, 1 / boxes.unit
+    for lane in range(LANES):
+        highest = max(highest, cutoffs[lane])
     for other in range(len(bounds)):
         if kept[other] or bounds[other] == np.inf:
             continue
@@ -274,7 +280,7 @@ def _near_leaves(
         if not inside:
             for lane in range(LANES):
                 masses[lane] += decay(apart[0, lane] * scale - cutoffs[lane])
-    return kept, masses[lanes] + shared + len(bounds) * _UNDERFLOW
+    return shared + len(bounds) * _UNDERFLOW
 
 
 @kernel
