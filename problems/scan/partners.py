@@ -234,7 +234,8 @@ class PartnerSearch:
         work = pairs[order].cumsum() * screen.anchors.shape[1]
         work //= _WORK_PER_TASK if index is None else _BOXED_WORK_PER_TASK
         # A panel is read once for all the anchors of a task, so none has very few.
-        starts = _LEAST_ANCHORS * np.flatnonzero(np.diff(work[::_LEAST_ANCHORS], prepend=-1))
+        work = work[::_LEAST_ANCHORS]
+        cuts = _LEAST_ANCHORS * (1 + (work[1:] > work[:-1]).nonzero()[0])
 
         def search(part: slice) -> None:
             own = positions[part], found[part], scores[part]
@@ -243,10 +244,9 @@ class PartnerSearch:
             else:
                 search_boxes(points, screen, index.boxes, *own)
 
-        workers.run(search, starmap(slice, pairwise([*starts.tolist(), len(anchors)])))
-        undo = np.empty_like(order)
-        undo[order] = np.arange(len(order))
-        return found[undo], self._sign * scores[undo]
+        workers.run(search, starmap(slice, pairwise([0, *cuts.tolist(), len(anchors)])))
+        found[order], scores[order] = found.copy(), self._sign * scores
+        return found, scores
 
     def _pairs_left(self, anchors: Ints, beyond: float | None) -> Ints:
         """Return at most how many partners of each anchor the labels and the radii leave."""

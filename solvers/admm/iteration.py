@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...problems.support.arrays import Floats, Ints
-from ...problems.support.jit import inlined, kernel, summing_kernel
-from ..linalg.dense import factor_lower, project_psd, substitute
+from ...problems.support.jit import inlined, kernel, subroutine, summing_kernel
 from ..linalg.normal_matrix import Svec
-from ..linalg.operator import ConstraintOperator, adjoint, constraint_values
+from ..linalg.operator import ConstraintOperator, laplacian, mapped_values
 from ..linalg.projection import project_multipliers
+from .dense import factor_lower, multiply, project_psd, substitute
 
 _RIDGE = 1e-8  # Anderson's least squares becomes singular as the steps line up.
 _WILD_WEIGHT = 1e4  # An extrapolation this long follows rounding.
@@ -113,12 +113,52 @@ def take_proxes(splitting: Splitting, state: State, weights: Floats, right: Floa
         right[k] = point_roots[k - entries] * abs(point[m + k]) - cost[k]
 
 
+@subroutine
+def _apply(operator: ConstraintOperator, metric: Floats) -> Floats:
+    """Do as `operator.apply` does, inside a kernel."""
+    X, first, second, near, far, matrices, diagonal = operator
+    if diagonal:
+        XM = np.empty(X.shape)
+        for i in range(len(X)):
+            for f in range(X.shape[1]):
+                XM[i, f] = X[i, f] * metric[f, f]
+    else:
+        XM = multiply(X, False, metric, False)
+    values, size = mapped_values(X, XM, first, second, near, far), X.shape[1]
+    for k in range(len(matrices)):
+        for entry in range(matrices.shape[1]):
+            values[k] += (
+                matrices[k, entry] * metric[entry if diagonal else entry // size, entry % size]
+            )
+    return values
+
+
+@subroutine
+def _adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
+    """Do as `operator.adjoint` does, inside a kernel."""
+    X, first, second, near, far, matrices, diagonal = operator
+    H, size = laplacian(X, weights, first, second, near, far), X.shape[1]
+    total = np.zeros((size, size)) if diagonal else multiply(X, True, H, False)
+    for i in range(len(X) if diagonal else 0):
+        for f in range(size):
+            total[f, f] += X[i, f] * H[i, f]
+    for k in range(len(matrices)):
+        for entry in range(matrices.shape[1]):
+            total[entry if diagonal else entry // size, entry % size] += (
+                weights[k] * matrices[k, entry]
+            )
+    for f in range(size):
+        for g in range(f):
+            total[f, g] = total[g, f] = (total[f, g] + total[g, f]) / 2
+    return total
+
+
 @kernel
 def solve_factorised(system: Factorised, svec: Svec, weights: Floats, right: Floats) -> Floats:
     """Overwrite `right` by the linear step's variables, and return the constraints' values."""
     (operator, ends, lower), (row, column, scale, _) = system, svec
     entries, shared = len(row), len(weights) - len(ends)
-    total = adjoint(operator, weights)
+    total = _adjoint(operator, weights)
     for k in range(entries):
         right[k] += scale[k] * total[row[k], column[k]]
     for k in range(len(ends)):
@@ -127,7 +167,7 @@ def solve_factorised(system: Factorised, svec: Svec, weights: Floats, right: Flo
     substitute(lower, right)
     for k in range(entries):
         total[row[k], column[k]] = total[column[k], row[k]] = right[k] / scale[k]
-    values = constraint_values(operator, total)
+    values = _apply(operator, total)
     for k in range(len(ends)):
         values[shared + k] += right[entries + ends[k, 0]] + right[entries + ends[k, 1]]
     return values

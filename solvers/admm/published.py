@@ -13,10 +13,10 @@ from ...problems.support.diagonal import dense
 from ...problems.support.memory import require_memory
 from ..driver.monitor import Monitor, Stop
 from ..dual import Candidate
-from ..linalg.dense import project_psd
 from ..linalg.operator import ConstraintOperator
 from ..linalg.projection import budget_level
 from ..result import Result, Status
+from .dense import project_psd
 
 _DEFAULT_ITERATIONS = 10_000
 _CHECK_EVERY = 100

@@ -9,7 +9,7 @@ import numpy as np
 from ...problems.support.arrays import Floats
 
 
-class Scaling:
+class NesterovTodd:
     """The scaling at a `point`, which stacks M and S. Unless both are definite, LAPACK raises."""
 
     def __init__(self, point: Floats):
@@ -32,10 +32,9 @@ class Scaling:
         values = self._values
         product = whitened[0] @ (values * whitened[1])
         middle = (product + product.mT) / -(1 / values + 1 / values.mT)
-        middle += target * np.eye(middle.shape[1])
-        return self._to_primal.mT @ middle @ self._to_primal
+        return self._to_primal.mT @ (middle @ self._to_primal + target * self._to_primal)
 
 
-def blocking(whitened: Floats) -> Floats:
+def blocking(whitened: Floats) -> list[float]:
     """Return the reciprocals of the longest primal and dual steps that stay in the cone."""
-    return -np.linalg.eigvalsh(whitened).min(axis=(1, 2))
+    return [-min(least) for least in np.linalg.eigvalsh(whitened)[..., 0].tolist()]

@@ -11,7 +11,7 @@ from ...problems.support.diagonal import Diagonal, Matrix, dense, identity
 from ..driver.monitor import Monitor
 from ..linalg.normal_matrix import NormalMatrix
 from ..models.subproblem import Iterate, Subproblem
-from .cone import Scaling, blocking
+from .cone import NesterovTodd, blocking
 from .settings import INTERIOR
 from .slacks import Slacks
 
@@ -78,10 +78,10 @@ class _Point:
 
     def advance(self) -> None:
         """Predict a step with no centring, correct it, and take it."""
-        slacks, gap, scaling = self.slacks, self.errors[0], Scaling(self._cone)
+        slacks, gap, scaling = self.slacks, self.errors[0], NesterovTodd(self._cone)
         weights, shifts, shared = slacks.weigh()
-        inverse, diagonal = dense(self._matrix(scaling.inverse)), np.append(self._diagonal, shared)
-        factor = self._system.factor(weights, shifts, inverse, diagonal)
+        inverse = dense(self._matrix(scaling.inverse))
+        factor = self._system.factor(weights, shifts, inverse, np.append(self._diagonal, shared))
 
         products = -slacks.point[0] * slacks.point[1]
         dM, step = self._newton_step(factor, products, 0.0)
@@ -90,7 +90,7 @@ class _Point:
         lengths = self._lengths(whitened, step, 1.0)
         reached = np.vdot(*np.abs(slacks.point + lengths[:, None] * step))
         reached += np.vdot(*(self._cone + lengths[:, None, None, None] * cone_step))
-        target, shortest = gap / self.degree * min(reached / gap, 1.0) ** 2, min(lengths)
+        target, shortest = gap / self.degree * min(reached / gap, 1.0) ** 2, lengths.min()
 
         weight = 1.0 if shortest > INTERIOR.short_prediction else lengths[0] * lengths[1]
         products += target * slacks.shares - weight * step[0] * step[1]
@@ -101,7 +101,7 @@ class _Point:
         least, most = INTERIOR.fractions
         cone_step, fraction = np.array([dM, dS]), least + (most - least) * shortest
         lengths = self._lengths(scaling.whitened(cone_step), step, fraction)
-        slacks.move(lengths[:, None] * step, 1 - fraction)
+        slacks.move(step, lengths, 1 - fraction)
         self._cone = self._cone + lengths[:, None, None, None] * cone_step
 
         self._measure()
@@ -114,7 +114,7 @@ class _Point:
         """Find the duality gap, and what the primal and the dual equations' errors may cost."""
         M, S = self._cone
         self.metric = self._matrix(M)
-        gap, primal, dual = self.slacks.measure(self._small.residuals(self.metric))
+        gap, primal, dual = self.slacks.measure()
         self._slope = self._cost + self._curvature * M - self._adjoint(self.slacks.multipliers)
         misfit = self._misfit = self._slope - S
         dual += math.sqrt(self._small.size * np.vdot(misfit, misfit))
@@ -126,7 +126,7 @@ class _Point:
         """Return the steps of M and of the slacks, given the factor of the linear system."""
         svec, (pushed, shared) = self._system.svec, self.slacks.eliminate(products)
         right = svec.pack(self._matrix(self._adjoint(pushed) + centring - self._slope))
-        solution = lapack.dpotrs(factor.T, np.append(right, shared))[0]
+        solution = lapack.dpotrs(factor.T, np.concatenate([right, shared]))[0]
         dM = svec.unpack(solution[: len(right)])
         step = self.slacks.step(self._small.operator.apply(dM), solution[len(right) :])
         return self._blocks(dM), step
@@ -135,10 +135,8 @@ class _Point:
         """Return the primal and dual lengths, at most 1, that go this fraction of the way out."""
         (gap, _, dual), bold = self.errors, self._setbacks < INTERIOR.setbacks
         overrun = bold, bold and dual < INTERIOR.dual_lag * gap
-        worst = np.maximum(blocking(whitened), self.slacks.blocking(step, overrun))
-        return fraction / np.maximum(
-            worst, max(fraction, *worst) if self._same_lengths else fraction
-        )
+        worst = [*map(max, blocking(whitened), self.slacks.blocking(step, overrun), [fraction] * 2)]
+        return fraction / np.array([max(worst)] * 2 if self._same_lengths else worst)
 
     def _adjoint(self, dual: Floats) -> Floats:
         return self._blocks(self._small.operator.adjoint(dual[: len(self._small.bounds)]))

@@ -22,7 +22,7 @@ class InteriorSettings:
     dual_lag: float = 10.0  # Overruns add to the dual error, which must stay within so many gaps.
     spread_per_gap: float = 0.2  # The start lies the root of this times the gap inside the cone.
     least_spread: float = 1e-3  # Nearer the boundary, the first steps are blocked.
-    spread_per_band: float = 0.04  # This keeps the start within the listed constraints' band.
+    spread_per_band: float = 0.02  # This keeps the start within the listed constraints' band.
     narrowest: float = 0.01  # However narrow that band is, this share of the spread remains.
     barrier: float = 2.5  # The dual matrix starts this many times larger than the cost.
     cone_share: float = 10.0  # The constraints' barrier is at most this many times the cone's.

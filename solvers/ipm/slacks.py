@@ -29,8 +29,9 @@ class Slacks:
         own = min(INTERIOR.cone_share * small.size, m) / roots.sum() / roots
         each = own[small.group_of]
         self.shares = np.concatenate([each, each, own[grouped], np.full(len(prices), own[-1])])
-        # A maximum's level starts so high that all its constraints' multipliers fit in its budget.
-        lead = own * np.where(small.maximal[small.starts[:-1]], small.lengths / 2, 1.0)
+        # A maximum's multipliers should about spend its budget. That takes a lead of 1 if a single
+        # constraint is near the top, and of the group's length if all are.
+        lead = own * np.where(small.maximal[small.starts[:-1]], roots, 1.0)
         levels = small.epigraph(residuals) + lead * barrier / small.budgets
         points = self._shared.covering(residuals) + INTERIOR.point_slack * small.sizes[-1]
         excess, pad = small.excess(residuals, levels, points), barrier * each / small.bounds
@@ -39,11 +40,11 @@ class Slacks:
         both = less + np.maximum([-excess, excess], 0)
         primal = np.concatenate([*both, levels[grouped], points])
         self.point = np.array([primal, barrier * self.shares / primal])
-        self.multipliers = self.point[1, :m]
+        self.multipliers, self._residuals = self.point[1, :m], residuals
 
-    def measure(self, residuals: Floats) -> tuple[float, float, float]:
+    def measure(self) -> tuple[float, float, float]:
         """Note what the equations lack; return the gap, and what each side's lack may cost."""
-        (primal, dual), m = self.point, self._m
+        (primal, dual), m, residuals = self.point, self._m, self._residuals
         self._lack = residuals + primal[:m] - primal[m : 2 * m] - self._spread(primal[self._levels])
         self._shared.subtract(primal[self._points], self._lack)
         self._unspent = self._prices - dual[m:] - self._spent(self.multipliers)
@@ -76,12 +77,12 @@ class Slacks:
 
     def step(self, moves: Floats, points: Floats) -> Floats:
         """Return the (2, count) step, given that of each <A_k, M> and of the point slacks."""
-        m, (primal, dual) = self._m, (step := np.empty_like(self.point))
-        dual[:m], levels = self._multipliers_step(
-            self._shared.subtract(points, self._needed - moves)
-        )
+        step = np.empty(self.point.shape)
+        m, primal, dual, self._moves = self._m, step[0], step[1], moves
+        needed = self._shared.subtract(points, self._needed - moves)
+        dual[:m], levels = self._multipliers_step(needed)
         dual[m:] = self._unspent - self._spent(dual[:m])
-        primal[:] = self._free - self._ratios * dual
+        np.subtract(self._free, self._ratios * dual, out=primal)
         # A level's ratio is huge, so its own step is known better than its dual's.
         primal[self._levels], primal[self._points] = levels, points
         dual[self._levels] = (self._free[self._levels] - levels) / self._ratios[self._levels]
@@ -95,24 +96,26 @@ class Slacks:
         """
         rates, edge = step / self.point, 2 * self._m
         outliers = min(self._m // INTERIOR.constraints_per_overrun, INTERIOR.most_overruns)
-        worst = (-rates.min(axis=1)).tolist()
-        for side, each in enumerate(rates):
+        worst = [-least for least in rates.min(axis=1).tolist()]
+        for side in (0, 1):
             if overrun[side] and outliers and worst[side] > INTERIOR.short_step:
-                usual = np.partition(each[:edge], outliers)[outliers]
-                worst[side] = -each[edge:].min(initial=min(usual, -INTERIOR.short_step))
+                rates[side, :edge].partition(outliers)
+                usual = min(rates[side, outliers], -INTERIOR.short_step)
+                worst[side] = -rates[side, edge:].min(initial=usual)
         return worst
 
-    def move(self, step: Floats, least: float) -> None:
-        """Take a step, but let no variable of a constraint fall under this share of itself."""
-        floor = least * self.point
-        self.point += step
-        if (self.point < floor).any():
-            # These repairs keep a constraint's equation, and the sum of y and bounds - y.
-            primal, dual = self.point[:, : 2 * self._m].reshape(2, 2, -1)
-            short = np.maximum(floor - self.point, 0)[:, : 2 * self._m].reshape(2, 2, -1)
-            primal += np.maximum(*short[0])
-            dual += short[1] - short[1, ::-1]
-            np.maximum(self.point, floor, out=self.point)
+    def move(self, step: Floats, lengths: Floats, least: float) -> None:
+        """Take the last step, but let no constraint's variable fall under this share of itself."""
+        point, floor, m = self.point, least * self.point, self._m
+        point += lengths[:, None] * step
+        self._residuals = self._residuals - lengths[0] * self._moves
+        # These repairs keep a constraint's equation, and the sum of y and bounds - y.
+        short = np.maximum(floor - point, 0)
+        lift = np.maximum(short[0, :m], short[0, m : 2 * m])
+        shift = short[1, :m] - short[1, m : 2 * m]
+        point[:, :m] += lift, shift
+        point[:, m : 2 * m] += lift, -shift
+        np.maximum(point, floor, out=point)
 
     def _multipliers_step(self, needed: Floats) -> tuple[Floats, Floats]:
         """Return the steps of y and of the levels that make up what each constraint needs."""

@@ -33,7 +33,7 @@ class Svec(NamedTuple):
     def pack(self, matrix: Matrix) -> Floats:
         if len(self.row) == self.size:
             return matrix.diagonal().copy()
-        return dense(matrix).take(self.row * self.size + self.column) * self.scale
+        return dense(matrix)[self.row, self.column] * self.scale
 
     def pack_rows(self, matrices: Floats) -> Floats:
         """Pack matrices that are given as rows of their entries, or of their diagonals."""

@@ -19,8 +19,7 @@ from ...problems.rows.distances import (
 from ...problems.rows.listed import Listed
 from ...problems.support.arrays import Bools, Floats, Ints
 from ...problems.support.diagonal import Diagonal, Matrix, dense
-from ...problems.support.jit import kernel, subroutine
-from .dense import multiply
+from ...problems.support.jit import kernel
 
 _SINGLE_MARGIN = 20.0  # A sum in float32 errs by several times its precision.
 _SINGLE_RANGE = 1e6  # Preconditioners take fourth powers of the coordinates, which must fit.
@@ -162,44 +161,4 @@ def laplacian(
             add_pair(total, X, i, j, slope)
     for i in range(len(degrees)):
         add_row(total, i, X, i, degrees[i])
-    return total
-
-
-@subroutine
-def constraint_values(operator: ConstraintOperator, metric: Floats) -> Floats:
-    """Do as `apply` does, inside a kernel."""
-    X, first, second, near, far, matrices, diagonal = operator
-    if diagonal:
-        XM = np.empty(X.shape)
-        for i in range(len(X)):
-            for f in range(X.shape[1]):
-                XM[i, f] = X[i, f] * metric[f, f]
-    else:
-        XM = multiply(X, False, metric, False)
-    values, size = mapped_values(X, XM, first, second, near, far), X.shape[1]
-    for k in range(len(matrices)):
-        for entry in range(matrices.shape[1]):
-            values[k] += (
-                matrices[k, entry] * metric[entry if diagonal else entry // size, entry % size]
-            )
-    return values
-
-
-@subroutine
-def adjoint(operator: ConstraintOperator, weights: Floats) -> Floats:
-    """Do as the method does, inside a kernel."""
-    X, first, second, near, far, matrices, diagonal = operator
-    H, size = laplacian(X, weights, first, second, near, far), X.shape[1]
-    total = np.zeros((size, size)) if diagonal else multiply(X, True, H, False)
-    for i in range(len(X) if diagonal else 0):
-        for f in range(size):
-            total[f, f] += X[i, f] * H[i, f]
-    for k in range(len(matrices)):
-        for entry in range(matrices.shape[1]):
-            total[entry if diagonal else entry // size, entry % size] += (
-                weights[k] * matrices[k, entry]
-            )
-    for f in range(size):
-        for g in range(f):
-            total[f, g] = total[g, f] = (total[f, g] + total[g, f]) / 2
     return total

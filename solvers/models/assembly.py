@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import add
 
 import numpy as np
@@ -65,9 +65,7 @@ class Assembly:
         self._groups.sort(key=_layout)
         groups = [group for _, group in self._groups]
         self._starts = starts = [0, *accumulate(len(group.rows.units) for group in groups)]
-        multipliers, sizes, reach, typical, bounds = np.ascontiguousarray(
-            np.hstack([k.by_row for k in groups])
-        )
+        multipliers, sizes, reach, typical, bounds = np.concatenate([k.by_row for k in groups], 1)
         hessian_factor, centre = self._quadratic(coordinates.factor, inverse, proximal_weight)
         divergence = regularisation.divergence
         self.small = Subproblem(
@@ -96,9 +94,8 @@ class Assembly:
 
     def accept(self, found: Iterate) -> Matrix:
         """Take a solution's multipliers, and return its factor in the presolved coordinates."""
-        parts = np.split(found.multipliers, self._starts[1:-1])
-        for (block, _), values in zip(self._groups, parts, strict=True):
-            block.update(values)
+        for (block, _), (first, last) in zip(self._groups, pairwise(self._starts), strict=True):
+            block.update(found.multipliers[first:last])
         return self._transform @ found.factor
 
     def bound(self) -> tuple[float, Dual]:
@@ -126,8 +123,8 @@ class Assembly:
             first, (anchor, near, far, offset) = sum(map(len, points)), rows.constraints
             constraints.append(Listed(anchor + first, near + first, far + first, offset))
             points.append(rows.points)
-        matrices = -np.vstack([rows.matrices for rows in parts])
-        return np.vstack(points), Listed.join([*constraints, on_data]), matrices
+        matrices = -np.concatenate([rows.matrices for rows in parts])
+        return np.concatenate(points), Listed.join([*constraints, on_data]), matrices
 
     def _scaled(self, cost: Matrix) -> Matrix:
         return self._transform.T @ cost @ self._transform / self.scale

@@ -55,17 +55,15 @@ class Block:
         self._listed = choice.constraints if choice else self.loss.listed(indices, found.model)
         self._counts = choice.counts if choice else np.ones(len(indices))
         self._lower, self._upper = presolved.objective.limits(place, indices)
-        self._function, self._folded = (
-            self.loss.row_function(found),
-            presolved.restrict(found.violated),
-        )
+        self._function = self.loss.row_function(found)
+        self._folded = presolved.restrict(found.violated)
 
         # These are the listed rows' multipliers in the scan's folded sum.
         self._at_scan = self._upper * choice.violated if choice else np.zeros(len(indices))
         if self.loss.smooth:
             self._at_scan = found.model.function(self._listed.residuals(point.at.Z))[1]
         here, there = shared(indices, kept.known.indices)
-        known = np.clip(kept.known.values[there], self._lower[here], self._upper[here])
+        known = kept.known.values[there].clip(self._lower[here], self._upper[here])
         # With hard margins alone, the multipliers times the margins add up to at most twice the
         # objective. A bound far above that only ruins the small problem's scaling.
         margin = self._listed.offset.min(initial=np.inf)
@@ -131,7 +129,7 @@ class Block:
         start = (self.multipliers * self._counts - self._shift) * self._units
         reach = np.maximum(sizes, choice.reach) if choice else sizes
         typical = self._typical(sizes * rows.units, budget) * self._units
-        by_row = np.array([start, sizes, reach, typical, bounds * self._units])[:, order]
+        by_row = np.array([start, sizes, reach, typical, bounds * self._units]).take(order, 1)
         slacks = NO_POINT_SLACKS
         if loss.point_budgets is not None:
             prices = np.minimum(loss.point_budgets, self.cap) / coordinates.scale
@@ -145,7 +143,7 @@ class Block:
         if not self.loss.smooth:  # A smooth loss's bound is its tangent at the scan.
             own = self._shift - (self._counts - 1) * self._at_scan
             own[self._order] += values / self._units[self._order]
-            self.multipliers = np.clip(own, self._lower, self._upper)
+            self.multipliers = own.clip(self._lower, self._upper)
 
     def minorant(self) -> tuple[ConstraintSum, Multipliers | None]:
         """Make the multipliers valid, and return the loss's sum and its part of the dual."""
@@ -164,7 +162,7 @@ class Block:
 
     def _with(self, multipliers: Floats) -> ConstraintSum:
         """Return the loss's sum, with these multipliers on the listed rows."""
-        if np.array_equal(multipliers, self._at_scan):
+        if (multipliers == self._at_scan).all():
             return self._folded
         total = partial(self.loss.total, self._presolved, self._listed)
         return refolded(self._folded, total, self._at_scan, multipliers)

@@ -98,11 +98,11 @@ class TrustRegion:
         round may be the last.
         """
         exact = self.stride == 1 and self._step < min(TRUST.longest_exact_step, cutoff / 2)
-        share, least = TRUST.first_order_accuracy
+        share, least, most = TRUST.first_order_accuracy
         if inner.superlinear:
-            share, least = TRUST.superlinear_accuracy
+            share, least, most = TRUST.superlinear_accuracy
             share *= not exact
-        accuracy = max(share * min(gap, self._progress), least * tol)
+        accuracy = max(min(share * min(gap, self._progress), most), least * tol)
         if inner.superlinear and not exact and self._step <= THINNING.error:
             # A looser barrier would round the sampled kinks off over more than the step's length.
             accuracy = min(accuracy, share * max(self._step**2, tol))

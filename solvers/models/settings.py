@@ -18,8 +18,9 @@ class TrustSettings:
     longest_exact_step: float = 0.1  # After a longer step, the next one's length is unknown.
     bias_per_accuracy: float = 6.0  # In what may be the last round, the weight follows accuracy.
     # A round solves to the first share of the gap, but to no less than the second of the tolerance.
-    superlinear_accuracy: tuple[float, float] = (0.01, 0.3)
-    first_order_accuracy: tuple[float, float] = (0.06, 0.7)
+    # The third is the loosest: a first round may gain little, and an error above its gain misleads.
+    superlinear_accuracy: tuple[float, float, float] = (0.1, 0.3, 0.015)
+    first_order_accuracy: tuple[float, float, float] = (0.06, 0.7, 0.06)
     progress_fall: float = 100.0  # One idle round must not make the next ask for every digit.
     tightening: float = 3.0  # Each round in which only the bound lags divides the accuracy by this.
     rounding_gap: float = 1e-9  # No solver does better, so a stall here counts for several.

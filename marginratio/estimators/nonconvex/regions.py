@@ -12,7 +12,7 @@ import numpy as np
 from marginratio.problems.scan.partners import Relation, nearest
 from marginratio.problems.support.arrays import Floats, Ints
 from marginratio.problems.support.jit import inlined, summing_kernel
-from marginratio.solvers.linalg.dense import project_psd
+from marginratio.solvers.admm.dense import project_psd
 
 from .base import Report, clusters
 
