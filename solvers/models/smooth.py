@@ -104,7 +104,7 @@ class SmoothModel(Model):
         self._precision = max(variable.first_precision, variable.least_precision)
         self._draws, self._steps = variable.draws, SMOOTH.first_steps
         self._aim_share = 1.0  # This falls when a chart's estimate of the gap proves too hopeful.
-        self._needs_definite, self._fell = False, True
+        self._needs_definite, self._changed = False, True
         self._singles = self.interval.tol >= float(np.finfo(np.float32).eps)
         self._expected, self._valuing_seconds = math.inf, 0.0
 
@@ -163,7 +163,7 @@ class SmoothModel(Model):
         if actual < step.decrease / 2 - noise:
             self._steps = max(self._steps // 2, SMOOTH.first_steps)
             self._draw_more()
-        self._fell = actual > max(self.interval.tol / 100, rounding) * here.value
+        self._changed = abs(actual) > max(self.interval.tol / 100, rounding) * here.value
         return noise
 
     def shortened(self, here: Scan, there: Scan, share: float) -> Any:
@@ -179,8 +179,8 @@ class SmoothModel(Model):
             self._variable.offer(self._variable.value(here.point), here.point)
 
     def respond_to_stall(self) -> bool:
-        self._singles &= self._fell
-        return not self._fell
+        self._singles &= self._changed
+        return not self._changed
 
     def salvage(self, here: Scan) -> None:
         """Value the last step, and keep it if it helps. Otherwise value the point before it."""
