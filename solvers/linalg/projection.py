@@ -112,7 +112,7 @@ class PointSlacks(NamedTuple):
         """Return the sum of the values of each point's constraints."""
         if not len(self.ends):
             return self.budgets
-        return np.bincount(self.ends.ravel(), values[-len(self.ends) :].repeat(2))
+        return np.bincount(self.ends.ravel(), values[-len(self.ends) :].repeat(2)).astype(float)
 
     def covering(self, residuals: Floats) -> Floats:
         """Return feasible slacks: half of each point's largest residual."""
