@@ -32,7 +32,7 @@ class InteriorPointMethod:
     ) -> Iterate:
         last = start.factor @ start.factor.T
         # A start that is close to the boundary and far from the optimum jams against it.
-        spread = _spread(small, last, accuracy) if small.gap is None else _depth(small.gap)
+        spread = _depth(small.gap) if small.lists_all else _spread(small, last, accuracy)
         system = NormalMatrix(
             small.operator, small.starts, small.point_slacks.ends, monitor.workers
         )

@@ -88,7 +88,8 @@ class Assembly:
             divergence=divergence and divergence.in_basis(self._transform, 1 / self.scale),
             diagonal=presolved.diagonal,
             tol=tol,
-            gap=gap if lists_all or starts[-1] == presolved.objective.constraint_count else None,
+            gap=gap,
+            lists_all=lists_all or starts[-1] == presolved.objective.constraint_count,
         )
         return self.small, Iterate(coordinates.factor, multipliers)
 

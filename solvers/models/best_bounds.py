@@ -32,9 +32,12 @@ class BestBounds:
         idle = self._offers - self._last_gain
         if self.gap <= self._accuracy or idle >= self._patience + self._last_gain // 2:
             return True
+        # The true objective cannot fall by more than its gap, so beyond that the sample misleads.
+        gained, small = self._first - self._upper, self._small
+        if 2 * (small.gap + self._accuracy) < gained < np.inf and not small.lists_all:
+            return True
         # A tangent's bound lags far behind the metric. After a long step, the next model will do
         # more for both than settling this one would.
-        gained = self._first - self._upper
         settled = 0 <= self._latest_gain < SMOOTH_ROWS.settled * gained < np.inf
         return self._small.smooth and settled and gained > self._accuracy
 

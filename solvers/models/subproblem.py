@@ -66,7 +66,8 @@ class Subproblem:
     divergence: Divergence | None
     diagonal: bool
     tol: float  # Of the whole solve
-    gap: float | None  # Its gap so far, if this problem lists all of its constraints
+    gap: float  # Its gap so far
+    lists_all: bool  # Whether this problem has all of its constraints
 
     @property
     def size(self) -> int:

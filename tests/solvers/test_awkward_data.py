@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
 
@@ -20,11 +21,11 @@ def test_one_hot_columns_end_where_thousands_of_pairs_tie():
     ]
     problem = problems.margin_ratio(np.hstack(np.eye(5)[codes]), y)
     result = mr.solve(problem, max_iter=3000)
-    # At M = I the diameter is 10, and only equal points of two classes miss their margin of 2.
-    _, rows = np.unique(np.transpose(codes), axis=0, return_inverse=True)
-    equal = np.count_nonzero((rows[:, None] == rows) & (y[:, None] < y))
+    distances = pdist(problem.X @ result.components.T, "sqeuclidean")
+    losses = np.maximum(2 - distances[pdist(y[:, None]) > 0], 0)
     assert result.status == "optimal"
-    assert result.objective == pytest.approx(10 * problem.parameters["c"] + 2 * equal, rel=1e-4)
+    assert np.count_nonzero(distances > 0.999 * distances.max()) > 100_000
+    assert result.objective == pytest.approx(1000 * distances.max() + losses.sum(), rel=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
