@@ -4,7 +4,8 @@ The metric is F T T' F', for the round's factor F and a lower-triangular T that 
 loss's Hessian is about dM -> C dM C, for a weighted scatter C of its pairs. F is rotated to make
 C diagonal, so each entry of T has a curvature of its own to be divided by. Vanishing directions
 come last, where T can still turn the others towards them. Where a model knows the scatter U of the
-points that compete for an anchor, the Hessian is nearer U dM C + C dM U, and U is made diagonal.
+points that compete for an anchor, the Hessian is nearer U dM C + C dM U. The step's entries are
+then scaled in oblique axes, in which both U and C are about diagonal.
 """
 
 from collections.abc import Sequence
@@ -67,9 +68,9 @@ class TriangularChart:
         if regularisation.weight:
             curvature += np.sqrt(2 * regularisation.weight) * (factor.T @ factor)
         if diagonal:
-            self.origin, left, right = factor, curvature.diagonal(), curvature.diagonal()
+            self.origin, spectrum = factor, curvature.diagonal()
         else:
-            left, right, turn = self._kronecker_axes(Z, dense(curvature))
+            spectrum, turn = (each[..., ::-1].copy() for each in np.linalg.eigh(dense(curvature)))
             self.origin, scatter = factor @ turn, turn.T @ scatter @ turn
             self._panels = self._panels_of(Z := Z @ turn.astype(Z.dtype))
         divergence = regularisation.divergence
@@ -94,28 +95,42 @@ class TriangularChart:
         )
         start = np.zeros(size if diagonal else size * (size + 1) // 2, Z.dtype)
         value, slope = self._regularised(self._triangle(start), value, slope)
-        scale, self._gap_weights = self._preconditioner(left, right, slope.diagonal() / 2)
+        self._axes: Floats | None = None
+        scale, self._gap_weights = self._preconditioner(spectrum, slope.diagonal() / 2)
         self._scale = scale.astype(Z.dtype)
-        self.start = Point(start, value, self._scale * self._entries(slope))
+        self.start = self._point(start, value, slope)
 
     def evaluate(self, x: Floats) -> Point:
-        triangle = self._triangle(self._scale * x)
+        triangle = self._triangle(self._step(x))
         if self._divergence and not triangle.diagonal().min() > 0:
             return Point(x, np.inf, x)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may be far too long.
             value, slopes = self._losses(triangle)
             if not value < np.inf:
                 return Point(x, np.inf, x)
-            value, slope = self._regularised(triangle, value, 2 * self._gather(slopes))
-            return Point(x, value, self._scale * self._entries(slope))
+            return self._point(x, *self._regularised(triangle, value, 2 * self._gather(slopes)))
 
     def variable(self, x: Floats) -> Matrix:
         """Return the (d, d) factor of the metric at x."""
-        return self.origin @ self._triangle((self._scale * x).astype(np.float64))
+        return self.origin @ self._triangle(self._step(x).astype(np.float64))
 
     def gap(self, point: Point) -> float:
         """Estimate the certificate's gap, which is curved by the regularisation alone."""
-        return float(np.square(point.gradient, dtype=np.float64) @ self._gap_weights) / 2
+        return float(np.square(point.details, dtype=np.float64) @ self._gap_weights) / 2
+
+    def _step(self, x: Floats) -> Floats:
+        """Return the entries of T - I."""
+        if self._axes is None:
+            return self._scale * x
+        half = self._axes @ self._filled(self._scale * x) @ self._axes.T
+        return self._entries(half + np.triu(half, 1).T)
+
+    def _point(self, x: Floats, value: float, slope: Matrix) -> Point:
+        """Return the point at x, given the gradient in T, whose entries become its details."""
+        turned = entries = self._entries(slope)
+        if self._axes is not None:
+            turned = self._entries(self._axes.T @ _symmetric(slope).astype(x.dtype) @ self._axes)
+        return Point(x, value, self._scale * turned, entries)
 
     def _panels_of(self, Z: Floats) -> Panels:
         pairs = [(model.first, model.second) for model in self._models]
@@ -159,24 +174,18 @@ class TriangularChart:
         scatter = _symmetric(self._gather(weights))
         return scatter, scatter * (np.sqrt(trace) / (scatter.trace() or 1.0)), degrees
 
-    def _kronecker_axes(self, Z: Floats, curvature: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the (d,) diagonals of the Hessian's two factors, and the axes they are in."""
-        rivals = self._models[0].rivals if len(self._models) == 1 else None
-        left = curvature
-        if rivals and not self.has_outliers and (scatter := rivals(Z)).trace() > 0:
-            left = _EVEN_SHARE * curvature + curvature.trace() / scatter.trace() * scatter
-        roots, turn = (each[..., ::-1] for each in np.linalg.eigh(left))
-        turn = np.ascontiguousarray(turn)
-        return roots, roots if left is curvature else (turn * (curvature @ turn)).sum(axis=0), turn
-
     def _triangle(self, entries: Floats) -> Matrix:
         """Return T, given the entries of T - I."""
         if self._lower is None:
             return Diagonal(1 + entries)
-        triangle = np.zeros(self._lower.shape, entries.dtype)
-        triangle[self._lower] = entries
+        triangle = self._filled(entries)
         triangle.flat[:: self._size + 1] += 1
         return triangle
+
+    def _filled(self, entries: Floats) -> Floats:
+        matrix = np.zeros((self._size, self._size), entries.dtype)
+        matrix[self._lower] = entries
+        return matrix
 
     def _entries(self, matrix: Matrix) -> Floats:
         return matrix.diagonal() if self._lower is None else dense(matrix)[self._lower]
@@ -199,7 +208,7 @@ class TriangularChart:
             slope += gradient
         return value, slope
 
-    def _preconditioner(self, left: Floats, right: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    def _preconditioner(self, spectrum: Floats, slopes: Floats) -> tuple[Floats, Floats]:
         """Return each entry's scale, and the weight of its squared gradient in the gap."""
         diagonal = self._lower is None
         row, column = (np.diag_indices if diagonal else np.tril_indices)(self._size)
@@ -210,7 +219,7 @@ class TriangularChart:
 
         # M is quadratic in T, which turns its gradient into curvature.
         second_order = 2 * np.abs(slopes)[row]
-        hessian, own = (products(left, right) + products(right, left)) / 2 + second_order, None
+        hessian, own = products(spectrum, spectrum) + second_order, None
         if self._divergence:
             roots = self._divergence.hessian_factor(identity(self._size, diagonal)).diagonal()
             own = products(roots, roots)
@@ -219,8 +228,24 @@ class TriangularChart:
             roots = (self.origin**2).sum(axis=0)
             own = 2 * weight * products(roots, roots) + second_order
         hessian += 1e-24 * hessian.max() or 1.0
-        weights = np.ones(len(row)) if own is None else hessian / np.maximum(own, 1e-12 * hessian)
+        weights = 1 / (hessian if own is None else np.maximum(own, 1e-12 * hessian))
+        if self._divergence and not diagonal and (rivals := self._rivals(spectrum)) is not None:
+            damping = np.sqrt(roots**2 + np.abs(slopes))
+            whitening = (spectrum + damping) ** -0.5
+            whitened = whitening * (rivals + np.diag(damping)) * whitening[:, None]
+            axes = whitening[:, None] * np.linalg.eigh(whitened)[1]
+            left, right = (axes * (rivals @ axes)).sum(axis=0), spectrum @ axes**2
+            hessian = (products(left, right) + products(right, left)) / 2
+            hessian += products(damping @ axes**2, damping @ axes**2)
+            self._axes = axes.astype(self._panels.Y.dtype)
         return hessian**-0.5, weights
+
+    def _rivals(self, spectrum: Floats) -> Floats | None:
+        """Return U, scaled to the trace of C, if the only model knows it."""
+        rivals = self._models[0].rivals if len(self._models) == 1 else None
+        if rivals and not self.has_outliers and (scatter := rivals(self._panels.Y)).trace() > 0:
+            return np.diag(_EVEN_SHARE * spectrum) + spectrum.sum() / scatter.trace() * scatter
+        return None
 
 
 def _symmetric(lower: Matrix) -> Matrix:
