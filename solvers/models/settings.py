@@ -120,15 +120,16 @@ class SmoothRowSettings:
 class SmoothSettings:
     """A round evaluates the true losses once, and then takes L-BFGS steps on their models."""
 
-    first_steps: int = 12  # The first sample and preconditioner are soon out of date.
-    most_steps: int = 200  # The steps of a round double up to this.
+    first_steps: int = 8  # The first sample and preconditioner are soon out of date.
+    growth: int = 3  # Of the steps from round to round, as a new round forgets L-BFGS's memory
+    most_steps: int = 200  # The steps of a round grow up to this.
     most_remembered: int = 2**23  # With outliers, L-BFGS keeps this many entries of its steps.
     aim: float = 0.3  # A round aims for this share of the tolerance.
     tightening: float = 0.1  # It aims this much lower each time that the gap then stays open.
-    sample_accuracy: float = 1e-6  # An uncorrected sample cannot narrow the gap by more.
+    sample_accuracy: float = 2e-3  # An uncorrected sample cannot narrow the gap by more.
     value_errors: tuple[float, float] = (1e-5, 1e-13)  # Rough and exact values err by so much.
-    near: float = 0.15  # After a smaller relative decrease, the sample's error is what is left.
-    contraction: float = 5e-4  # A corrected sample leaves about this share of the gap.
+    near: float = 0.6  # After a smaller relative decrease, correcting the sample saves a round.
+    contraction: float = 2e-3  # A corrected sample leaves about this share of the gap.
     most_pairs: int = 2**24  # Draws stop doubling here, at about 1 GB.
     # A factor cannot regain a lost rank, so this times the gap of the cold start is mixed in.
     cold_share: float = 1e-3

@@ -129,7 +129,7 @@ class SmoothModel(Model):
             self._aim_share *= SMOOTH.tightening if reached else 1.0
             # Without a regulariser to absorb it, the least error makes the gradient indefinite.
             self._needs_definite |= not variable.strict and decrease <= tol * here.value
-        self._steps = min(2 * self._steps, SMOOTH.most_steps)
+        self._steps = min(SMOOTH.growth * self._steps, SMOOTH.most_steps)
         if self._precision == Precision.SAMPLE:
             if decrease < SMOOTH.near * here.value:
                 self._precision = Precision.GRADIENT
@@ -161,7 +161,7 @@ class SmoothModel(Model):
             here.value - there.value,
         )
         if actual < step.decrease / 2 - noise:
-            self._steps = max(self._steps // 2, SMOOTH.first_steps)
+            self._steps = max(self._steps // SMOOTH.growth, SMOOTH.first_steps)
             self._draw_more()
         self._changed = abs(actual) > max(self.interval.tol / 100, rounding) * here.value
         return noise

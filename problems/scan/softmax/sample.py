@@ -220,7 +220,8 @@ def with_remote_anchors_whole(sample: Sample, Z: Floats) -> Sample:
     """Return the sample of the (n, r) mapped points, at most doubled by the remotest anchors."""
     layout, draws = sample
     lengths = np.einsum("if,if->i", Z, Z)[layout.anchors]
-    remote = np.flatnonzero(lengths > max(_REMOTE, _OUTLYING * np.median(lengths)))
+    middle = np.quantile(lengths, 0.5, method="lower")  # A mean of two could overflow.
+    remote = np.flatnonzero((lengths > _REMOTE) & (lengths / _OUTLYING > middle))
     if not len(remote):
         return sample
     nearest = layout.candidates[layout.targets[layout.starts[remote]]]
