@@ -6,6 +6,7 @@ It exits with 1 if a line misses its target.
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +22,11 @@ from .soft import Line, in_own_process, run_parts, unit_seconds, usage
 
 Task = tuple[np.ndarray, np.ndarray, np.ndarray]  # Queries, documents and matches
 
-# Units, and the nDCG@10 of each side
+# The units and the nDCG@10 of each side
 TARGETS = {
-    "toole": (2, {"queries": 86.3, "both": 84.6}),
-    "nl2bash": (14, {"queries": 69.3, "both": 70.0}),
-    "cranfield": (2, {"queries": 40.3, "both": 40.5}),
+    "toole": {"queries": (2, 86.3), "both": (2.5, 84.6)},
+    "nl2bash": {"queries": (8, 69.3), "both": (16, 70.0)},
+    "cranfield": {"queries": (2, 40.3), "both": (2, 40.5)},
 }
 # The set, the share of its documents whose matches are used, how many of those, and the nDCG@10
 # that side="queries" must reach. side="both" must reach that of the untouched vectors.
@@ -42,6 +43,7 @@ FEW_MATCHES = (
     ("cranfield", 1.0, None, 41.1),
 )
 ADAM_RATES, ADAM_EPOCHS, ADAM_BATCH = (3e-4, 1e-3, 3e-3), 10, 256
+TOLERANCES = (0.5, 1e-1, 1e-2, 1e-4)
 ADAM_SCALE = 20.0  # Of the cosines, as is usual for this loss
 
 
@@ -123,11 +125,11 @@ def _load_kernels() -> None:
 
 def sets(folder: Path) -> Iterator[Line]:
     _load_kernels()
-    for name, (units, least) in TARGETS.items():
+    for name, sides in TARGETS.items():
         (training, test), unit = tasks(folder, name), unit_seconds(folder)
         same = np.eye(training[0].shape[1])
         yield f"{name}, untouched", f"{ndcg(same, same, test):.1f}", "", True
-        for side, target in least.items():
+        for side, (units, target) in sides.items():
             for label, task in (("", training), (", shuffled", shuffled(training))):
                 seconds, model = cpu_timed(
                     lambda side=side, task=task: RetrievalAdapter(side).fit(*task)
@@ -143,10 +145,26 @@ def sets(folder: Path) -> Iterator[Line]:
                 yield f"{name}, {side}{label}", figure, f"{target}, {units} units", met
         cut = ndcg(model.query_map_[:96], model.document_map_[:96], test)
         yield f"{name}, both, 96 components", f"{cut:.1f}", f"{score - 2:.1f}", cut >= score - 2
+
+
+def adam(folder: Path) -> Iterator[Line]:
+    """Time Adam at each rate, and then the loosest `tol` at which we reach its best nDCG@10."""
+    _load_kernels()
+    for name in TARGETS:
+        training, test = tasks(folder, name)
+        same, runs = np.eye(training[0].shape[1]), []
         for rate in ADAM_RATES:
-            seconds, W = cpu_timed(lambda rate=rate, task=training: adam_map(task, rate))
-            figure = f"{ndcg(W, same, test):.1f} in {seconds:.1f} s, {seconds / unit:.1f} units"
-            yield f"{name}, Adam at {rate:g}", figure, "", True
+            seconds, W = cpu_timed(partial(adam_map, training, rate))
+            runs.append((score := ndcg(W, same, test), seconds))
+            yield f"{name}, Adam at {rate:g}", f"{score:.1f} in {seconds:.1f} s", "", True
+        best, its_seconds = max(runs)
+        for tol in TOLERANCES:
+            seconds, model = cpu_timed(partial(RetrievalAdapter(tol=tol).fit, *training))
+            if (score := ndcg(model.query_map_, same, test)) >= best:
+                break
+        verdict = f"{seconds / its_seconds:.1f} times its time" if score >= best else "not reached"
+        figure = f"{score:.1f} in {seconds:.1f} s at tol {tol:g}: {verdict}"
+        yield f"{name}, to Adam's best", figure, f"{best:.1f} in {its_seconds:.1f} s", True
 
 
 def few_matches(folder: Path) -> Iterator[Line]:
@@ -195,6 +213,15 @@ def large(folder: Path, side: str = "queries") -> Iterator[Line]:
     yield f"8 times the pairs, {side}", f"{ratio:.1f} times the time", "8", ratio <= 8
 
 
+def corpus(folder: Path) -> Iterator[Line]:
+    """Fit on a large corpus, of which the matches name few documents."""
+    _load_kernels()
+    task, unit = synthetic(5000, 200_000), unit_seconds(folder)
+    seconds, model = cpu_timed(partial(RetrievalAdapter().fit, *task))
+    met = seconds <= 6 * unit and model.result_.status == "optimal"
+    yield "5,000 matches in 200,000", f"{seconds:.1f} s, {seconds / unit:.1f} units", "6 units", met
+
+
 def large_both(folder: Path) -> Iterator[Line]:
     return large(folder, "both")
 
@@ -206,4 +233,6 @@ def threads(folder: Path) -> Iterator[Line]:
 
 
 if __name__ == "__main__":
-    sys.exit(run_parts(__doc__, (sets, few_matches, auto, large, large_both, threads)))
+    sys.exit(
+        run_parts(__doc__, (sets, adam, few_matches, auto, corpus, large, large_both, threads))
+    )

@@ -32,7 +32,7 @@ from .common import Outcome, data_parser, load, markdown_table, standardize, tim
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # X, X_test, y, y_test
 Line = tuple[str, str, str, bool]  # What, its figure, its target, and whether that is met
 
-WIDE = {"few-shot": (2, 83.0), "banking77": (12, 93.5), "mnist5k": (25, 94.4)}  # Units, accuracy
+WIDE = {"few-shot": (2, 83.0), "banking77": (8, 93.5), "mnist5k": (6, 94.4)}  # Units, accuracy
 OTHER_SETS = ("echo", "musk", "semeion", "spambase", "satimage", "magic")
 NCA_STEPS = 15  # Each takes n^2 memory and two n^2 p products.
 
