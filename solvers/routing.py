@@ -96,8 +96,9 @@ def _fastest(model: WorkingSet) -> InnerSolver:
     first_order = (
         AlternatingDirections() if presolved.diagonal or point_slacks else FactoredMethod()
     )
-    tight = interval.tol < _TIGHT and interval.certificate.gap < _NEAR
     earned = model.monitor.iterations * _WORK_PER_ITERATION >= variables**3
-    finishing = (earned and (tight or stalled >= DRIVER.struggle)) or 2 * stalled >= DRIVER.patience
+    slow = interval.tol < _TIGHT or stalled >= DRIVER.struggle
+    finishing = earned and slow and interval.certificate.gap < _NEAR
+    finishing |= 2 * stalled >= DRIVER.patience
     finishing |= earned and presolved.diagonal  # There ADMM can creep on without ever stalling.
     return direct if finishing and variables <= _AFFORDABLE_VARIABLES else first_order

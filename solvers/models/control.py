@@ -60,9 +60,10 @@ class RowBudget:
         change = BUDGET.rebalancing * math.log2((1 + (~violated).sum()) / (2 + 2 * violated.sum()))
         self._biases[place] = min(max(self._biases[place] + change, 0.0), BUDGET.bias[1])
 
-    def grow(self, *, folding: bool) -> None:
+    def grow(self, *, folding: bool, ratio: float | None = None) -> None:
         """List more constraints of the terms that fold, or of the others."""
-        self._growth[folding] = min(self._growth[folding] * BUDGET.growth, BUDGET.most_growth)
+        grown = self._growth[folding] * (ratio or BUDGET.growth)
+        self._growth[folding] = min(grown, BUDGET.most_growth)
 
     def shrink(self) -> None:
         self._growth[True] = max(self._growth[True] / BUDGET.growth, 1.0)
@@ -147,8 +148,7 @@ class TrustRegion:
         """Note that a step is cut to this share. If no part of it helps, many constraints tie."""
         if not share:
             self._step = TRUST.rounding_gap
-            for _ in range(DRIVER.struggle):
-                self.budget.grow(folding=True)
+            self.budget.grow(folding=True, ratio=BUDGET.growth_at_ties)
 
     def reached(self, objective: float) -> None:
         """Note the best objective after a round."""
@@ -162,5 +162,5 @@ class TrustRegion:
             # The objective has settled, so what is lacking is in the multipliers, or is rounding.
             floor = max(floor, 2 * self._presolved.rounding_bound)
             self._tightening /= TRUST.tightening
-            self.budget.grow(folding=True)
+            self.budget.grow(folding=True, ratio=BUDGET.growth_at_ties)
         return gap <= floor

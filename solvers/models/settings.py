@@ -45,6 +45,7 @@ class BudgetSettings:
     pair_overhead: int = 16  # Handling a pair costs a scan as much as this many features do.
     triplet_work: int = 250  # Summing a violated triplet costs it as much as this many do.
     growth: float = 1.5  # The list grows so after each prediction that missing constraints spoil.
+    growth_at_ties: float = 3.5  # A bound needs every constraint that ties, and they can be many.
     most_growth: float = 100.0
     comfortable: int = 10_000  # Past this, interior point takes more iterations, out of the cache.
     maximum_share: float = 0.4  # A maximum needs fewer than a hinge: only those that can tie.
