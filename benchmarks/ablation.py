@@ -12,9 +12,8 @@ import numpy as np
 
 import marginratio as mr
 from marginratio.solvers.driver.loop import DRIVER
-from marginratio.solvers.factored.settings import DESCENT, PENALTY
-from marginratio.solvers.ipm.settings import INTERIOR
 from marginratio.solvers.models import settings as loop
+from marginratio.solvers.models.settings import DESCENT, INTERIOR, PENALTY
 
 from .common import cpu_timed, data_parser, load, markdown_table, standardize, variants
 

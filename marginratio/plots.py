@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from . import learned
 from .problems.support import checks
 from .problems.support.arrays import Floats, Ints
-from .solvers.reports.gap_plot import literal_legend, new_figure, plot_gaps
+from .solvers.reports.comparison import literal_legend, new_figure, plot_gaps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

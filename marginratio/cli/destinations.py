@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..solvers.reports.gap_plot import require_matplotlib
+from ..solvers.reports.comparison import require_matplotlib
 from ..solvers.storage import check_replaceable, replacing
 from .arguments import flag
 

@@ -16,10 +16,9 @@ from ..linalg.lbfgs import Memory, Point, descend
 from ..linalg.operator import fits_singles
 from ..linalg.panels import product
 from ..models.best_bounds import BestBounds
+from ..models.settings import DESCENT
 from ..models.subproblem import Iterate, Levels, Subproblem
-from .lagrangian import Lagrangian, Penalties
-from .preconditioner import precondition
-from .settings import DESCENT
+from .lagrangian import Lagrangian, Penalties, precondition
 
 
 class FactoredMethod:

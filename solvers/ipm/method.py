@@ -10,9 +10,9 @@ from ...problems.support.clock import clock
 from ...problems.support.diagonal import Diagonal, Matrix, dense, identity
 from ..driver.monitor import Monitor
 from ..linalg.normal_matrix import NormalMatrix
+from ..models.settings import INTERIOR
 from ..models.subproblem import Iterate, Subproblem
 from .cone import NesterovTodd, blocking
-from .settings import INTERIOR
 from .slacks import Slacks
 
 

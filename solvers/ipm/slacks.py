@@ -9,8 +9,8 @@ constraints, so they stay in the linear system beside M.
 import numpy as np
 
 from ...problems.support.arrays import Floats
+from ..models.settings import INTERIOR
 from ..models.subproblem import Subproblem
-from .settings import INTERIOR
 
 
 class Slacks:

@@ -1,4 +1,4 @@
-"""The numbers that steer the loop. `benchmarks.ablation` measures what each of them is worth.
+"""The numbers that steer the models and inner solvers. `benchmarks.ablation` measures each one.
 
 Gaps and decreases are relative to the objective, and steps to the constraints' distances.
 """
@@ -24,6 +24,63 @@ class TrustSettings:
     progress_fall: float = 100.0  # One idle round must not make the next ask for every digit.
     tightening: float = 3.0  # Each round in which only the bound lags divides the accuracy by this.
     rounding_gap: float = 1e-9  # No solver does better, so a stall here counts for several.
+
+
+@dataclass(frozen=True)
+class DescentSettings:
+    """A cycle chooses constraints, builds a preconditioner, and takes some L-BFGS steps."""
+
+    # A cycle takes so many steps at accuracies over and under `tight`. Its set-up costs about 20.
+    steps: tuple[int, int] = (40, 80)
+    tight: float = 2e-3
+    memory: int = 6  # L-BFGS keeps few steps, as older ones were taken under other multipliers.
+    update_every: int = 10  # The multipliers wait so many steps, as an update disturbs L-BFGS.
+    # Once a step gains under this share of the accuracy, a multiplier update gains more.
+    small_decrease: float = 0.05
+    least_steps: int = 3  # After an update, L-BFGS needs these before its steps are long again.
+    cycles: float = 1.2  # A round has this many, divided by the fourth root of its accuracy.
+    patience: int = 4  # After so many cycles without gain, a new scan is more likely to help.
+    # A constraint is left out of a cycle if its kink is this many times the expected move away.
+    margin: float = 3.0
+    first_move: float = 0.007  # A first cycle is expected to move by this plus the accuracy's root.
+    moved_quantile: float = 0.99  # This quantile of a cycle's moves is expected of the next.
+    most_harm: float = 0.1  # A cycle is repeated if left-out constraints cost this, or the gap.
+    first_length: float = 0.3  # The preconditioner leaves out cross terms, so 1 would overshoot.
+    # A new column of the factor has this length, at which it can grow and does no harm. One that
+    # weighs under this times accuracy / d is dropped.
+    short_column: float = 1e-2
+    # The preconditioner is estimated from so many constraints, and so many more for each feature.
+    sample: tuple[int, int] = (1000, 10)
+    least_curvature: float = 0.02  # With this share of the mean, no direction gets an endless step.
+
+
+@dataclass(frozen=True)
+class InteriorSettings:
+    """Where the iteration starts, and when it ends."""
+
+    most_iterations: int = 150  # This is ten times the usual, so no round can use up the solve.
+    patience: int = 5  # Once only rounding is left, so many iterations may pass without a gain.
+    gain: float = 0.8  # An error that falls by less is noise.
+    spent: float = 1e-3  # With the gap under this share of the error, the rest is rounding.
+    # A step goes from the first to the second share of the way to the boundary, by how long the
+    # predicted step was.
+    fractions: tuple[float, float] = (0.9, 0.99)
+    short_prediction: float = 0.3  # A shorter predicted step says little of the second order.
+    constraints_per_overrun: int = 200  # Overrunning more would undo the step's gain.
+    most_overruns: int = 500
+    short_step: float = 1.4  # A step longer than 1 over this gains too little by overrunning.
+    setbacks: int = 5  # Bold steps can cycle, so none overruns after this many rises of the gap.
+    dual_lag: float = 10.0  # Overruns add to the dual error, which must stay within so many gaps.
+    spread_per_gap: float = 0.2  # The start lies the root of this times the gap inside the cone.
+    least_spread: float = 1e-3  # Nearer the boundary, the first steps are blocked.
+    spread_per_band: float = 0.02  # This keeps the start within the listed constraints' band.
+    narrowest: float = 0.01  # However narrow that band is, this share of the spread remains.
+    barrier: float = 2.5  # The dual matrix starts this many times larger than the cost.
+    cone_share: float = 10.0  # The constraints' barrier is at most this many times the cone's.
+    point_slack: float = 0.1  # A point's slack starts this share of a constraint's size too high.
+
+
+INTERIOR = InteriorSettings()
 
 
 @dataclass(frozen=True)
@@ -141,3 +198,21 @@ class SmoothSettings:
 SMOOTH = SmoothSettings()
 TRUST, THINNING, BUDGET = TrustSettings(), ThinningSettings(), BudgetSettings()
 SCALING, START, SMOOTH_ROWS = ScalingSettings(), StartSettings(), SmoothRowSettings()
+
+
+@dataclass(frozen=True)
+class PenaltySettings:
+    """A hinge is rounded off over a width, relative to its distances. The penalty is 1 / width."""
+
+    maximum_width: float = 0.5  # A maximum's multipliers share a budget, which steadies them.
+    whole_width: float = 0.3  # A large share of the rows of a term on M sit at their kinks.
+    widths: tuple[float, float] = (0.02, 0.8)  # Narrower slows L-BFGS, and wider the multipliers.
+    free_share: float = 0.7  # So many constraints sit at kinks, for each free entry of the factor.
+    width_per_spread: float = 6.0  # This keeps those constraints in the rounded part as they move.
+    length_power: float = 0.75  # At one penalty, a longer constraint adds more curvature.
+    # Lengths are kept within these multiples of the median, as equal points have none.
+    lengths: tuple[float, float] = (0.05, 1e6)
+    per_curvature: float = 8.0  # Beside a Frobenius term, an update leaves 1 / 9 of an error.
+
+
+DESCENT, PENALTY = DescentSettings(), PenaltySettings()

@@ -11,8 +11,15 @@ from ...problems.support.arrays import Floats
 from ..backends import AnySolver
 from ..options import DEFAULT_TOLERANCE, SolveOptions, checked_options
 from ..result import Status
-from .comparison import Comparison, aligned, compare, labelled_solvers, table_rows
-from .gap_plot import literal_legend, new_figure
+from .comparison import (
+    Comparison,
+    aligned,
+    compare,
+    labelled_solvers,
+    literal_legend,
+    new_figure,
+    table_rows,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from marginratio.problems.support.arrays import Floats, Ints
-from marginratio.problems.support.checks import as_count, as_number
-from marginratio.problems.support.errors import DataWarning, warn
-from marginratio.problems.support.memory import require_memory
-from marginratio.solvers.reports.gap_plot import require_matplotlib
-
+from ...problems.support.arrays import Floats, Ints
+from ...problems.support.checks import as_count, as_number
+from ...problems.support.errors import DataWarning, warn
+from ...problems.support.memory import require_memory
+from ...solvers.reports.comparison import require_matplotlib
 from ..arguments import estimator
 from .base import ScaledClassifier, progress_bar
 from .regions import Regions, descend, fill_distances, locate, neighbor_pairs, starting_regions
