@@ -129,7 +129,6 @@ class SmoothModel(Model):
             self._aim_share *= SMOOTH.tightening if reached else 1.0
             # Without a regulariser to absorb it, the least error makes the gradient indefinite.
             self._needs_definite |= not variable.strict and decrease <= tol * here.value
-        self._steps = min(SMOOTH.growth * self._steps, SMOOTH.most_steps)
         if self._precision == Precision.SAMPLE:
             if decrease < SMOOTH.near * here.value:
                 self._precision = Precision.GRADIENT
@@ -137,6 +136,7 @@ class SmoothModel(Model):
             self._precision = Precision.EXACT
         if self._steps == SMOOTH.most_steps:
             self._precision = Precision.EXACT
+        self._steps = min(SMOOTH.growth * self._steps, SMOOTH.most_steps)
         self._expected = here.value - decrease
         self._latest = variable.movable(self._latest, decrease, here.value)
         return Step(self._latest, decrease, here.details.pairs)
@@ -218,7 +218,9 @@ class SmoothModel(Model):
                 if gap <= aim or not monitor.allowance(1):
                     break
                 began, last, point = clock(), point, next(points, point)
-                gap = chart.gap(point)
+                # The aim is a share of the objective, which a round can cut a hundredfold.
+                left = 1 + (point.value - chart.start.value) / scale
+                gap = chart.gap(point) / left if left > 0 else math.inf
                 monitor.count(began, [np.nan], [float(np.linalg.norm(point.gradient))], np.nan)
                 if point is last:
                     break
