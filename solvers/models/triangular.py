@@ -129,7 +129,8 @@ class TriangularChart:
         """Return the point at x, given the gradient in T, whose entries become its details."""
         turned = entries = self._entries(slope)
         if self._axes is not None:
-            turned = self._entries(self._axes.T @ _symmetric(slope).astype(x.dtype) @ self._axes)
+            whole = dense(_symmetric(slope)).astype(x.dtype)
+            turned = self._entries(self._axes.T @ whole @ self._axes)
         return Point(x, value, self._scale * turned, entries)
 
     def _panels_of(self, Z: Floats) -> Panels:
