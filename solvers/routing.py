@@ -85,7 +85,7 @@ def _fastest(model: WorkingSet) -> InnerSolver:
     One of its rounds can cost many times a whole factored solve. So it takes over only once about
     as much has been spent already, or when the loop is half way to giving up.
     """
-    presolved, interval, stalled = model.presolved, model.interval, model.most_stalled
+    presolved, interval = model.presolved, model.interval
     variables = variable_count(presolved.size, presolved.diagonal)
     point_slacks = any(term.point_budgets is not None for term in presolved.losses.values())
     direct = AlternatingDirections() if beyond_conic(presolved.problem) else InteriorPointMethod()
@@ -97,8 +97,8 @@ def _fastest(model: WorkingSet) -> InnerSolver:
         AlternatingDirections() if presolved.diagonal or point_slacks else FactoredMethod()
     )
     earned = model.monitor.iterations * _WORK_PER_ITERATION >= variables**3
-    slow = interval.tol < _TIGHT or stalled >= DRIVER.struggle
+    slow = interval.tol < _TIGHT or model.stalled >= DRIVER.struggle
     finishing = earned and slow and interval.certificate.gap < _NEAR
-    finishing |= 2 * stalled >= DRIVER.patience
+    finishing |= 2 * model.most_stalled >= DRIVER.patience or model.monitor.method == direct.name
     finishing |= earned and presolved.diagonal  # There ADMM can creep on without ever stalling.
     return direct if finishing and variables <= _AFFORDABLE_VARIABLES else first_order

@@ -57,7 +57,7 @@ def as_features(X: Any, name: str = "X") -> Floats:
         raise ValueError(f"{name} is empty: its shape is {X.shape}.")
     if X.ndim != 2:
         raise ValueError(f"{name} must have shape (rows, features), not {X.shape}.")
-    size = np.abs(X).max(axis=0)
+    size = np.maximum(X.max(axis=0), -X.min(axis=0))
     extreme = (size > MAGNITUDE_LIMIT) | ((size > 0) & (size < 1 / MAGNITUDE_LIMIT))
     if extreme.any():
         column = int(extreme.argmax())

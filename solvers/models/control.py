@@ -146,7 +146,7 @@ class TrustRegion:
 
     def retreated(self, share: float) -> None:
         """Note that a step is cut to this share. If no part of it helps, many constraints tie."""
-        if not share:
+        if not share and self.stride == 1:
             self._step = TRUST.rounding_gap
             self.budget.grow(folding=True, ratio=BUDGET.growth_at_ties)
 

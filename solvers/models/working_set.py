@@ -54,7 +54,7 @@ class WorkingSet(Model):
         super().__init__(interval, monitor)
         self.presolved, self._warm, self._route, self._partial = presolved, warm, route, partial
         self.has_freedom = bool(presolved.size and presolved.objective.constraint_count)
-        self._stalled = self.most_stalled = 0
+        self.stalled = self.most_stalled = 0
         self.inner = route(self)
         self._clearance = 1 + _CLEARANCE * min(interval.tol, 1e-2)
 
@@ -85,7 +85,7 @@ class WorkingSet(Model):
 
     def minimise(self, here: Scan, stalled: int) -> Step:
         monitor, region, interval = self.monitor, self._region, self.interval
-        self._stalled, gap, tol = stalled, interval.certificate.gap, interval.tol
+        self.stalled, gap, tol = stalled, interval.certificate.gap, interval.tol
         cutoff = min(found.cutoff for found in here.details.scans.values())
         weight, self._accuracy = region.plan(gap if self._partial else 0.0, tol, cutoff, self.inner)
         with monitor.timing("setup"):
@@ -104,7 +104,7 @@ class WorkingSet(Model):
             if here.exact and not self.presolved.objective.has_smooth_loss:
                 interval.offer_bound(*assembly.bound())
         region.stepped(length, predicted, hurried=monitor.is_short_of_time(region.stride))
-        self._prepare_scan()
+        self._prepare_scan(narrowed=interval.certificate.gap < DRIVER.stall * gap)
         capped = any(block.is_capped for block in assembly.blocks)
         if capped and not any(block.limits_distances for block in assembly.blocks):
             # A slight stretch lets margins that are all but hard still hold after rounding.
@@ -120,15 +120,14 @@ class WorkingSet(Model):
 
     def review(self, here: Scan, step: Step, there: Scan) -> float:
         blocks, scale = self._assembly.blocks, self._assembly.scale
-        everything = self._stalled >= DRIVER.struggle
+        everything = self.stalled >= DRIVER.struggle
         self._kept = {block.place: block.worth_keeping(everything=everything) for block in blocks}
-        noise = 0.0 if here.exact else 2 * THINNING.error * scale
         if there.details.stride != here.details.stride:
-            return noise  # The change in the value is then too uncertain to learn from.
+            return np.inf  # An estimate cannot judge a true value.
         missed = sum(block.choice.missed(there.details) for block in blocks if block.choice)
         changes = step.decrease / scale, (here.value - there.value) / scale, missed / scale
-        foreseen = self._region.review(*changes, self._stalled)
-        return max(self._accuracy * scale * foreseen, noise)
+        foreseen = self._region.review(*changes, self.stalled)
+        return scale * max(self._accuracy * foreseen, 0.0 if here.exact else 2 * THINNING.error)
 
     def shortened(self, here: Scan, there: Scan, share: float) -> Matrix:
         for block in self._assembly.blocks:
@@ -173,9 +172,10 @@ class WorkingSet(Model):
             raise np.linalg.LinAlgError("the inner solver's iterate is not finite")
         return found
 
-    def _prepare_scan(self) -> None:
+    def _prepare_scan(self, *, narrowed: bool) -> None:
         """Choose the next inner solver, and steer the sample that the scan will draw for it."""
-        self.most_stalled = max(self.most_stalled, self._stalled)
+        self.most_stalled = max(self.most_stalled, self.stalled)
+        self.stalled *= not narrowed
         last, self.inner = self.inner, self._route(self)
         if self.inner.name != last.name:  # What one solver could afford, the next may not.
             self._region.budget = RowBudget(self.presolved, 1.0)
