@@ -137,7 +137,7 @@ def _add_evaluate(command: ArgumentParser) -> None:
 def _add_transform(command: ArgumentParser) -> None:
     add = command.add_argument
     add("result", metavar="RESULT", help="a file that solve --output wrote")
-    add("--output", metavar="FILE", help=".csv, .npy or .parquet (default: CSV on standard output)")
+    add("--output", metavar="FILE", help=".csv, .tsv, .npy or .parquet (default: print CSV)")
     _add_components(command)
     add("--as", dest="role", choices=("queries", "documents"), help="what DATA's rows are")
     add("--index", choices=("l2", "dot"), default="l2", help="the kind of index (default: l2)")
@@ -181,7 +181,11 @@ def _add_data(command: ArgumentParser) -> None:
         help=f"a CSV, TSV, LIBSVM, Parquet, .npy or .npz file, or one of {', '.join(BUNDLED)}",
     )
     add = command.add_argument_group("reading DATA").add_argument
-    add("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
+    add(
+        "--label",
+        metavar="COLUMN",
+        help="a name or number (default: label, class, target or the last)",
+    )
     add("--labels", metavar="FILE", help="take the labels from a text, .npy or Parquet file")
     add("--drop", action="append", default=[], metavar="COLUMN,...", help="leave out columns")
     add("--drop-incomplete", action="store_true", help="leave out rows with a missing value")

@@ -22,8 +22,11 @@ _OUTPUTS = ("output", "plot")
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
-def check_destinations(args: Namespace) -> None:
-    """Raise unless --output and --plot can be written, and over no input."""
+def check_destinations(args: Namespace, suffix: str | None = None) -> None:
+    """Raise unless --output and --plot can be written, and over no input.
+
+    `suffix` is that of --output, if the command writes only one format.
+    """
     given = {option: value for option, value in vars(args).items() if value is not None}
     taken = [given[option] for option in _INPUTS if option in given] + given.get("more_data", [])
     for option in filter(given.__contains__, _OUTPUTS):
@@ -33,6 +36,8 @@ def check_destinations(args: Namespace) -> None:
                 raise ValueError(f"{flag(option)} would overwrite {other}. Choose another name.")
         check_replaceable(path)
         taken.append(path)
+    if suffix and Path(given.get("output", "")).suffix.lower() not in ("", suffix):
+        raise ValueError(f"--output {args.output} must end in {suffix}.")
     if "plot" in given:
         if Path(args.plot).suffix.lower() not in _PICTURE_SUFFIXES:
             raise ValueError(f"--plot {args.plot} must end in {', '.join(_PICTURE_SUFFIXES)}.")

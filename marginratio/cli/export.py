@@ -11,7 +11,7 @@ from .task import check_freezing, frozen, prepare
 
 def run(args: Namespace) -> ExitCode:
     check_freezing(args)
-    check_destinations(args)
+    check_destinations(args, ".dat-s")
     task = prepare(args)
     check_terms(task.problem)
     if args.freeze:

@@ -51,7 +51,7 @@ class _Answer(NamedTuple):
 def run(args: Namespace) -> ExitCode:
     if args.trace and args.output is None:
         raise ValueError("--trace is kept in the saved result, so it needs --output.")
-    check_destinations(args)
+    check_destinations(args, ".npz")
     task = prepare(args)
     learner = task.learner
     component_count(args, task.data.X.shape[1])

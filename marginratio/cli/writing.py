@@ -1,8 +1,10 @@
 """Write mapped points as CSV, .npy or Parquet, a batch at a time."""
 
 import csv
+import gzip
 import re
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -10,25 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ..problems.support.errors import DataWarning, warn
+from .reading.numerals import is_number
 from .reading.source import PARQUET_SUFFIXES
 from .reading.table import Table, as_text
 from .report import listing, require_pyarrow
 
-# A spreadsheet keeps the value of these: no zero in front, and at most 15 digits before the point.
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
-_MONTH = (
-    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
-    "|oct(ober)?|nov(ember)?|dec(ember)?"
-)
-_AT_RISK = re.compile(
-    rf"""
-      [=+\-@] .*                                     # a formula
-    | [$(.]? \d [\d\s.,:/%)-]* (e[-+]?\d+ | [ap]m)?  # 007, 1-2, 12:30, 5% or 1E5
-    | (\d+ [\s/-]?) ({_MONTH}) [\s\d,/-]*            # 1-Mar
-    | ({_MONTH}) [\s/-]? \d [\s\d,/-]*               # SEPT2
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
+_FORMULA = re.compile(r"[=+\-@].+", re.DOTALL)
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
 class Mapped(NamedTuple):
@@ -59,12 +49,24 @@ def writer_for(path: str) -> Callable[[Mapped, IO[bytes]], None]:
     if suffix in PARQUET_SUFFIXES:
         require_pyarrow()
         return _write_parquet
-    if suffix not in ("", ".csv", ".txt"):
-        warn(f"{path} is written as CSV. The other formats are .npy and .parquet.", DataWarning)
-    return lambda mapped, file: write_csv(mapped, file, marked=True)
+    separator = _SEPARATORS.get(Path(path.lower().removesuffix(".gz")).suffix)
+    if separator is None:
+        raise ValueError(
+            f"--output {path} must end in .csv, .tsv, .csv.gz, .tsv.gz, .npy or .parquet."
+        )
+
+    def write_text(mapped: Mapped, file: IO[bytes]) -> None:
+        # Without a name or a time in it, the same points give the same file.
+        packed = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if suffix == ".gz" else None
+        with packed or nullcontext(file) as stream:
+            write_csv(mapped, stream, separator, marked=True)
+
+    return write_text
 
 
-def write_csv(mapped: Mapped, file: IO[bytes], *, marked: bool = False) -> None:
+def write_csv(
+    mapped: Mapped, file: IO[bytes] | gzip.GzipFile, separator: str = ",", *, marked: bool = False
+) -> None:
     texts = _guarded(mapped.others.cells.apply(as_text).rename(columns=mapped.others.names))
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
     if marked and not all(map(str.isascii, [*texts.columns, *texts.to_numpy().ravel()])):
@@ -73,7 +75,11 @@ def write_csv(mapped: Mapped, file: IO[bytes], *, marked: bool = False) -> None:
         part = texts.iloc[rows]
         numbers = pd.DataFrame(values, part.index, mapped.names)
         text = pd.concat([numbers, part], axis=1).to_csv(
-            header=rows.start == 0, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+            sep=separator,
+            header=rows.start == 0,
+            index=False,
+            quoting=csv.QUOTE_NONNUMERIC,
+            lineterminator="\n",
         )
         file.write(text.encode())
 
@@ -125,13 +131,14 @@ def _arrow_columns(table: Table) -> tuple[list[str], list[Any]]:
 
 
 def _guarded(texts: pd.DataFrame) -> pd.DataFrame:
-    """Return the cells and names with an apostrophe before text that would be run or retyped."""
+    """Return the cells and names with an apostrophe before text that would be run as a formula."""
     distinct = dict.fromkeys([*texts.columns, *texts.to_numpy().ravel()])
-    risky = filter(_AT_RISK.fullmatch, distinct)
-    safe = {text: f"'{text}" for text in risky if not _PLAIN_NUMBER.fullmatch(text)}
+    safe = {
+        text: f"'{text}" for text in distinct if _FORMULA.fullmatch(text) and not is_number(text)
+    }
     if safe:
         warn(
-            "These are written after an apostrophe, so that a spreadsheet keeps them as text: "
+            "These are written after an apostrophe, so that a spreadsheet does not run them: "
             f"{listing(map(repr, safe))}.",
             DataWarning,
         )

@@ -97,12 +97,21 @@ def _of_rows(data: Dataset, args: Namespace) -> Splits:
 
 
 def _stratified(data: Dataset, count: int, args: Namespace) -> Splits:
-    codes = np.unique(data.y, return_inverse=True)[1]
-    sizes, X = np.sort(np.bincount(codes)), checks.as_features(data.X)
+    """Keep the copies of a row in one fold, as each would be the others' nearest neighbour."""
+    X = checks.as_features(data.X)
+    originals = _originals(X)
+    rows = np.unique(originals)
+    classes, codes = np.unique(data.y, return_inverse=True)
+    codes = codes[rows]
+    sizes = np.sort(np.bincount(codes, minlength=len(classes)))
     if sizes[-2] < 2:
-        raise ValueError("Cross-validation needs two classes of at least two rows. Pass --test.")
-    if count > len(X):
-        raise ValueError(f"{counted(len(X), 'row')} are too few for {count} folds. Lower --folds.")
+        raise ValueError(
+            "Cross-validation needs two classes of at least two rows that differ. Pass --test."
+        )
+    if count > len(rows):
+        raise ValueError(
+            f"{counted(len(rows), 'row')} are too few for {count} folds. Lower --folds."
+        )
     if count == sizes[-1] == 2:
         raise ValueError(
             "With 2 folds, classes of two rows leave no two of a class to learn from. Raise "
@@ -114,9 +123,15 @@ def _stratified(data: Dataset, count: int, args: Namespace) -> Splits:
     else:
         splitter = StratifiedKFold(count, shuffle=True, random_state=args.seed)
         with warnings.catch_warnings(action="ignore"):  # Small classes have had their warnings.
-            groups, voters = [test for _, test in splitter.split(X, codes)], args.voters
-    folds = _holding_out(np.arange(len(X)), groups)
+            groups, voters = [test for _, test in splitter.split(rows, codes)], args.voters
+    folds = _holding_out(originals, (rows[group] for group in groups))
     return Splits(replace(data, X=X), folds, f"{count} stratified folds", voters)
+
+
+def _originals(X: np.ndarray) -> Ints:
+    """Return, for each row, the first row with the same features."""
+    _, first, copy_of = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    return first[copy_of.ravel()]
 
 
 def _dealt(codes: Ints, count: int, seed: int) -> list[Ints]:
@@ -162,7 +177,8 @@ def _of_tuples(data: Dataset, args: Namespace) -> Splits:
     if (path := getattr(args, option)) is None:
         if args.test is not None:
             raise ValueError(f"--test needs {flag(option)}, for the {noun}s of its points.")
-        folds = _tuple_folds(data.links, _count(args), args.seed)
+        links = data.links._replace(indices=_originals(data.X)[data.links.indices])
+        folds = _tuple_folds(links, _count(args), args.seed)
         return Splits(data, folds, f"{len(folds)} folds of the {noun}s")
     if args.folds is not None:
         raise ValueError(f"--folds does not apply with {flag(option)}.")

@@ -19,9 +19,9 @@ from ..report import counted, listing
 from .arrays import read_bundled, read_npy, read_npz
 from .features import Known, choose_features, match_features
 from .labels import (
-    LABEL_NAMES,
     as_numbers,
     class_labels,
+    label_column,
     label_texts,
     refuse_measurements,
     warn_of_slips,
@@ -31,7 +31,7 @@ from .libsvm import is_libsvm, made_dense, read_libsvm
 from .links import Roster, distinct_ids, read_links
 from .parquet import read_parquet
 from .source import TEXT_OPTIONS, Source
-from .table import Table
+from .table import Table, loose
 from .text import read_delimited, read_lines, split_off_header
 
 
@@ -84,14 +84,12 @@ def read_labelled(source: Source) -> Dataset:
                 f"there is only {counted(len(table.columns), 'column')}, and a feature and a label "
                 "are needed. Commas, semicolons or tabs separate the columns."
             )
-        label = _label_column(table, table.source.label)
+        label = label_column(table)
         texts = label_texts(table, label)
         X, names, rows, columns = choose_features(table, label, texts)
         texts = texts.loc[rows]
         if source.label is None and source.labels is None:
             refuse_measurements(table, label, texts)
-            if not _is_named_as_label(table, label):
-                _warn_of_label_among(table, columns)
         if (classes := texts.nunique()) == 1:
             raise ValueError(
                 f"the label, {table.title(label)}, has the single class {texts.iloc[0]!r}, and at "
@@ -111,10 +109,8 @@ def read_labelled(source: Source) -> Dataset:
 def read_held_out(source: Source, training: Dataset) -> Dataset:
     """Return a file's labels, and the same features as the training points have."""
     with _opened(source) as table:
-        reference = table.source.label
-        if not table.labelled and training.label_name and table.named(training.label_name):
-            reference = training.label_name
-        label = _label_column(table, reference)
+        same = not table.labelled and table.named(training.label_name or "")
+        label = same or label_column(table)
         texts = label_texts(table, label)
         X, names, rows, columns = match_features(table, training.known, label, texts)
         if label in columns:
@@ -134,13 +130,8 @@ def read_points(source: Source, known: Known | None = None, noun: str = "point")
     """Return points that another file names, with their labels or zeros."""
     with _opened(source, dense=known is None) as table:
         ids, table = _split_off_ids(table)
-        reference = table.source.label
-        label = _label_column(table, reference) if reference or table.labelled else None
-        if known is None:
-            features = choose_features(table, label)
-            _warn_of_label_among(table, features.columns)
-        else:
-            features = match_features(table, known, label)
+        label = table.stated_label()
+        features = match_features(table, known, label) if known else choose_features(table, label)
     kept = table.cells.index.isin(features.rows)
     y = np.zeros(kept.sum(), int) if label is None else table.texts(label)[kept].to_numpy(str)
     summary, roster = (
@@ -153,11 +144,10 @@ def read_points(source: Source, known: Known | None = None, noun: str = "point")
 def read_for(source: Source, known: Known) -> tuple[Any, Table]:
     """Return the (n, p) features that a result was learned on, and the file's other columns."""
     with _opened(source) as table:
-        reference = table.source.label
-        label = None if reference is None else table.find(reference, "--label")
+        label = table.stated_label() if table.source.label or table.labelled else None
         X, _, rows, columns = match_features(table, known, label)
     others = table.cells.drop(columns=columns).loc[rows]
-    if label is None and (table.labelled or len(others.columns) == 1):
+    if label is None and len(others.columns) == 1:
         label = table.columns[-1]
     names = {c: table.names.get(c, "label" if c == label else f"column_{c}") for c in others}
     stored = {span: each for span, each in table.stored.items() if all(c in names for c in span)}
@@ -166,17 +156,6 @@ def read_for(source: Source, known: Known) -> tuple[Any, Table]:
 
 def _dense(X: Any) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else checks.as_features(X)
-
-
-def _label_column(table: Table, reference: str | None) -> int:
-    if reference is not None:
-        return table.find(reference, "--label")
-    if table.labelled is False:
-        raise ValueError(
-            f"there is no label, such as an array y{table.source.part}. Give the labels' file "
-            f"with {table.source.flags['labels']}, or pick a column with --label."
-        )
-    return table.columns[-1]
 
 
 def _split_off_ids(table: Table) -> tuple[pd.Series | None, Table]:
@@ -196,19 +175,6 @@ def _split_off_ids(table: Table) -> tuple[pd.Series | None, Table]:
             )
         warn(f"The points are numbered from line {rows[0]} of {source.path} on.", DataWarning)
     return None, table
-
-
-def _is_named_as_label(table: Table, column: int) -> bool:
-    return table.names.get(column, "").lower() in LABEL_NAMES
-
-
-def _warn_of_label_among(table: Table, features: list[int]) -> None:
-    for column in (column for column in features if _is_named_as_label(table, column)):
-        warn(
-            f"The features include {table.title(column)}, which looks like a label. If it is the "
-            f"label, pass --label {table.reference(column)}.",
-            DataWarning,
-        )
 
 
 def _warn_of_pairs(table: Table, features: list[int]) -> None:
@@ -249,13 +215,15 @@ def aligned(features: Dataset, queries: Dataset) -> Dataset:
             "other columns with --id or --drop."
         )
     ours, theirs = features.feature_names or (), queries.feature_names or ()
+    if len(set(map(loose, ours))) == len(ours) and set(ours) != set(theirs):
+        spelled = {loose(name): name for name in theirs}
+        ours = tuple(spelled.get(loose(name), name) for name in ours)
     if ours != theirs and set(ours) == set(theirs):
-        return replace(
-            features, X=features.X[:, list(map(ours.index, theirs))], feature_names=theirs
-        )
+        order = list(map(ours.index, theirs))
+        return replace(features, X=features.X[:, order], feature_names=theirs)
     if ours != theirs and set(ours) & set(theirs):
         own = listing(repr(name) for name in ours if name not in theirs)
-        warn(f"Columns are matched by position, as only {path} has {own}.", DataWarning)
+        raise ValueError(f"Only some columns match by name, as {queries_path} lacks {own}.")
     return features
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from ...problems.support.errors import DataWarning, warn
 from ..report import counted, listing
 from .libsvm import made_dense, sparse_features
-from .numerals import numbers
+from .numerals import is_fraction, is_word, numbers, whole_number
 from .table import Table, first_true
 
 _FEWEST_ROWS_OF_AN_ID = 6  # In fewer rows, a feature may count up by chance.
@@ -34,13 +34,19 @@ class Features(NamedTuple):
 
 
 def choose_features(table: Table, label: int | None, labels: pd.Series | None = None) -> Features:
-    """Return every column but the label, in the rows that have all of them and of `labels`."""
+    """Return every column but the label and ids, in the rows that have these and `labels`."""
     columns = [column for column in table.columns if column != label and column not in table.index]
-    if not columns:
+    ids = table.ids.intersection(columns)
+    values = numbers(table, [column for column in columns if column not in ids])
+    # Rows are often sorted by class, so that their numbers would give the label away.
+    counters = [column for column in values if _numbers_rows(values[column].to_numpy())]
+    if ids := ids.union(counters):
+        titles = listing(map(table.title, sorted(ids)))
+        warn(f"{table.source.path}: left out {titles}, as an id is no feature.", DataWarning)
+    if not (columns := [column for column in columns if column not in ids]):
         raise ValueError("no column is left to be a feature.")
-    names, values = _names(table, columns), numbers(table, columns)
+    names, values = _names(table, columns), values[columns]
     rows = _complete_rows(table, values, labels)
-    _warn_of_identifiers(table, values)
     return Features(np.ascontiguousarray(values.loc[rows]), names, rows, columns)
 
 
@@ -101,11 +107,14 @@ def _by_name(table: Table, names: tuple[str, ...]) -> list[int]:
 
 
 def _by_position(table: Table, label: int | None, p: int) -> list[int]:
-    columns = [column for column in table.columns if column not in table.index]
-    one_to_spare = table.labelled is None and len(columns) == p + 1
-    if label is None and (table.labelled or one_to_spare):
-        label = table.columns[-1]
-    features = [column for column in columns if column != label]
+    others = table.index | table.ids | {label or table.stated_label()}
+    features = [column for column in table.columns if column not in others]
+    if len(features) == p + 1 and None in others and table.labelled is None:
+        first, last = table.texts(features[0]), table.texts(features[-1])
+        # The spare column may as well be an id in front, unless the last can be no feature.
+        may_be_id = first.is_unique and first.map(whole_number).notna().all()
+        if any(map(is_word, last)) or not (may_be_id or any(map(is_fraction, last))):
+            features.pop()
     if len(features) != p:
         raise ValueError(
             f"the metric has {counted(p, 'feature')}, and the data has {len(features):,}. With no "
@@ -137,12 +146,7 @@ def _complete_rows(table: Table, values: pd.DataFrame, labels: pd.Series | None)
     return missing.index[~incomplete]
 
 
-def _warn_of_identifiers(table: Table, values: pd.DataFrame) -> None:
-    counts_rows = (values.diff().iloc[1:] == 1).all() & (len(values) >= _FEWEST_ROWS_OF_AN_ID)
-    for column in values.columns:
-        if counts_rows[column] or table.names.get(column, "").lower() == "id":
-            warn(
-                f"The features include {table.title(column)}, which looks like an id. Leave it "
-                f"out with --drop {table.reference(column)}.",
-                DataWarning,
-            )
+def _numbers_rows(values: np.ndarray) -> bool:
+    """Say whether these are consecutive whole numbers, in any order."""
+    is_possible = len(values) >= _FEWEST_ROWS_OF_AN_ID and values[0] % 1 == 0
+    return is_possible and bool((np.diff(np.sort(values)) == 1).all())

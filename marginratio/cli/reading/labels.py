@@ -10,13 +10,11 @@ from ...problems.support.errors import DataWarning, warn
 from ..report import counted, listing
 from .arrays import read_npy_labels
 from .links import distinct_ids, finder
-from .numerals import is_missing, is_number, is_word, whole_number
+from .numerals import is_fraction, is_missing, is_number, is_word, whole_number
 from .parquet import read_parquet
 from .source import Source
-from .table import Table
+from .table import LABEL_NAMES, Table
 from .text import read_delimited, read_lines, split_off_header
-
-LABEL_NAMES = ("label", "class", "target")
 
 
 def label_texts(table: Table, column: int) -> pd.Series:
@@ -27,14 +25,32 @@ def label_texts(table: Table, column: int) -> pd.Series:
     return texts.mask(texts.isin(["", "?"]) if wordy else texts.map(is_missing))
 
 
-def refuse_measurements(table: Table, column: int, texts: pd.Series) -> None:
-    """Raise if a column that is the label only by standing last holds fractions."""
-    firsts = texts.drop_duplicates()
-    fractions = firsts[firsts.map(whole_number).isna()]
-    if len(fractions) and all(map(is_number, firsts)):
+def label_column(table: Table) -> int:
+    """Return the stated label, or else the last column unless that is in doubt."""
+    if label := table.stated_label():
+        return label
+    if table.labelled is False:
         raise ValueError(
-            f"the label is the last column, but {table.place(fractions.index[0], column)} has "
-            f"{fractions.iloc[0]!r}, which looks like a measurement. Name the label with --label."
+            f"there is no label, such as an array y{table.source.part}. Give the labels' file "
+            f"with {table.source.flags['labels']}, or pick a column with --label."
+        )
+    own = [column for column in table.columns if column not in table.index] or table.columns
+    # A partition stands last wherever it stood before. Only a column of words is no feature.
+    if own[-1] != table.columns[-1] and not any(map(is_word, table.texts(own[-1]).unique())):
+        raise ValueError(
+            f"the label may be {table.title(own[-1])} or a partition, such as "
+            f"{table.title(table.columns[-1])}. Name it with --label."
+        )
+    return own[-1]
+
+
+def refuse_measurements(table: Table, column: int, texts: pd.Series) -> None:
+    """Raise if a label that no flag has named holds fractions."""
+    firsts = texts.drop_duplicates()
+    if all(map(is_number, firsts)) and len(fractions := firsts[firsts.map(is_fraction)]):
+        raise ValueError(
+            f"as the label, {table.place(fractions.index[0], column)} has {fractions.iloc[0]!r}, "
+            "which looks like a measurement. Name the label with --label."
         )
 
 
@@ -87,7 +103,7 @@ def with_labels(table: Table, path: str) -> Table:
         source = replace(source, header=None, skip_lines=None, flags={})
     with source.named_in_errors():
         theirs = _read(source, len(table.cells))
-        label = _label_column(theirs)
+        label = _likeliest_label(theirs)
         labels = _in_order_of(table, theirs, label)
     name, column, cells = theirs.names.get(label), max(table.columns) + 1, table.cells.copy(False)
     cells[column] = labels.array
@@ -116,7 +132,7 @@ def _read(source: Source, rows: int) -> Table:
     return split_off_header(table, is_value=lambda text: is_word(text) and text in later, rows=rows)
 
 
-def _label_column(table: Table) -> int:
+def _likeliest_label(table: Table) -> int:
     if table.source.label is not None:
         return table.find(table.source.label, "--label")
     last = table.columns[-1]
@@ -164,9 +180,9 @@ def _shared_ids(data: Table, table: Table, label: int) -> tuple[pd.Series, int] 
     """Return DATA's ids and the labels' column of them, unless the rows are in the same order."""
     for column in (column for column in table.columns if column != label):
         twin = data.named(table.names.get(column, ""))
-        for candidate in [twin] if twin else sorted(data.dropped | data.index):
+        for candidate in [twin] if twin else sorted(data.dropped | data.index | data.ids):
             ours, theirs = data.texts(candidate), table.texts(column)
-            if not (ours.is_unique or theirs.is_unique) or any(map(_is_fraction, theirs)):
+            if not (ours.is_unique or theirs.is_unique) or any(map(is_fraction, theirs)):
                 continue
             if ours.tolist() == theirs.tolist():
                 if twin:
@@ -179,7 +195,3 @@ def _shared_ids(data: Table, table: Table, label: int) -> tuple[pd.Series, int] 
                     "in another order. Give both one name to match the rows by it, or remove it."
                 )
     return None
-
-
-def _is_fraction(text: str) -> bool:
-    return is_number(text) and whole_number(text) is None

@@ -52,6 +52,10 @@ def is_word(text: str) -> bool:
     return not (is_number(text) or is_missing(text))
 
 
+def is_fraction(text: str) -> bool:
+    return is_number(text) and whole_number(text) is None
+
+
 def whole_number(text: str) -> int | None:
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from .table import Table, canonical, loose
 
 # What pandas and Dask call an index that has no name.
 _NO_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_PARTITION = re.compile(r"([^/\\=\n]+)=[^/\\\n]*[/\\]")
 
 
 def read_parquet(source: Source) -> Table:
@@ -24,7 +26,9 @@ def read_parquet(source: Source) -> Table:
     try:
         return _table(source, files)
     except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"this is not a whole Parquet file ({error}).") from None
+        raise ValueError(
+            f"this is not a whole Parquet file, or its parts disagree ({error})."
+        ) from None
 
 
 def _files(path: Path) -> list[str]:
@@ -32,24 +36,31 @@ def _files(path: Path) -> list[str]:
     if not path.is_dir():
         path.open("rb").close()
         return [str(path.absolute())]
-    files = [
-        str(file.absolute())
-        for file in path.rglob("*")
-        if file.suffix.lower() in PARQUET_SUFFIXES
-        and file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-    ]
-    if not files:
+    found = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
+    shown = [file for file in found if not any(part[0] in "._" for part in file.parts)]
+    if not (files := [file for file in shown if file.suffix.lower() in PARQUET_SUFFIXES]):
         raise ValueError("this directory holds no Parquet files.")
-    return sorted(files, key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), name))
+    files.sort(key=lambda file: [(_padded(part), part) for part in file.parts])
+    return [str(path.absolute() / file) for file in files]
+
+
+def _padded(name: str) -> str:
+    return re.sub(r"\d+", lambda run: run[0].zfill(20), name)
 
 
 def _table(source: Source, files: list[str]) -> Table:
+    import pyarrow as pa
     import pyarrow.dataset as ds
+    import pyarrow.parquet as pq
 
-    folder = {"partitioning": "hive", "partition_base_dir": str(Path(source.path).absolute())}
-    data = ds.dataset(files, format="parquet", **folder if Path(source.path).is_dir() else {})
-    n, described = data.count_rows(), (data.schema.pandas_metadata or {}).get("index_columns", [])
+    # Left to itself, pyarrow takes the first file's schema, and reads the partition 01 as 1.
+    own = pa.unify_schemas(list(map(pq.read_schema, files)), promote_options="permissive")
+    base = str(Path(source.path).absolute())
+    found = dict.fromkeys(_PARTITION.findall("\n".join(f.removeprefix(base) for f in files)))
+    keys = pa.schema((key, pa.string()) for key in map(unquote, found) if key not in own.names)
+    schema, hive = pa.unify_schemas([own, keys]), ds.partitioning(keys, flavor="hive")
+    data = ds.dataset(files, schema, "parquet", partitioning=hive, partition_base_dir=base)
+    n, described = data.count_rows(), (own.pandas_metadata or {}).get("index_columns", [])
     # pandas stores a frame's index last, where it would be taken for the label.
     fields = sorted(data.schema, key=lambda field: field.name not in described)
     fields = [field for field in fields if not _NO_NAME.fullmatch(field.name)]
@@ -65,7 +76,7 @@ def _table(source: Source, files: list[str]) -> Table:
         for number, (ending, values) in enumerate(_parts(column).items(), first):
             names[number], cells[number] = name + ending, values
         stored[range(first, len(names) + 1)] = name, column
-        index |= {first} if field.name in described else set()
+        index |= {first} if field.name in (*described, *keys.names) else set()
     if (counted := _range_index(data)) is not None and len(counted) == n:
         # It takes the last number, as the file's own columns have theirs already.
         number = len(names) + 1

@@ -15,6 +15,7 @@ from ..report import listing
 from .source import Source
 
 BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
+LABEL_NAMES = ("label", "class", "target")
 
 
 def canonical(text: str) -> str:
@@ -67,7 +68,7 @@ class Table:
         The name and Arrow array of each column of a Parquet file, by the range of columns that
         it has become. A column of lists becomes several.
     index : frozenset of int
-        The columns that are a pandas index. They name the rows, and are no features.
+        The columns of a pandas index or of a folder's partitions, which are no features.
     titles : dict
         What messages call a column that comes from another file, by its number.
     labelled : bool or None
@@ -99,6 +100,25 @@ class Table:
         """The columns of --drop."""
         parts = self.references(self.source.drop)
         return {c for part in parts for c in self.columns_of(part) or [self.find(part, "--drop")]}
+
+    @property
+    def ids(self) -> set[int]:
+        """The columns whose names say that they identify the rows."""
+        return {
+            c for c in self.columns if "id" in self.words(c) or self.words(c) == {"unnamed", "0"}
+        }
+
+    def stated_label(self) -> int | None:
+        """Return the label that --label, the format or a column's name gives."""
+        if self.source.label is not None:
+            return self.find(self.source.label, "--label")
+        named = (
+            self.columns[-1:] if self.labelled else [*filter(None, map(self.named, LABEL_NAMES))]
+        )
+        if len(named) > 1:
+            titles = listing(map(self.title, named))
+            raise ValueError(f"each of {titles} may be the label. Choose with --label or --drop.")
+        return named[0] if named else None
 
     def references(self, values: Iterable[str]) -> list[str]:
         """Return a flag's values one by one. One that is itself no column is a list of them."""

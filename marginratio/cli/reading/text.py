@@ -18,6 +18,7 @@ from .table import BYTE_ORDER_MARK, Table, canonical
 
 # Where as many lines have one as another, the earlier wins: a comma may be a decimal mark.
 _SEPARATORS = "\t;,"
+_EXCELS_HINT = re.compile(r'"?sep=([^\w"])"?[,;\s]*', re.IGNORECASE)
 
 
 def read_lines(source: Source) -> list[str]:
@@ -51,8 +52,9 @@ def read_lines(source: Source) -> list[str]:
 
 def read_delimited(source: Source, lines: list[str], *, look_for_titles: bool = False) -> Table:
     """Return the table in these lines, with its header still among the cells."""
-    separator = _separator(lines)
-    cells, widths = _split(lines, separator)
+    hint = _EXCELS_HINT.fullmatch(lines[0])
+    separator = hint[1] if hint else _separator(lines)
+    cells, widths = _split(["", *lines[1:]] if hint else lines, separator)
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if cells.empty:

@@ -303,9 +303,21 @@ def test_transform_keeps_libsvm_indices_that_a_file_leaves_out(run):
     assert_allclose(table(run("transform saved.npz wider --drop 7")), expected)
 
 
-def test_text_stays_text_in_a_spreadsheet(run, saved):
-    at_risk = ["=1+1", "+A1", "-x", "@home", "007", "1-2", "1E5", "SEPT2", "1234567890123456"]
-    safe = ["oak", "-1", "12", "0.5", "May", "2nd", "chêne", "a;=b"]
+def test_only_formulas_are_guarded_for_a_spreadsheet(run, saved):
+    at_risk = ["=1+1", "+A1", "-x", "@home", "-1+1"]
+    safe = [
+        "oak",
+        "-1",
+        "+1",
+        "-",
+        "007",
+        "2024-01-05",
+        "1e-05",
+        "-1e-05",
+        "SEPT2",
+        "chêne",
+        "a;=b",
+    ]
     labels = [*at_risk, *safe]
     FRAME.iloc[: len(labels), :3].assign(**{"=kind": labels}).to_csv("other.csv", index=False)
     assert "'=1+1'" in run("transform saved.npz other.csv --output out.csv").err

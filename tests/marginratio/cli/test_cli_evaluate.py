@@ -230,3 +230,11 @@ def test_a_regression_target_is_refused(run):
     np.savez("diabetes.npz", X=points, y=target)
     code, out, err = run("evaluate diabetes.npz")
     assert (code, out) == (2, "") and "take 214 values" in err and "scores classes" in err
+
+
+def test_copies_of_a_row_stay_in_one_fold(run):
+    pd.concat([WINE] * 3).to_csv("copies.csv", index=False)
+    line = "evaluate copies.csv --problems lmnn --voters 1 --max-iter 1 --json"
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    expected = cross_val_score(KNeighborsClassifier(1), X, y, cv=folds)
+    assert_allclose(json.loads(run(line).out)["euclidean"]["accuracy"]["folds"], expected)

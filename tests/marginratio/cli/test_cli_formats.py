@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from marginratio.cli import transform
 from marginratio.cli.arguments import parser
-from marginratio.cli.reading.dataset import read_labelled
+from marginratio.cli.reading.dataset import read_corpus, read_labelled
 from marginratio.cli.reading.source import Source
 from tests.marginratio.cli.manual import recipe
 from tests.marginratio.cli.trees import COMPONENTS, FRAME, X, Y
@@ -167,8 +167,67 @@ def test_transform_keeps_float32_and_the_other_columns_values(run, mapped, pyarr
     assert_allclose(np.load("o.npy"), mapped, atol=1e-5)
 
 
-def test_another_suffix_is_said_to_hold_csv(run, saved):
-    assert "written as CSV" in run("transform saved.npz data.csv --output o.xlsx").err
+@pytest.mark.parametrize(
+    "line",
+    [
+        "transform saved.npz data.csv --output keep.npz",
+        "transform saved.npz data.csv --output keep.npy.gz",
+        "export data.csv --output keep.npz",
+        "solve data.csv --output keep.csv",
+    ],
+)
+def test_a_suffix_of_another_format_is_refused(run, saved, line):
+    write(name := line.split()[-1], "kept")
+    assert "must end in" in run(line).err
+    assert Path(name).read_text() == "kept"
+
+
+@pytest.mark.parametrize(("name", "mark"), [("o.tsv", "\t"), ("o.csv.gz", ","), ("o.TSV.gz", "\t")])
+def test_text_output_has_the_separator_and_compression_of_its_suffix(run, mapped, name, mark):
+    assert run(f"transform saved.npz data.csv --output {name}") == (0, "", "")
+    assert_allclose(pd.read_csv(name, sep=mark)[COMPONENTS], mapped)
+
+
+def test_a_metric_without_names_never_maps_an_id(run, saved, mapped):
+    replace(saved, feature_names=None).save("saved.npz")
+    for name in ("id", "label", "tree"):
+        FRAME.iloc[:, :3].rename_axis(name).to_csv(f"{name}.csv")
+    for name in ("id", "label"):
+        run(f"transform saved.npz {name}.csv --output {name}.npy")
+        assert_allclose(np.load(f"{name}.npy"), mapped)
+    assert "has 3 features, and the data has 4" in run("transform saved.npz tree.csv").err
+
+
+def test_documents_columns_are_matched_by_name_in_any_case_or_refused():
+    points = FRAME.iloc[:, :3]
+    points.to_csv("q.csv", index=False)
+    args = parser().parse_args(["solve", "q.csv", "--documents", "d.csv", "--matches", "m.csv"])
+    points.iloc[:, ::-1].rename(columns=str.upper).to_csv("d.csv", index=False)
+    assert_array_equal(read_corpus(args).documents.X, X)
+    points.iloc[:, ::-1].rename(columns={"age": "years"}).to_csv("d.csv", index=False)
+    with pytest.raises(ValueError, match="lacks 'years'"):
+        read_corpus(args)
+
+
+def test_a_partition_is_no_feature_and_the_label_only_if_named(pyarrow):
+    FRAME.assign(year=np.repeat([2020, 2021], 12)).to_parquet("years", partition_cols=["year"])
+    assert_array_equal(read("years").X, X)
+    assert list(read("years").y) == list(Y)
+    codes = ["01"] * 12 + ["1"] * 12
+    FRAME.assign(kind=codes).to_parquet("codes", partition_cols=["kind"])
+    with pytest.raises(ValueError, match="may be column 'age' or a partition"):
+        read("codes")
+    with pytest.warns(UserWarning, match="look alike"):
+        assert list(read("codes --label kind").y) == codes
+
+
+def test_a_folder_has_the_columns_and_precision_of_all_its_files(pyarrow):
+    Path("parts").mkdir()
+    FRAME[:12].astype({"age": "float32"}).to_parquet("parts/1.pq")
+    FRAME[12:].assign(extra=0.5).to_parquet("parts/2.pq")
+    with pytest.raises(ValueError, match="row 1, column 'extra' has no value"):
+        read("parts --label kind")
+    assert_array_equal(read("parts --drop extra").X[12:], X[12:])
 
 
 def test_transform_keeps_libsvm_sparse(run, saved, monkeypatch):
@@ -274,7 +333,7 @@ def test_a_folder_of_parquet_files_is_read_in_the_order_of_their_numbers(run, sa
     assert run("transform saved.npz parts --output o.csv").code == 0
     assert list(pd.read_csv("o.csv")["id"]) == list(range(24))
     FRAME.to_parquet("by_kind.parquet", partition_cols=["kind"])
-    data = read("by_kind.parquet")
+    data = read("by_kind.parquet --label kind")
     assert_array_equal(data.X, X)
     assert list(data.y) == list(Y)
 

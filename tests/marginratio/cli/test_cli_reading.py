@@ -57,6 +57,8 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": EUROPEAN,
+    "hint for Excel": "sep=;\n" + EUROPEAN,
+    "hint of another separator": '"sep=|"\n' + CLEAN.replace(",", "|"),
     "quoted decimal commas": each_line('"{}",{},{}').replace(".", ","),
     "spaces": each_line(" {} , {},\N{NO-BREAK SPACE}{} "),
     "quotes and spaces": each_line('"{}" , "{}","{}"'),
@@ -99,7 +101,6 @@ DOUBTFUL = {
     "title with a comma": ("Trees, felled\n" + EUROPEAN, "line 1,", "--skip-lines 1"),
     "title and no header": ("Trees,,\n" + ROWS, "line 1,", "--skip-lines 1"),
     "export details": ("Site,Kew\nYear,2024\n" + CLEAN, "line 1,", "--skip-lines 1,2"),
-    "hint for Excel": ("sep=,\n" + CLEAN, "line 1,", "--skip-lines 1"),
     "units": (HEADER + "m,kg,\n" + ROWS, "line 2, which starts 'm'", "--skip-lines 2"),
     "units as dashes": (HEADER + "-,-,-\n" + ROWS, "line 2, column 'width'", "--drop-incomplete"),
     "group names": ("Size,,Class\n" + CLEAN, "line 1, which starts 'Size'", "--skip-lines 1"),
@@ -191,17 +192,23 @@ def test_columns_by_name_in_any_case_or_by_number(read, flags):
     assert_clean(read(text, flags))
 
 
-def test_an_id_among_the_features_is_pointed_out(read):
-    numbered = "".join(f"{k},{line}\n" for k, line in enumerate(ROWS.splitlines()))
-    with pytest.warns(mr.DataWarning, match="looks like an id.*--drop row"):
-        assert read("row," + HEADER + numbered).X.shape == (6, 3)
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [("row", "012345"), ("row", "315264"), ("ID", "113579"), ("treeId", "abcdef")],
+)
+def test_an_id_is_no_feature(read, name, ids):
+    numbered = "".join(f"{k},{line}\n" for k, line in zip(ids, ROWS.splitlines(), strict=True))
+    with pytest.warns(mr.DataWarning, match=f"left out column '{name}', as an id"):
+        assert_clean(read(f"{name},{HEADER}{numbered}"))
 
 
-def test_a_column_added_after_the_label_is_pointed_out(read):
-    text = "x,Class,batch\n1,0,7\n4,0,8\n2,1,7\n3,1,8\n"
-    with pytest.warns(mr.DataWarning, match="--label Class"):
-        assert read(text).y.tolist() == [7, 8, 7, 8]
-    assert read(text, "--label class").y.tolist() == [0, 0, 1, 1]
+@pytest.mark.parametrize("name", ["label", "Class", "TARGET"])
+def test_a_column_named_as_the_label_is_the_label_wherever_it_stands(read, name):
+    text = f"x,{name},batch\n1,0,7\n4,0,8\n2,1,7\n3,1,8\n"
+    assert (read(text).y.tolist(), read(text).feature_names) == ([0, 0, 1, 1], ("x", "batch"))
+    assert read(text, "--label batch").y.tolist() == [7, 8, 7, 8]
+    with pytest.raises(ValueError, match="each of column 'class', column 'target' may be"):
+        read(text.replace(name, "class").replace("batch", "target"))
 
 
 def test_accents_are_one_class_however_they_are_encoded(read):
