@@ -91,7 +91,7 @@ FORMS = {
     "Triplets": _listed(Triplets),
     "AllPairs": arguments(AllPairs, "relation", "similar", "margin", y="labels"),
     "Impostors": arguments(Impostors, "targets", "margin", y="labels"),
-    "Matches": attributes(Matches, "pairs", "grades", "n_queries", "n_documents"),
+    "Matches": arguments(Matches, "pairs", "grades", "n_queries", "n_documents", "own_documents"),
     "Affine": Form(Affine, _read_affine, _build_affine),
     "Linear": Form(Linear, _read_linear, _build_linear),
     "Frobenius": attributes(Frobenius, "weight", "prior"),

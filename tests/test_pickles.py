@@ -34,7 +34,7 @@ FIELDS = {
     "Triplets": "anchor near far offset",
     "AllPairs": "y relation similar margin",
     "Impostors": "y targets margin",
-    "Matches": "pairs grades n_queries n_documents",
+    "Matches": "pairs grades n_queries n_documents own_documents",
     "Affine": "values columns starts size offsets",
     "Linear": "root C",
     "Frobenius": "weight prior",

@@ -127,6 +127,8 @@ def _add_evaluate(command: ArgumentParser) -> None:
     add("--test-pairs", metavar="FILE", help="as --pairs, of --test or else of DATA")
     add("--test-triplets", metavar="FILE", help="as --triplets, of --test or else of DATA")
     add("--test-matches", metavar="FILE", help="as --matches, of --test or else of DATA")
+    add("--test-query-ids", metavar="FILE", help="as --query-ids, for --test")
+    add("--test-links-skip-lines", type=_line_ranges, metavar="LINES", help="of those three files")
     add("--folds", type=int, metavar="N", help=f"cross-validate (default: {DEFAULT_FOLDS})")
     add("--seed", type=int, default=0, metavar="N", help="shuffles the folds (default: 0)")
     _add_learning(command, single=False)
@@ -203,6 +205,8 @@ def _add_comparisons(command: ArgumentParser) -> None:
     add = group.add_argument
     add("--id", metavar="COLUMN", help="DATA's column of the points' names in that file")
     add("--numbered-from", type=int, choices=(0, 1), help="(default: as that file shows)")
+    add("--links-skip-lines", type=_line_ranges, metavar="LINES", help="of that file, or --matches")
+    add("--links-header", action=BooleanOptionalAction, help="whether its line 0,1 is a header")
 
 
 def _add_matches(command: ArgumentParser, sides: str) -> None:
@@ -211,6 +215,8 @@ def _add_matches(command: ArgumentParser, sides: str) -> None:
     add("--matches", metavar="FILE", help="BEIR's TSV, TREC's qrels, or a query and a document")
     add("--side", choices=SIDES, help=f"the vectors to map (default: {sides})")
     add("--document-id", metavar="COLUMN", help="as --id, for --documents (default: --id)")
+    add("--query-ids", metavar="FILE", help="the ids of DATA's rows: one a line, or .npy")
+    add("--document-ids", metavar="FILE", help="as --query-ids, for --documents")
 
 
 def _defaults(problems: Mapping[str, Sequence[str]], count: int | None = None) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _INPUTS = (
     *("data", "labels", "pairs", "triplets", "result", "prior", "warm_start"),
-    *("documents", "matches", "test_matches"),
+    *("documents", "matches", "test_matches", "query_ids", "document_ids", "test_query_ids"),
     *("test", "test_labels", "test_pairs", "test_triplets"),
 )
 _OUTPUTS = ("output", "plot")

@@ -146,7 +146,7 @@ def _draw_ranking(data: Dataset, maps: Maps, result: Result, figure: "Figure") -
     for (name, sides), shift, colour in zip(
         vectors.items(), (-0.2, 0.2), ("0.6", "C0"), strict=True
     ):
-        scores = scores_by_query(*sides, data.links)
+        scores = scores_by_query(*sides, data)
         heights = [100 * values.mean() for values in scores.values()]
         bars = left.bar(np.arange(len(scores)) + shift, heights, 0.4, color=colour, label=name)
         left.bar_label(bars, fmt="{:.0f}")

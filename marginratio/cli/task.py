@@ -23,7 +23,6 @@ from ..solvers.result import Result
 from ..solvers.solve import solve, solve_quietly, warn_of_data
 from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
 from .reading.dataset import Dataset, linked, read_corpus, read_labelled, read_points
-from .reading.links import Links
 from .reading.source import Source
 from .reading.table import canonical
 from .report import counted, listing
@@ -37,8 +36,12 @@ _LIMITS = ("time_limit", "max_iter", "n_jobs")
 _LINKS = {"pairs": "pair", "triplets": "triplet", "matches": "match"}
 # Each of these options needs one of those beside it.
 _NEEDS = {
-    **dict.fromkeys(["documents", "side", "document_id"], ("matches",)),
-    **dict.fromkeys(["id", "numbered_from"], tuple(_LINKS)),
+    **dict.fromkeys(
+        ["documents", "side", "document_id", "query_ids", "document_ids"], ("matches",)
+    ),
+    **dict.fromkeys(["id", "numbered_from", "links_header", "links_skip_lines"], tuple(_LINKS)),
+    "test_links_skip_lines": tuple(f"test_{kind}" for kind in _LINKS),
+    "test_query_ids": ("test_matches",),
     **{f"test_{kind}": (kind,) for kind in _LINKS},
     "matches": ("documents",),
 }
@@ -121,7 +124,14 @@ class Task:
         """
         learner, data, links = self.learner, self.data, self.data.links
         if not isinstance(learner, Problem):
-            return learner.fit(data.X, data.documents.X, links.indices, links.weights).result_
+            links = links.select(links.indices[:, 1] < len(data.documents.X))
+            return learner.fit(
+                data.X,
+                data.documents.X,
+                links.indices,
+                links.weights,
+                own_documents=data.own_documents,
+            ).result_
         if not quietly:
             return solve(learner, solver, **self.options, **options)
         result = solve_quietly(learner, solver, **self.options, **options)
@@ -157,7 +167,7 @@ def load(args: Namespace, path: str | None = None) -> Dataset:
         if kind == "labels":
             return read_labelled(source)
         points = read_corpus(args) if kind == "matches" else read_points(source)
-        return linked(points, getattr(args, kind), _LINKS[kind], args.numbered_from)
+        return linked(points, args, kind, _LINKS[kind], args.numbered_from)
 
 
 def supervision(args: Namespace) -> str:
@@ -252,10 +262,16 @@ def component_count(args: Namespace, p: int, default: int | None = None) -> int:
     return args.n_components
 
 
-def scores_by_query(queries: Floats, documents: Floats, links: Links) -> dict[str, Floats]:
-    """Return each of the ranking scores, for each query that has a match."""
-    matches = Matches.checked(links.indices, links.weights, len(queries), len(documents))
-    return ranking_scores(queries.astype(float), documents, matches)
+def matches_of(data: Dataset) -> Matches:
+    """Return the matches, with those whose documents the corpus lacks."""
+    pairs, grades = data.links.indices, data.links.weights
+    count = max(len(data.documents.X), pairs[:, 1].max(initial=0) + 1)
+    return Matches.checked(pairs, grades, len(data.X), count, data.own_documents)
+
+
+def scores_by_query(queries: Floats, documents: Floats, data: Dataset) -> dict[str, Floats]:
+    """Return each of the ranking scores of these vectors, for each query that has a match."""
+    return ranking_scores(queries.astype(float), documents, matches_of(data))
 
 
 def _builder(problem: str) -> Callable[..., Problem]:

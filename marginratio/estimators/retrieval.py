@@ -105,6 +105,8 @@ class RetrievalAdapter(SolverArguments):
         documents: ArrayLike,
         matches: ArrayLike,
         grades: ArrayLike | None = None,
+        *,
+        own_documents: ArrayLike | None = None,
     ) -> Self:
         """Learn the maps.
 
@@ -117,7 +119,10 @@ class RetrievalAdapter(SolverArguments):
         matches : array-like of int with shape (n_matches, 2)
             A query's number and a document's. A repeated match counts once, with its highest grade.
         grades : array-like of shape (n_matches,), optional
-            How well each document answers its query. 0 is no match, and the default is 1.
+            How well each document answers its query. 0 or less is no match. The default is 1.
+        own_documents : array-like of int with shape (n_queries,), optional
+            For a query that is also in the corpus, its number there, and else -1. That document
+            does not compete for that query, unless it is among its matches.
 
         Returns
         -------
@@ -131,7 +136,7 @@ class RetrievalAdapter(SolverArguments):
         self.__dict__.pop("query_map_", None)
         self.__dict__.pop("cv_scores_", None)
         options, lam = self._options(), self._checked_settings()
-        whole = Collection.checked(queries, documents, matches, grades)
+        whole = Collection.checked(queries, documents, matches, grades, own_documents)
         judged = as_indices(matches, "matches", 2)
         collection = whole.answered().of_documents(np.unique(judged[:, 1]))
         validate_data(self, queries, skip_check_array=True)
@@ -212,20 +217,24 @@ class RetrievalAdapter(SolverArguments):
         documents: ArrayLike,
         matches: ArrayLike,
         grades: ArrayLike | None = None,
+        *,
+        own_documents: ArrayLike | None = None,
     ) -> float:
         """Return the mean nDCG@10 of an exact search, from 0 to 1.
 
         Parameters
         ----------
-        queries, documents, matches, grades
-            As for `fit`. A match's gain is its grade.
+        queries, documents, matches, grades, own_documents
+            As for `fit`. A match's gain is its grade, and ties count as the mean over their orders.
 
         Returns
         -------
         float
         """
         check_is_fitted(self)
-        collection = Collection.checked(queries, documents, matches, grades).answered()
+        collection = Collection.checked(
+            queries, documents, matches, grades, own_documents
+        ).answered()
         validate_data(self, queries, reset=False, skip_check_array=True)
         return float(self._ndcg((self.query_map_, self.document_map_), collection).mean())
 

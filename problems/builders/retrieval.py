@@ -46,7 +46,7 @@ def retrieval(
     matches : array_like of int, shape (m, 2)
         A query's number and a document's. A repeated match counts once, with its highest grade.
     grades : array_like of shape (m,), optional
-        How well each document answers its query. 0 is no match, and the default is 1.
+        How well each document answers its query. 0 or less is no match, and the default is 1.
     lam : float, default 4
         The weight of the penalty. A larger one keeps the metric nearer the Euclidean.
     beta : float, optional
@@ -79,7 +79,12 @@ class Collection(NamedTuple):
 
     @classmethod
     def checked(
-        cls, queries: ArrayLike, documents: ArrayLike, matches: ArrayLike, grades: ArrayLike | None
+        cls,
+        queries: ArrayLike,
+        documents: ArrayLike,
+        matches: ArrayLike,
+        grades: ArrayLike | None,
+        own_documents: ArrayLike | None = None,
     ) -> "Collection":
         """Read a caller's arrays."""
         Q, D = checks.as_features(queries, "queries"), checks.as_features(documents, "documents")
@@ -88,7 +93,7 @@ class Collection(NamedTuple):
                 f"The queries and the documents differ in width: {Q.shape[1]} and {D.shape[1]} "
                 "features. Embed both with the same model."
             )
-        return cls(Q, D, Matches.checked(matches, grades, len(Q), len(D)))
+        return cls(Q, D, Matches.checked(matches, grades, len(Q), len(D), own_documents))
 
     def answered(self) -> "Collection":
         """Leave out the queries that have no match, with a warning."""
@@ -102,15 +107,11 @@ class Collection(NamedTuple):
 
     def of_documents(self, chosen: Ints) -> "Collection":
         """Return all of the queries with these documents, given in order, which hold each match."""
-        pairs = self.matches.pairs.copy()
-        pairs[:, 1] = chosen.searchsorted(pairs[:, 1])
-        matches = Matches(pairs, self.matches.grades, len(self.queries), len(chosen))
-        return Collection(self.queries, self.documents[chosen], matches)
+        return Collection(self.queries, self.documents[chosen], self.matches.of_documents(chosen))
 
     def contested(self) -> Ints:
         """Return the queries for which some document is a match, and some other is not."""
-        counts = self.matches.counts
-        return np.flatnonzero((counts > 0) & (counts < len(self.documents)))
+        return np.flatnonzero((self.matches.counts > 0) & (self.matches.impostor_counts > 0))
 
     def centre(self) -> Floats:
         """Return a (p,) point among the documents, which no outlier moves."""
@@ -157,10 +158,9 @@ def _best_beta(collection: Collection) -> float:
         )
 
     def on_a_sample(workers: Workers) -> float:
-        # A spare document, so that there is an impostor however many match.
-        spare = np.setdiff1d(np.arange(len(documents)), few)[:1]
-        kept = documents[np.append(few, spare)]
-        return least(Matches(among_few, matches.grades, len(queries), len(kept)), kept, workers)
+        # Two spare documents, so that there is an impostor even if one is the query itself.
+        kept = np.union1d(few, np.setdiff1d(np.arange(len(documents)), few)[:2])
+        return least(matches.of_documents(kept), documents[kept], workers)
 
     multiple = current_budget().attempt(
         "choosing beta", lambda workers: least(matches, documents, workers), on_a_sample

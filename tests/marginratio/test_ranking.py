@@ -25,9 +25,17 @@ def test_the_scores_over_several_tiles():
     np.testing.assert_allclose(scores["MRR"], 1 / (1 + hits.argmax(axis=1)))
 
 
-def test_equal_documents_rank_by_their_numbers():
+def test_equal_documents_share_their_places():
     random = np.random.default_rng(0)
     D = np.vstack([random.normal(size=(40, 37)) + 9, np.tile(random.normal(size=37), (19, 1))])
     matches = Matches.checked([[k, 40 + k] for k in range(19)], None, 19, 59)
     scores = ranking_scores(random.normal(size=(19, 37)), D, matches)
-    np.testing.assert_allclose(scores["MRR"], 1 / np.arange(1, 20))
+    np.testing.assert_allclose(scores["MRR"], np.mean(1 / np.arange(1, 20)))
+    np.testing.assert_allclose(scores["recall@10"], 10 / 19)
+
+
+def test_constant_vectors_score_the_mean_over_every_order():
+    matches = Matches.checked([[0, 0], [0, 1]], [2, 1], 1, 4)
+    scores = ranking_scores(np.ones((1, 2)), np.ones((4, 2)), matches)
+    assert scores["nDCG@10"] == pytest.approx(ndcg_score([[2, 1, 0, 0]], [[0] * 4]))
+    assert scores["MRR"] == pytest.approx(3 / 6 + 2 / 6 / 2 + 1 / 6 / 3)

@@ -12,7 +12,6 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from ...advice import looks_like_regression_target
 from ...problems.builders.tuples import require_both_kinds
-from ...problems.rows.matches import Matches
 from ...problems.support import checks
 from ...problems.support.arrays import Bools, Ints
 from ...problems.support.errors import DataWarning, warn
@@ -23,6 +22,7 @@ from ..reading.labels import as_numbers
 from ..reading.links import Links
 from ..reading.source import Source
 from ..report import counted, listing
+from ..task import matches_of
 
 Fold = tuple[
     Bools, Bools
@@ -187,7 +187,7 @@ def _of_tuples(data: Dataset, args: Namespace) -> Splits:
         # With --labels, --label picks a column of that file.
         source = replace(Source.held_out(args), label=None if args.labels else args.label)
         points = read_points(source, data.known)
-    held = _weighted(linked(points, path, noun, args.numbered_from))
+    held = _weighted(linked(points, args, option, noun, args.numbered_from))
     if noun == "pair":
         require_both_kinds(held.links.similar, f"The AUC of {path}")
     return _joined(data, held, args, f"{counted(len(held.links.indices), noun)} of {path}")
@@ -233,7 +233,10 @@ def _of_matches(data: Dataset, args: Namespace) -> Splits:
     """Hold out --test-matches or folds of the queries, and find the queries of unseen documents."""
     splits = (_query_folds if args.test_matches is None else _given_matches)(data, args)
     links = splits.data.links
-    unseen = [(training, _unseen(links, training, held)) for training, held in splits.folds]
+    present = links.indices[:, 1] < len(data.documents.X)
+    unseen = [
+        (training, _unseen(links, training & present, held)) for training, held in splits.folds
+    ]
     which = "held-out queries whose documents had no training match"
     if args.test_matches is None and not any(len(answered(links, held)) for _, held in unseen):
         unseen = _document_folds(data, len(unseen), args.seed) or unseen
@@ -246,9 +249,7 @@ def _query_folds(data: Dataset, args: Namespace) -> Splits:
     if args.test is not None or args.test_skip_lines is not None:
         raise ValueError("--test needs --test-matches, and --test-skip-lines needs both.")
     count, links = _count(args), data.links
-    queries = Matches.checked(
-        links.indices, links.weights, len(data.X), len(data.documents.X)
-    ).answered()
+    queries = matches_of(data).answered()
     if len(queries) < count:
         raise ValueError(
             f"{count} folds need as many queries with a match, and there are {len(queries)}. "
@@ -264,21 +265,31 @@ def _given_matches(data: Dataset, args: Namespace) -> Splits:
         raise ValueError("--folds does not apply with --test-matches.")
     if args.test is None and args.test_skip_lines is not None:
         raise ValueError("--test-skip-lines needs --test.")
+    if args.test is None and args.test_query_ids is not None:
+        raise ValueError("--test-query-ids needs --test.")
     queries, path = data, args.test_matches
+    training = learned = answered(data.links, data.links.weights > 0)
     if args.test is not None:
         source = replace(Source.held_out(args), shared=data.roster.source.shared)
-        queries = replace(
-            aligned(read_points(source, noun="query"), data), documents=data.documents
-        )
-    splits = _joined(data, linked(queries, path, "match", data.links.first), args, "")
-    training, held = (answered(splits.data.links, part) for part in splits.folds[0])
-    if both := len(np.intersect1d(training, held)):
-        warn(
-            f"{path} shares {counted(both, 'query')} with {args.matches}, so the scores are too "
-            "high. If it is about other queries, name their file with --test.",
-            DataWarning,
-        )
-    if unused := len(splits.data.X) - len(np.union1d(training, held)):
+        queries = read_points(source, noun="query", id_file=args.test_query_ids)
+        queries = replace(aligned(queries, data), documents=data.documents)
+        # Two files may use one id for different queries, so only the vectors show a repeat.
+        known = {row.tobytes() for row in data.X[training].astype(np.float32)}
+        learned = np.flatnonzero([row.tobytes() in known for row in queries.X.astype(np.float32)])
+    queries = linked(queries, args, "test_matches", "match", data.links.first)
+    shared = np.isin(queries.links.indices[:, 0], learned)
+    if both := len(answered(queries.links, shared)):
+        overlap = f"{path} shares {counted(both, 'query')} with {args.matches}"
+        advice = "If it is about other queries, name their file with --test."
+        if not len(answered(queries.links, ~shared)):
+            raise ValueError(f"{overlap}, which leaves none to score. {advice}")
+        warn(f"{overlap}, and those are not scored. {advice}", DataWarning)
+    splits = _joined(data, queries.select(~shared), args, "")
+    if args.test is not None:
+        both_own = np.append(data.own_documents, queries.own_documents)
+        splits = splits._replace(data=replace(splits.data, own_documents=both_own))
+    held = answered(splits.data.links, splits.folds[0][1])
+    if unused := len(splits.data.X) - len(training) - len(held) - both * (args.test is not None):
         warn(f"Left out {counted(unused, 'query')} with no match.", DataWarning)
     return splits._replace(summary=f"{counted(len(held), 'query')} of {path}")
 
@@ -296,6 +307,7 @@ def _document_folds(data: Dataset, count: int, seed: int) -> list[Fold]:
     There are no folds if every document has a match, as no query can then want an unseen one.
     """
     (queries, documents), positive = data.links.indices.T, data.links.weights > 0
+    positive &= documents < len(data.documents.X)
     if len(np.unique(documents[positive])) == len(data.documents.X):
         return []
     asked, first = np.unique(queries[positive], return_index=True)

@@ -151,6 +151,8 @@ class Trials:
 
     def _learn(self, method: str, which: Bools, line: ProgressLine) -> _Learned:
         args, training = self._args, self._splits.data.select(which)
+        if method == "cosine":
+            return _Learned(training, lambda X: _unit(X, 0), lambda X: _unit(X, 1))
         if method not in self._arguments:
             mapped = self._baseline(method, training.X)
             return _Learned(training, mapped, mapped)
@@ -170,8 +172,6 @@ class Trials:
 
     def _baseline(self, method: str, X: Floats) -> _Map:
         """Return the map that does nothing, or one that might give the same gain with no labels."""
-        if method == "cosine":
-            return normalize
         scaled = (
             Scaling.of(X) if self._args.standardize or method == "z-scored" else Scaling()
         ).apply
@@ -190,7 +190,7 @@ class Trials:
             return outcome._replace(scores=means)
         if held.documents is None:
             return outcome._replace(scores={"auc": _tuple_auc(X, held.links)})
-        found = scores_by_query(X, documents(held.documents.X), held.links)
+        found = scores_by_query(X, documents(held.documents.X), held)
         scores = {key: found[title] for key, title in self.titles.items()}
         outcome = outcome._replace(scores={key: float(each.mean()) for key, each in scores.items()})
         if self.folds > 1 or len(answered(self._splits.data.links, which)) == 1:
@@ -198,6 +198,11 @@ class Trials:
         before = self._first_scores.setdefault(group, scores)
         errors = {key: (sem(each), sem(each - before[key])) for key, each in scores.items()}
         return outcome._replace(errors=errors)
+
+
+def _unit(X: Floats, if_zero: float) -> Floats:
+    """Scale to length 1. One more feature can put a zero vector at a right angle to all others."""
+    return np.column_stack([normalize(X.astype(float)), if_zero * ~X.any(axis=1)])
 
 
 def neighbour_scores(

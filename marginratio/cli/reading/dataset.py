@@ -49,6 +49,8 @@ class Dataset:
     links : Links or None
     documents : Dataset or None
         Set for matches, whose queries are X.
+    own_documents : ndarray, shape (n,), or None
+        For matches, the place of the document that has each query's id, or -1.
     """
 
     X: np.ndarray
@@ -59,6 +61,7 @@ class Dataset:
     roster: Any = None
     links: Any = None
     documents: Any = None
+    own_documents: Any = None
 
     @property
     def known(self) -> Known:
@@ -118,15 +121,19 @@ def read_held_out(source: Source, training: Dataset) -> Dataset:
     return Dataset(_dense(X), class_labels(texts.loc[rows]), names)
 
 
-def linked(data: Dataset, path: str, noun: str, first: int | None) -> Dataset:
-    """Return the points with the pairs, triplets or matches in `path`."""
+def linked(data: Dataset, args: Namespace, option: str, noun: str, first: int | None) -> Dataset:
+    """Return the points with the pairs, triplets or matches in the file of this option."""
     sides = [data] if data.documents is None else [data, data.documents]
-    links, description = read_links(path, noun, [side.roster for side in sides], first)
+    links, description = read_links(args, option, noun, [side.roster for side in sides], first)
     sizes = [*(side.summary for side in sides), counted(data.X.shape[1], "feature")]
+    if data.documents is not None:
+        data = replace(data, own_documents=data.roster.places_in(data.documents.roster))
     return replace(data, links=links, summary=", ".join([*sizes, description]))
 
 
-def read_points(source: Source, known: Known | None = None, noun: str = "point") -> Dataset:
+def read_points(
+    source: Source, known: Known | None = None, noun: str = "point", id_file: str | None = None
+) -> Dataset:
     """Return points that another file names, with their labels or zeros."""
     with _opened(source, dense=known is None) as table:
         ids, table = _split_off_ids(table)
@@ -136,7 +143,7 @@ def read_points(source: Source, known: Known | None = None, noun: str = "point")
     y = np.zeros(kept.sum(), int) if label is None else table.texts(label)[kept].to_numpy(str)
     summary, roster = (
         counted(len(y), noun.replace("point", "row")),
-        Roster(table.source, ids, kept, noun),
+        Roster(table.source, ids, kept, noun).with_ids(id_file),
     )
     return Dataset(_dense(features.X), y, features.names, summary=summary, roster=roster)
 
@@ -196,8 +203,8 @@ def _warn_of_pairs(table: Table, features: list[int]) -> None:
 def read_corpus(args: Namespace) -> Dataset:
     """Return the queries of DATA, with --documents."""
     source = replace(Source.of(args), shared=(*TEXT_OPTIONS, "drop"))
-    queries = read_points(source, noun="query")
-    documents = read_points(_documents(source, args), noun="document")
+    queries = read_points(source, noun="query", id_file=args.query_ids)
+    documents = read_points(_documents(source, args), noun="document", id_file=args.document_ids)
     dropped = {*queries.roster.source.drop, *documents.roster.source.drop}
     for value in args.drop:
         if value not in dropped and (unknown := set(value.split(",")) - dropped):

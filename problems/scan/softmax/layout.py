@@ -100,16 +100,16 @@ def _of_classes(rows: Impostors) -> Layout:
 
 
 def _of_matches(rows: Matches) -> Layout:
-    no_class = np.zeros(rows.n_queries, np.int64)
+    # A query's own document is left out as a class of one would be.
     return Layout(
         np.arange(rows.n_queries),
         rows.n_queries + np.arange(rows.n_documents),
-        no_class,
-        no_class,
+        np.maximum(rows.own, 0),
+        rows.own + 1,
         _starts(rows.counts),
         rows.pairs[:, 1],
         rows.shares,
-        rows.n_documents - rows.counts,
+        rows.impostor_counts,
         0.0,
     )
 

@@ -69,6 +69,8 @@ SAME = {
     "TREC with names": ("topic iter docno rel\n" + trec(NAMED), TABLES),
     "other order": (text(NAMED.iloc[:, ::-1], ["Relevance", "docId", "qid"], ";"), TABLES),
     "unknown names": (text(NAMED, ["from", "to", "how"], ",", index=True), TABLES),
+    "title": ("Our judgements\n" + trec(NAMED), f"--links-skip-lines 1 {TABLES}"),
+    "NumPy's header": ("# By us\n# score doc query\n" + text(NUMBERED.iloc[:, ::-1]), ARRAYS),
     "ids and numbers": (
         text(NUMBERED.assign(q=NAMED.q)),
         "q.csv --id _id --documents d.npy --numbered-from 0 --matches",
@@ -102,13 +104,70 @@ def test_two_columns_and_parquet_with_other_names():
     assert (corpus.links.weights == 1).all()
 
 
-def test_pandas_default_header_is_pointed_out_and_shifts_no_number():
-    pd.DataFrame(MATCHES + 1).to_csv("m.csv", index=False)
-    with (
-        pytest.warns(UserWarning, match="line 1 is read as data"),
-        pytest.raises(ValueError, match=r"line 1, column 1 has '0'.*numbered from 1"),
-    ):
+def test_pandas_default_header_is_asked_about():
+    pd.DataFrame(MATCHES).to_csv("m.csv", index=False)
+    with pytest.raises(ValueError, match="--no-links-header or --links-header"):
         read(f"{ARRAYS} m.csv")
+    assert_array_equal(read(f"{ARRAYS} m.csv --links-header").links.indices, MATCHES)
+    assert_array_equal(read(f"{ARRAYS} m.csv --no-links-header").links.indices, [[0, 1], *MATCHES])
+
+
+@pytest.mark.parametrize("count", [50, 10])
+@pytest.mark.parametrize(("table", "flags"), [(NAMED, TABLES), (NUMBERED, ARRAYS)])
+def test_lists_in_parquet_are_several_matches(table, flags, count):
+    pytest.importorskip("pyarrow")
+    kept = MATCHES[:, 0] < count
+    lists = table[kept].groupby("q").agg(list).reset_index()
+    lists.set_axis(["qid", "doc_ids", "score"], axis=1).to_parquet("m.parquet")
+    links = read(f"{flags} m.parquet").links
+    found = np.c_[links.indices, links.weights].tolist()
+    assert sorted(found) == sorted(np.c_[MATCHES, GRADES][kept].tolist())
+
+
+def small(run, queries, documents, test, train="t a 1\nt b 0\n"):
+    """Return the rows of `evaluate` for vectors by id, with the query `t` to train on."""
+    for name, vectors in {"q": {"t": [1, 1]} | queries, "d": documents}.items():
+        np.save(f"{name}.npy", np.array(list(vectors.values()), float))
+        Path(f"{name}.ids").write_text("\n".join(vectors))
+    Path("train").write_text(train)
+    Path("test").write_text(test)
+    ids = "--query-ids q.ids --document-ids d.ids"
+    code, out, err = run(f"evaluate {ARRAYS} train --test-matches test {ids} --side queries --json")
+    assert code == 0, err
+    return json.loads(out), err
+
+
+LINE = {"a": [1, 0], "b": [2, 0], "c": [3, 0]}
+
+
+def test_absent_ids_negative_grades_and_comments(run):
+    test = "# Round 1\nx 0 a -2\nx 0 b 1\nx 0 c 1\nx 0 gone 2\nx 0 lost 0\ny 0 a 1\nx 0 b 1\n"
+    rows, err = small(run, {"x": [0, 0]}, LINE, test)
+    assert "2 documents that d.npy lacks" in err and "1 query that q.npy lacks" in err
+    third = 1 / np.log2(3)
+    assert rows["untouched"]["ndcg_at_10"]["mean"] == pytest.approx((third + 0.5) / (2.5 + third))
+    assert rows["untouched"]["recall_at_100"]["mean"] == pytest.approx(2 / 3)
+
+
+def test_a_query_does_not_retrieve_itself_unless_that_is_its_match(run):
+    rows, _ = small(run, {"a": [1, 0], "c": [3, 0]}, LINE, "a b 1\nc c 1\n")
+    assert rows["untouched"]["recall_at_1"]["mean"] == 1
+
+
+@pytest.mark.parametrize("side", ["queries", "both"])
+def test_a_query_does_not_compete_with_itself_in_training(run, side):
+    Path("ids").write_text("\n".join(f"n{k}" for k in range(120)))
+    Path("m.txt").write_text("".join(f"n{k} n{(k + 1) % 120}\n" for k in range(120)))
+    line = "solve d.npy --documents d.npy --matches m.txt --query-ids ids --document-ids ids"
+    found = answer(run, f"{line} --side {side} --beta 1 --lam 1e9")["objective"]
+    distances = cdist(D, D, "sqeuclidean") + np.diag([np.inf] * 120)
+    matched = np.roll(distances, -1, axis=1).diagonal()
+    assert found == pytest.approx((matched + np.log(np.exp(-distances).sum(axis=1))).sum(), 1e-4)
+
+
+def test_a_zero_vector_has_a_cosine_of_zero(run):
+    rows, _ = small(run, {"x": [1, 0]}, {"a": [1, 3], "b": [0, 0], "c": [-1, 1]}, "x a 1\n")
+    assert rows["cosine"]["mrr"]["mean"] == 1
 
 
 def test_an_incomplete_document_takes_its_matches_along_and_shifts_no_number():
@@ -260,8 +319,11 @@ def test_evaluate_scores_given_matches_with_standard_errors(run, own_file):
     )
 
 
-def test_held_out_matches_of_training_queries_are_pointed_out(run):
-    assert "shares 40 queries" in run(f"evaluate {ARRAYS} m.txt --test-matches m.txt").err
+def test_held_out_matches_of_training_queries_are_left_out(run):
+    code, _, err = run(f"evaluate {ARRAYS} m.txt --test-matches m.txt --test q.npy")
+    assert code == 2 and "shares 40 queries" in err
+    rows, err = small(run, {"x": [0, 0]}, LINE, "t a 1\nx c 1\n")
+    assert "shares 1 query" in err and rows["untouched"]["mrr"]["mean"] == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize(
@@ -276,7 +338,6 @@ def test_held_out_matches_of_training_queries_are_pointed_out(run):
         ("q1 d2\nq2 d3", ARRAYS, "not a query's number. If it is an id, name the column of ids"),
         ("0 2\n1 120", ARRAYS, "out of range for 120 documents numbered from 0"),
         ("1 2\n3 4", ARRAYS, "Pass --numbered-from 0 or --numbered-from 1"),
-        ("0 0 1 1\n1 0 2 -1", ARRAYS, "line 2, column 4 has '-1', but a grade is a number from 0"),
         ("0 1 0\n1 2 0", ARRAYS, "no matches, as each line has the grade 0"),
         ("query-id\tcorpus-id\tscore", ARRAYS, "there are no matches"),
         ("", ARRAYS, "given: there are no data rows"),
@@ -320,3 +381,8 @@ def test_bad_input_to_evaluate_and_transform(run):
         code, out, err = run(line)
         assert (code, out) == (2, "") and cause in err
     assert "lengths differ" in run("transform maps.npz q.npy --as documents --index dot").err
+
+
+def test_fit_takes_a_negative_grade_for_zero():
+    maps = [RetrievalAdapter().fit(Q, D, MATCHES, np.where(GRADES == 1, low, 2)) for low in (0, -2)]
+    assert_array_equal(maps[0].query_map_, maps[1].query_map_)

@@ -105,7 +105,7 @@ def test_threads_and_a_cluster_change_nothing():
         ({"matches": [0, 1]}, r"shape \(m, 2\)"),
         ({"matches": []}, "no matches"),
         ({"grades": 0 * GRADES}, "no matches: every grade is 0"),
-        ({"grades": -GRADES}, "grades must not be negative"),
+        ({"grades": -GRADES}, "every grade is 0 or less"),
         ({"grades": GRADES[1:]}, "grades must be one number or 54"),
         ({"grades": np.nan * GRADES}, "grades contains NaN"),
         ({"documents": D[:, :3]}, "differ in width: 4 and 3"),
