@@ -256,13 +256,12 @@ def _opened(source: Source, *, dense: bool = False) -> Iterator[Table]:
         for option in TEXT_OPTIONS:
             if option not in (*options, *source.shared) and getattr(source, option) is not None:
                 raise ValueError(f"{source.flags[option]} does not apply to {kind}.")
-        if source.labels is not None:
-            table = with_labels(table, source.labels)
         if "drop" in source.shared:
             found = [part for part in table.references(source.drop) if table.columns_of(part)]
             table = replace(table, source=replace(table.source, drop=found))
-        table = table.without(table.dropped)
-        yield made_dense(table, table.sparse_columns) if dense and table.is_sparse else table
+        labelled = table if source.labels is None else with_labels(table, source.labels)
+        table = labelled.without(table.dropped)
+        yield made_dense(table, table.sparse_columns) if dense and table.sparse_columns else table
 
 
 def _read(source: Source) -> tuple[Table, str, tuple[str, ...]]:

@@ -55,7 +55,7 @@ def match_features(
 ) -> Features:
     """Return the known features: by name if both sides have names, and else by position."""
     names, p = known
-    if table.is_sparse:
+    if table.entries is not None:
         if not (names and all(map(str.isdecimal, names))):
             if names:
                 warn("Columns are matched by position, as the data has no names.", DataWarning)

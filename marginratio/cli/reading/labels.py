@@ -34,9 +34,10 @@ def label_column(table: Table) -> int:
             f"there is no label, such as an array y{table.source.part}. Give the labels' file "
             f"with {table.source.flags['labels']}, or pick a column with --label."
         )
-    own = [column for column in table.columns if column not in table.index] or table.columns
+    ids = {column for column in table.ids if table.cells[column].is_unique}
+    own = [c for c in table.columns if c not in table.index and c not in ids] or table.columns
     # A partition stands last wherever it stood before. Only a column of words is no feature.
-    if own[-1] != table.columns[-1] and not any(map(is_word, table.texts(own[-1]).unique())):
+    if table.columns[-1] in table.index and not any(map(is_word, table.texts(own[-1]).unique())):
         raise ValueError(
             f"the label may be {table.title(own[-1])} or a partition, such as "
             f"{table.title(table.columns[-1])}. Name it with --label."
@@ -96,8 +97,9 @@ def warn_of_slips(table: Table, texts: pd.Series) -> None:
 def with_labels(table: Table, path: str) -> Table:
     """Return the table with the labels in this file as its last column."""
     data = table.source
-    if table.labelled:
-        raise ValueError(f"it has labels of its own, so {data.flags['labels']} does not apply.")
+    own = table.columns[-1:] if table.labelled else map(table.named, LABEL_NAMES)
+    if set(own) - {None, *table.dropped}:
+        raise ValueError(f"it has labels of its own. --drop them for {data.flags['labels']}.")
     source = replace(data, path=path, labels=None, drop=())
     if table.unit == "line":  # The flags that describe a text file are for DATA if it is one.
         source = replace(source, header=None, skip_lines=None, flags={})
@@ -133,14 +135,12 @@ def _read(source: Source, rows: int) -> Table:
 
 
 def _likeliest_label(table: Table) -> int:
-    if table.source.label is not None:
-        return table.find(table.source.label, "--label")
-    last = table.columns[-1]
+    if label := table.stated_label() or table.named("labels"):
+        return label
+    *others, last = table.columns
+    repeating = [c for c in others if c not in table.ids and not table.texts(c).is_unique]
     named = [c for c in table.columns if table.words(c) & {*LABEL_NAMES, "labels"}]
-    exact = [c for c in named if len(table.words(c)) == 1]
-    likely = (
-        exact or named or [c for c in table.columns if c == last or not table.texts(c).is_unique]
-    )
+    likely = named or [*repeating, last]
     if len(likely) > 1 or table.words(likely[-1]) & {"split", "fold"}:
         other = table.reference(likely[0]) if len(likely) > 1 else "COLUMN"
         warn(

@@ -132,11 +132,10 @@ def _parts(column: Any) -> dict[str, Any]:
             block = np.full((width, len(lists)), np.nan, np.promote_types(values.dtype, np.float32))
             block[:, present] = values.reshape(-1, width).T
             return {f"_{place}": cells for place, cells in enumerate(block, 1)}
-    if pa.types.is_floating(column.type):
-        values = column.to_numpy()
-        return {"": values.astype(np.promote_types(values.dtype, np.float32), copy=False)}
+    if pa.types.is_float16(column.type):
+        return {"": column.to_numpy().astype(np.float32)}
     # NaN for a null would turn whole numbers into floats, and round the long ones.
-    if _is_numeric(column.type) and column.null_count == 0:
+    if pa.types.is_floating(column.type) or (_is_numeric(column.type) and not column.null_count):
         return {"": column.to_numpy()}
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.int8())

@@ -5,7 +5,7 @@ import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -92,10 +92,6 @@ class Table:
         return [*self.sparse_columns, *self.cells.columns.tolist()]
 
     @property
-    def is_sparse(self) -> bool:
-        return self.entries is not None
-
-    @property
     def dropped(self) -> set[int]:
         """The columns of --drop."""
         parts = self.references(self.source.drop)
@@ -132,9 +128,7 @@ class Table:
         return [column] if (column := self._referred(reference)) else []
 
     def texts(self, column: int) -> pd.Series:
-        codes, distinct = pd.factorize(as_text(self.cells[column]))
-        texts = np.array([canonical(text) for text in distinct], object)[codes]
-        return pd.Series(texts, self.cells.index, object, column)
+        return as_text(self.cells[column]).map(cache(canonical)).astype(object)
 
     def words(self, column: int) -> set[str]:
         """Return the words of a column's name, as in `query_id`, `query-id` or `queryId`."""

@@ -295,6 +295,16 @@ def test_no_advice_names_a_flag_that_is_for_the_other_file():
         read("x.csv --labels y.txt")
 
 
+def test_a_column_named_label_is_no_feature_beside_a_labels_file():
+    FRAME.assign(kind=(Y == "oak") * 1).rename(columns={"kind": "label"}).to_csv(
+        "x.csv", index=False
+    )
+    write("y.txt", LINES)
+    with pytest.raises(ValueError, match="labels of its own"):
+        read("x.csv --labels y.txt")
+    assert_array_equal(read("x.csv --labels y.txt --drop label").X, X)
+
+
 def test_byte_labels_in_npy_are_utf_8():
     labels = np.char.replace(Y, "oak", "chêne")
     write("x.npy", X)

@@ -211,6 +211,11 @@ def test_a_column_named_as_the_label_is_the_label_wherever_it_stands(read, name)
         read(text.replace(name, "class").replace("batch", "target"))
 
 
+def test_an_id_that_stands_last_is_not_the_label(read):
+    with pytest.warns(mr.DataWarning, match="left out column 'id'"):
+        assert_clean(read("width,mass,kind,id\n" + each_line("{0},{1},{2},r{1}", ROWS)))
+
+
 def test_accents_are_one_class_however_they_are_encoded(read):
     text = CLEAN.replace("oak", "che\u0302ne", 1).replace("oak", "chêne")
     assert list(read(text).y) == ["chêne"] * 3 + ["elm"] * 3
