@@ -68,7 +68,7 @@ class Softmax(SmoothLoss):
     def check(self, n: int, p: int) -> None:
         self.rows.check(n)
 
-    def identity(self) -> tuple[Ints, Ints]:
+    def identity(self) -> tuple[Ints, ...]:
         return self.rows.identity()
 
     def at_zero(self, n: int) -> float:
