@@ -104,7 +104,7 @@ class SmoothModel(Model):
         self._precision = max(variable.first_precision, variable.least_precision)
         self._draws, self._steps = variable.draws, SMOOTH.first_steps
         self._aim_share = 1.0  # This falls when a chart's estimate of the gap proves too hopeful.
-        self._needs_definite, self._changed = False, True
+        self._needs_definite, self._reached, self._changed = False, False, True
         self._singles = self.interval.tol >= float(np.finfo(np.float32).eps)
         self._expected, self._valuing_seconds = math.inf, 0.0
 
@@ -125,8 +125,8 @@ class SmoothModel(Model):
             decrease, reached = self._descend(chart, here)
         if monitor.iterations != monitor.options.max_iter:
             monitor.check_limits()
+        self._reached = reached
         if here.exact:
-            self._aim_share *= SMOOTH.tightening if reached else 1.0
             # Without a regulariser to absorb it, the least error makes the gradient indefinite.
             self._needs_definite |= not variable.strict and decrease <= tol * here.value
         if self._precision == Precision.SAMPLE:
@@ -163,6 +163,8 @@ class SmoothModel(Model):
         if actual < step.decrease / 2 - noise:
             self._steps = max(self._steps // SMOOTH.growth, SMOOTH.first_steps)
             self._draw_more()
+        elif here.exact and self._reached:  # The sample was good, so only the aim can be at fault.
+            self._aim_share *= SMOOTH.tightening
         self._changed = abs(actual) > max(self.interval.tol / 100, rounding) * here.value
         return noise
 

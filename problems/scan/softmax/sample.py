@@ -211,9 +211,9 @@ def _weight(slopes: Floats, k: int, end: int) -> float:
 
 # An anchor that lies far from all other points gets every one of its impostors, as no sample stands
 # for them. At this squared distance, a step of one part in as many changes a weight e-fold.
-_REMOTE = 1e3
+_REMOTE = 30.0
 # Only an anchor with this many times the median squared length can be remote.
-_OUTLYING = 100.0
+_OUTLYING = 20.0
 
 
 def with_remote_anchors_whole(sample: Sample, Z: Floats) -> Sample:
