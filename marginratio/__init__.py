@@ -15,7 +15,7 @@ from .solvers.reports.restriction import restrict
 from .solvers.result import Interrupted, Result, Status
 from .solvers.solve import solve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AnySolver",
