@@ -10,11 +10,13 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import geometric_mean, median
+from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import marginratio as mr
+from marginratio.solvers.cvxpy_backend import model
 
 from .common import cpu_timed, data_parser, load, markdown_table, standardize, variants
 
@@ -31,7 +33,7 @@ TARGETS = {
     '"auto" over Clarabel in the loop': 10,
     "Clarabel's own solve time over ours, 20 x 3": 1,
 }
-CAP_SECONDS = {"clarabel": 300.0, "scs": 20.0}
+SCS_CAP_SECONDS = 20.0
 Build = Callable[[], mr.Problem]
 
 
@@ -66,22 +68,33 @@ class Baselines:
         self._known = json.loads(path.read_text()) if path and path.exists() else {}
 
     def seconds(self, label: str, build: Build, solver: str, tol: float, cap: float) -> float:
-        """Return a solver's time, or inf if it ends or reaches `cap` with no certificate."""
-        key = f"{label}, {solver}, {tol:g}"
+        """Return the better of a solver's times on the scaled and the raw model.
+
+        It is inf if on both the solver ends or reaches `cap` with no certificate.
+        """
+        key = f"{label}, {solver}, {tol:g}, cap {cap:g}"
         if key not in self._known:
             mr.solve(mr.problems.margin_ratio([[0, 1], [1, 0], [3, 3]], [0, 0, 1]), solver)
-            # In a process that a timer can end, as SCS's time limit leaves out its set-up.
-            context = multiprocessing.get_context("fork")
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_baseline, args=(build, solver, tol, cap, theirs))
-            process.start()
-            process.join()
-            if process.exitcode not in (0, -signal.SIGPROF):
-                raise RuntimeError(f"{solver} failed on {label}")
-            self._known[key] = ours.recv() if ours.poll() else np.inf
+            best, problem = _capped_seconds(build, solver, tol, cap), build()
+            if not np.array_equal(model.scaling(problem), raw := np.eye(problem.X.shape[1])):
+                with patch.object(model, "scaling", return_value=raw):
+                    best = min(best, _capped_seconds(build, solver, tol, min(best, cap)))
+            self._known[key] = best
             if self._path:
                 self._path.write_text(json.dumps(self._known, indent=1))
         return self._known[key]
+
+
+def _capped_seconds(build: Build, solver: str, tol: float, cap: float) -> float:
+    """Solve in a process that a timer can end, as SCS's time limit leaves out its set-up."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_baseline, args=(build, solver, tol, cap, theirs))
+    process.start()
+    process.join()
+    if process.exitcode not in (0, -signal.SIGPROF):
+        raise RuntimeError(f"{solver} failed on {build()}")
+    return ours.recv() if ours.poll() else np.inf
 
 
 def _baseline(build: Build, solver: str, tol: float, cap: float, pipe: Connection) -> None:
@@ -116,6 +129,7 @@ def main() -> int:
     parser.add_argument("--sets", nargs="+", help="run only these sets")
     parser.add_argument("--solvers", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--baselines", type=Path, help="a JSON file that keeps the rivals' times")
+    parser.add_argument("--cap", type=float, default=300.0, help="CPU seconds for a rival's run")
     arguments = parser.parse_args()
     baselines, gains = Baselines(arguments.baselines), defaultdict(list)
     looped = mr.solvers.Cvxpy("CLARABEL", working_set=True)
@@ -131,14 +145,14 @@ def main() -> int:
         header += ["speed-up", *["Clarabel in the loop", "speed-up over it"] * (solver == "auto")]
         print(f"\nCPU seconds to {tol:g}\n\n{markdown_table(header, [])}")
         for suite, label, builds in chosen:
-            clarabel = baselines.seconds(label, builds[0], "clarabel", tol, CAP_SECONDS["clarabel"])
-            cap = min(clarabel, CAP_SECONDS["scs"])
+            clarabel = baselines.seconds(label, builds[0], "clarabel", tol, arguments.cap)
+            cap = min(clarabel, arguments.cap, SCS_CAP_SECONDS)
             scs = baselines.seconds(label, builds[0], "scs", tol, cap)
             ours = certified_seconds(builds, solver, tol, 3)
-            cells = [label, f"{clarabel:.2f}" if clarabel < np.inf else "no certificate"]
+            cells = [label, f"{clarabel:.2f}" if clarabel < np.inf else f"> {arguments.cap:g}"]
             cells += [f"{scs:.2f}" if scs < cap else "slower" if cap == clarabel else f"> {cap:g}"]
             cells += [f"{median(ours):.4f}", f"{max(ours):.4f}", ""]
-            if clarabel < np.inf:  # A line that Clarabel cannot certify counts in no mean.
+            if clarabel < np.inf:  # A line that Clarabel does not certify in time is left out.
                 gains[f'"{solver}", {suite} sets'].append(gain := clarabel / median(ours))
                 cells[-1] = f"{gain:,.0f}"
             if solver == "auto":

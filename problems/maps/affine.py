@@ -158,11 +158,15 @@ class Affine(Immutable, LinearMap):
             root = triangular_root(root) if len(root) > 2 * self._size else root
         return root * spread
 
-    def expression(self, M: "Symbol") -> Any:
-        size = M.basis.shape[1]
-        forms = (M.basis[used].T @ block @ M.basis[used] for used, block in self._blocks)
-        rows = np.array([form.reshape(size, size)[M.row, M.column] for form in forms])
-        return (rows * M.repeats) @ M.entries - self.offsets
+    def coefficients(self, M: "Symbol") -> Any:
+        from scipy.sparse import csr_array, vstack
+
+        rows = []
+        for used, block in self._blocks:
+            form = M.basis[used].T @ block @ M.basis[used]
+            rows.append(csr_array([M.repeats * form[M.row, M.column]]))
+            M.reserve(rows[-1].nnz)
+        return vstack(rows, format="csr")
 
     @cached_property
     def _table(self) -> Any:

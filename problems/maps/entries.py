@@ -61,5 +61,6 @@ class Entries(LinearMap):
             np.vstack([axes, -axes]), triplets, matrices, np.where(units > 0, units, 1.0)
         )
 
-    def expression(self, M: "Symbol") -> Any:
-        return M.matrix()[self.row, self.column]
+    def coefficients(self, M: "Symbol") -> Any:
+        points, triplets, _, units = self.in_basis(M.basis, M.diagonal)
+        return M.coefficients(points, triplets).multiply(units[:, None]).tocsr()

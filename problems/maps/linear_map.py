@@ -71,8 +71,12 @@ class LinearMap(ABC):
         """Return rows that span every A_k, as long as differences of points with this spread."""
 
     @abstractmethod
+    def coefficients(self, M: "Symbol") -> Any:
+        """Return the sparse matrix that takes `M.entries` to the residuals less their constants."""
+
     def expression(self, M: "Symbol") -> Any:
         """Return the residuals for cvxpy."""
+        return self.coefficients(M) @ M.entries + self.constants
 
     def adjoint(self, weights: Floats, basis: Floats, diagonal: bool) -> Floats:
         """Return the weighted sum of the rows of `matrices`."""
@@ -173,8 +177,8 @@ class Distances(LinearMap):
         points, constraints = self.constraints.on_own_points(self.X)
         return MapInBasis(points @ basis, constraints, matrices, np.ones(len(self.constants)))
 
-    def expression(self, M: "Symbol") -> Any:
-        return M.residuals(self.constraints)
+    def coefficients(self, M: "Symbol") -> Any:
+        return M.coefficients(M.X, self.constraints)
 
     def _differences(self) -> tuple[Floats, Floats]:
         anchor, near, far, _ = self.constraints

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+from scipy.linalg import qr
 
 from ...problems.maps.symbol import Symbol
 from ...problems.problem import Problem, objective_of
@@ -17,6 +18,12 @@ from ..dual import Candidate
 from ..linalg.normal_matrix import variable_count
 from ..models.subproblem import Iterate, Subproblem
 from .engine import FINEST_ACCURACY, Engine
+
+_CONE_BYTES = 64.0  # An interior-point solver holds this much for each pair of M's entries.
+# Whitening fills every zero of the model, and pays only where the standardised data's singular
+# values are further apart than this.
+_WORST_CONDITION = 30.0
+_ADVICE = 'Use "auto", which never writes it out.'
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class GeneralMethod:
         return 200 + 6 * variables + scan_work / (500 * variables**2 + 1e6)
 
     def memory(self, size: int, variables: int, constraints: int) -> float:
-        return model_memory(constraints, variables)
+        return model_memory(constraints, constraints * variables) + _CONE_BYTES * variables**2
 
     def minimise(
         self, small: Subproblem, start: Iterate, accuracy: float, monitor: Monitor
@@ -76,18 +83,22 @@ class GeneralMethod:
         return Iterate(small.factor_of(M.value()), unit * constraint.dual_value)
 
 
-def model_memory(constraints: int, entries: int) -> float:
+def model_memory(constraints: int, nonzeros: int) -> float:
     """Return the bytes of a model's copies, in cvxpy and in a solver."""
-    return constraints * (1500.0 + 200.0 * entries) + 64.0 * entries**2
+    return 1500.0 * constraints + 200.0 * nonzeros
 
 
 def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> FullModel:
     """Write out the problem; with `vector`, a diagonal matrix is a vector of its entries."""
     objective, entries = objective_of(problem), variable_count(basis.shape[1], problem.diagonal)
     total = objective.constraint_count
-    what = f"The full cvxpy model, with {total:,} constraints of {entries:,} entries,"
-    require_memory(model_memory(total, entries), what, 'Use "auto", which never writes it out.')
-    M = Symbol(problem.X - problem.X.mean(axis=0), basis, problem.diagonal, vector=vector)
+
+    def check(nonzeros: int) -> None:
+        what = f"The full cvxpy model, with {total:,} constraints on {entries:,} entries,"
+        require_memory(model_memory(total + entries, nonzeros), what, _ADVICE)
+
+    check(0)
+    M = Symbol(problem.X, basis, problem.diagonal, vector=vector, check=check)
     costs, lists = zip(*(term.expression(M) for term in problem.terms), strict=True)
     constraints = [constraint for each in (M.constraints, *lists) for constraint in each]
     priced = objective.counts.keys() - {k for k, loss in objective.losses.items() if loss.smooth}
@@ -96,11 +107,17 @@ def write_model(problem: Problem, basis: Floats, *, vector: bool = False) -> Ful
 
 
 def scaling(problem: Problem) -> Floats:
-    """Return a basis in which the data has unit size; a general solver fails on raw units."""
+    """Return a basis in which the data has unit size; a general solver fails on raw units.
+
+    Where it can, it only scales and selects features, so that the model keeps its zeros.
+    """
     X = problem.X - problem.X[0]
     X -= X.mean(axis=0)
     spread = np.sqrt(np.square(X).mean(axis=0))
     spread = np.where(spread > 0, spread, spread.max() or 1.0)
+    # Z-scores and indicators are at unit size already, and the margins are set in those units.
+    if ((spread < 2) & (np.ptp(X, axis=0) > 0.5) | ~X.any(axis=0)).all():
+        spread = np.ones(len(spread))
     objective = objective_of(problem)
     regularisation = objective.regularisation
     if objective.face is not None and objective.face.size:
@@ -117,13 +134,20 @@ def scaling(problem: Problem) -> Floats:
     cost = regularisation.root @ axes
     stacked = np.vstack([X @ axes / np.sqrt(len(X)), cost / (np.linalg.norm(cost) or 1.0)])
     _, values, vectors = np.linalg.svd(stacked, full_matrices=False)
-    keep = values > 1e3 * EPSILON * values[0]
-    return axes @ vectors[keep].T / values[keep] if keep.any() else axes
+    if not (rank := np.count_nonzero(values > 1e3 * EPSILON * values[0])):
+        return axes
+    independent = np.sort(qr(stacked, mode="r", pivoting=True)[1][:rank])
+    if np.linalg.cond(stacked[:, independent]) <= _WORST_CONDITION:
+        return axes[:, independent]
+    return axes @ vectors[:rank].T / values[:rank]
 
 
 def reference_candidates(problem: Problem, monitor: Monitor, engine: Engine) -> Iterator[Candidate]:
     """Solve the full model ever more accurately, and yield a candidate for each accuracy."""
     basis = scaling(problem)
+    if engine.name != "SCS" and not problem.diagonal:
+        what = f"{engine.name}'s semidefinite cone for {basis.shape[1]:,} features"
+        require_memory(_CONE_BYTES * variable_count(basis.shape[1], False) ** 2, what, _ADVICE)
     model = write_model(problem, basis, vector=problem.diagonal)
     programme = cp.Problem(model.objective, model.constraints)
     accuracy = min(monitor.options.tol, 1e-2) / 3

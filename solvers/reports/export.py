@@ -6,16 +6,17 @@ inequalities, then a 2 x 2 block for each square.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...problems.maps.linear_map import LinearMap
 from ...problems.problem import Problem, beyond_conic, objective_of
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.errors import TooLargeError
+from ..linalg.normal_matrix import variable_count
 from ..storage import replacing
 
 if TYPE_CHECKING:
@@ -90,21 +91,28 @@ class _Programme:
     """A problem's variables and blocks, which it writes one variable at a time."""
 
     def __init__(self, problem: Problem):
-        from scipy.sparse import block_diag, csc_array
+        from scipy.sparse import block_diag, csc_array, vstack
+
+        from ...problems.maps.symbol import Symbol
 
         objective = objective_of(problem)
         check_terms(problem)
-        places = sorted(objective.counts)
-        p, terms = problem.X.shape[1], [problem.terms[place] for place in places]
-        _check_size(objective.constraint_count, p if problem.diagonal else p * (p + 1) // 2)
+        p, terms = problem.X.shape[1], [problem.terms[place] for place in sorted(objective.counts)]
+        check = partial(
+            _check_size, objective.constraint_count, variable_count(p, problem.diagonal)
+        )
+        check(0)
+        M = Symbol(problem.X, np.eye(p), problem.diagonal, vector=problem.diagonal, check=check)
         self.size, self.diagonal = p, problem.diagonal
         self.regularisation = objective.regularisation
-        self.row, self.column = np.diag_indices(p) if problem.diagonal else np.triu_indices(p)
-        self.repeats = np.where(self.row == self.column, 1.0, 2.0)
+        self.row, self.column, self.repeats = M.row, M.column, M.repeats
         self.squares = len(self.row) if self.regularisation.weight else 0
 
         parts = [term.inequalities(objective.X, problem.diagonal) for term in terms]
-        self.inequalities = [(each.map, each.signs) for each in parts]
+        signed = [(sign, each.map) for each in parts for sign in each.signs]
+        self.offsets = np.concatenate([[], *(sign * each.constants for sign, each in signed)])
+        tables = [-sign * each.coefficients(M) for sign, each in signed]
+        self.table: Any = csc_array(vstack(tables) if parts else (0, len(M.row)))
         self.slacks: Any = csc_array(
             block_diag([each.slacks for each in parts]) if parts else (0, 0)
         )
@@ -130,8 +138,7 @@ class _Programme:
 
     def _constants(self) -> Iterator[str]:
         """A square's block is [[1, v], [v, t - constant]], with v = root * (M_ij - prior_ij)."""
-        offsets = self._stacked(lambda each: each.constants)
-        yield _inequalities(0, np.arange(len(offsets)), offsets)
+        yield _inequalities(0, np.arange(len(self.offsets)), self.offsets)
         centres = self._roots() * self._entries(self.regularisation.prior)
         for k, centre in enumerate(centres[: self.squares].tolist()):
             # The format has no constant term, so the first square's variable carries it.
@@ -141,12 +148,11 @@ class _Programme:
 
     def _metric_entries(self) -> Iterator[str]:
         """An inequality reads slacks - sign * residual >= 0."""
-        roots, identity = self._roots().tolist(), np.eye(self.size)
-        table = self._stacked(lambda each: each.matrices(identity, self.diagonal))
+        roots, table = self._roots().tolist(), self.table
         for k, (i, j) in enumerate(zip(self.row, self.column, strict=True)):
             yield f"{k + 1} 1 {i + 1} {j + 1} 1\n"
-            values = table[:, k if self.diagonal else i * self.size + j] if len(table) else table
-            yield _inequalities(k + 1, np.arange(len(table)), -self.repeats[k] * values)
+            part = slice(*table.indptr[k : k + 2])
+            yield _inequalities(k + 1, table.indices[part], table.data[part])
             if self.squares:
                 yield f"{k + 1} {self.first_square + k} 1 2 {roots[k]!r}\n"
 
@@ -157,11 +163,6 @@ class _Programme:
             part = slice(*slacks.indptr[k : k + 2])
             places = np.append(slacks.indices[part], slacks.shape[0] + k)
             yield _inequalities(len(self.row) + k + 1, places, np.append(slacks.data[part], 1.0))
-
-    def _stacked(self, part: Callable[[LinearMap], Floats]) -> Floats:
-        """Return a part of each term's map, once for each sign that the term gives it."""
-        parts = [sign * part(each) for each, signs in self.inequalities for sign in signs]
-        return np.concatenate(parts) if parts else np.empty(0)
 
     def _entries(self, matrix: Matrix | float) -> Floats | float:
         if isinstance(matrix, float):
@@ -178,11 +179,11 @@ def _inequalities(matrix: int, places: Ints, values: Floats) -> str:
     return "".join(f"{matrix} 2 {place} {place} {value!r}\n" for place, value in entries if value)
 
 
-def _check_size(constraints: int, variables: int) -> None:
+def _check_size(constraints: int, variables: int, nonzeros: int) -> None:
     # Besides M's entries, a constraint has an offset and up to three entries of slacks.
-    if (entries := (constraints + 1) * (variables + 4)) > MOST_ENTRIES:
+    if (entries := nonzeros + 4 * constraints + variables) > MOST_ENTRIES:
         raise TooLargeError(
             f"An SDPA file is limited to {MOST_ENTRIES:,} entries, and {constraints:,} constraints "
-            f"on {variables:,} variables need up to {entries:,}. Restrict the problem to its "
-            "working set first, or use fewer points or features."
+            f"on {variables:,} variables need {entries:,} by estimate. Restrict the problem to "
+            "its working set first, or use fewer points or features."
         )
