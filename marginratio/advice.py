@@ -83,7 +83,8 @@ def warn_of_regression_target(y: NDArray, name: str = "y") -> None:
         warn(
             f"{name} looks like a regression target: its {len(y):,} numbers take {len(values):,} "
             "values. Each value is taken for a class, with no regard to their order. If they are "
-            "measurements, cut them into a few ranges first.",
+            "measurements, cut them into a few ranges first: see 'A continuous target' in "
+            "docs/estimators.md.",
             DataWarning,
         )
 

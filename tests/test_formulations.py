@@ -1,4 +1,4 @@
-"""Each problem on the page of formulations has the optimum of a cvxpy model from its paper."""
+"""Each problem on the page of formulations has the optimum of a cvxpy model of its definition."""
 
 from types import SimpleNamespace
 
@@ -28,10 +28,14 @@ def hinges(M, X, triplets):
     return cp.sum(cp.pos(1 + rho(M, X, anchor, near) - rho(M, X, anchor, far)))
 
 
-def lmnn(M, X, y):
+def target_pairs(X, y):
     apart = np.linalg.norm(X[:, None] - X, axis=2)
     apart[(y[:, None] != y) | np.eye(len(X), dtype=bool)] = np.inf
-    targets = [(i, j) for i in range(len(X)) for j in np.argsort(apart[i], kind="stable")[:3]]
+    return [(i, j) for i in range(len(X)) for j in np.argsort(apart[i], kind="stable")[:3]]
+
+
+def lmnn(M, X, y):
+    targets = target_pairs(X, y)
     triplets = [(i, j, k) for i, j in targets for k in np.flatnonzero(y != y[i])]
     return cp.sum(rho(M, X, *np.transpose(targets))) + hinges(M, X, triplets)
 
@@ -76,11 +80,48 @@ def regression(p, M):
     return least(cp.trace(M) - cp.log_det(M) - 4 + cp.sum_squares(errors))
 
 
+def ordinal(p, _):
+    gram = cp.Variable((len(p.X), len(p.X)), PSD=True)
+    i, j, k = p.triplets.T
+    near, far = (gram[i, i] + gram[other, other] - 2 * gram[i, other] for other in (j, k))
+    return least(cp.trace(gram) + cp.sum(cp.pos(1 + near - far)))
+
+
+def multi_metric(p, _):
+    metrics = [cp.Variable((4, 4), PSD=True) for _ in range(3)]
+    # A target shares its point's class, and an impostor is measured by its own class's metric.
+    total, targets = 0, np.array(target_pairs(p.X, p.y))
+    for own, M in enumerate(metrics):
+        pairs = targets[p.y[targets[:, 1]] == own]
+        total += cp.sum(rho(M, p.X, *pairs.T))
+        for other in {0, 1, 2} - {own}:
+            i, j, k = np.transpose([(*two, k) for two in pairs for k in np.where(p.y == other)[0]])
+            total += cp.sum(cp.pos(1 + rho(M, p.X, i, j) - rho(metrics[other], p.X, i, k)))
+    return least(total)
+
+
+def multi_task(p, shared):
+    total = cp.sum_squares(shared - np.eye(4))
+    for task in (0, 1):
+        own = cp.Variable((4, 4), PSD=True)
+        total += cp.sum_squares(own) + lmnn(shared + own, p.X[task::2], p.y[task::2])
+    return least(total)
+
+
+def soft_pola(p, M):
+    b, slacks = cp.Variable(), cp.Variable(len(p.pairs), nonneg=True)
+    d = rho(M, p.X, *p.pairs.T)
+    near, far = d[p.same] <= b - 1 + slacks[p.same], d[~p.same] >= b + 1 - slacks[~p.same]
+    return least(cp.sum_squares(M) + b**2 + cp.sum(slacks), near, far)
+
+
 MODELS = {
+    "bounded": lambda p, M: least(lmnn(M, p.X, p.y), M << np.eye(4)),
     "trace_bounded": lambda p, M: least(lmnn(M, p.X, p.y), cp.trace(M) <= 1),
     "fair": lambda p, M: least(lmnn(M, p.X, p.y), p.u @ M @ p.u <= 0.01),
     "kernel_lmnn": lambda p, _: least(lmnn(cp.Variable((6, 6), PSD=True), p.features, p.y)),
     **{each.__name__: each for each in (pola, dml_eig, schultz_joachims, scml, mcml, regression)},
+    **{each.__name__: each for each in (ordinal, multi_metric, multi_task, soft_pola)},
 }
 
 
@@ -90,7 +131,7 @@ def test_the_optimum_is_that_of_its_own_model(page, name):
     assert mr.solve(getattr(page, name), tol=1e-6).objective == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("name", ["trace_bounded", "fair"])
+@pytest.mark.parametrize("name", ["trace_bounded", "fair", "bounded"])
 def test_the_added_constraint_binds(page, name):
     free = mr.solve(mr.problems.lmnn(page.X, page.y))
     assert mr.solve(getattr(page, name)).lower_bound > 1.01 * free.objective
