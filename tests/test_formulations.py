@@ -84,7 +84,9 @@ def ordinal(p, _):
     gram = cp.Variable((len(p.X), len(p.X)), PSD=True)
     i, j, k = p.triplets.T
     near, far = (gram[i, i] + gram[other, other] - 2 * gram[i, other] for other in (j, k))
-    return least(cp.trace(gram) + cp.sum(cp.pos(1 + near - far)))
+    objective = cp.trace(gram) + cp.sum(cp.pos(1 + near - far))
+    # Clarabel ends inaccurate on this model.
+    return cp.Problem(cp.Minimize(objective)).solve("SCS", eps=1e-8)
 
 
 def multi_metric(p, _):

@@ -125,6 +125,7 @@ def test_a_regression_target_is_pointed_out():
     points, progression = load_diabetes(return_X_y=True)
     messages = data_warnings(lambda: LMNN(diagonal=True).fit(points[:80, :2], progression[:80]))
     assert "y looks like a regression target" in messages[0]
+    assert "'A continuous target' in docs/estimators.md" in messages[0]
     assert data_warnings(lambda: warn_of_regression_target(progression))
 
 
