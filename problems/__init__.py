@@ -10,13 +10,16 @@ from .builders.soft_lmnn import soft_lmnn, sparse_lmnn
 from .builders.soft_tuples import soft_pairs, soft_triplets
 from .builders.tuples import from_pairs, from_triplets
 from .maps.affine import Affine
+from .maps.entries import Entries
 from .measures import diagnostics, transfer_bounds
 from .problem import Problem
 from .rows import AllPairs, Impostors, Pairs, Triplets
 from .terms import Frobenius, Hinge, Largest, Linear, PointSlack, Term
 from .terms.hard import Hard
-from .terms.l1 import L1
+from .terms.l1 import L1, GroupLasso
 from .terms.logdet import LogDet
+from .terms.matrix_loss import MatrixLoss
+from .terms.matrix_term import MatrixTerm
 from .terms.piecewise_linear import ConstraintSet
 from .terms.smooth import Smooth
 from .terms.softmax import Softmax
@@ -26,13 +29,17 @@ __all__ = [
     "Affine",
     "AllPairs",
     "ConstraintSet",
+    "Entries",
     "Frobenius",
+    "GroupLasso",
     "Hard",
     "Hinge",
     "Impostors",
     "Largest",
     "Linear",
     "LogDet",
+    "MatrixLoss",
+    "MatrixTerm",
     "Pairs",
     "PointSlack",
     "Problem",

@@ -1,6 +1,7 @@
 """A problem: data, and terms to minimise over the positive semidefinite matrices."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from . import stored
 from .objective import Objective
-from .support import checks
+from .support import checks, files
 from .support.arrays import Floats
 from .support.immutable import Immutable
 from .support.workers import Workers
 from .terms import Term
 from .terms.piecewise_linear import PiecewiseLinear
+
+_FILE_VERSION = 1
 
 
 class Problem(Immutable):
@@ -91,6 +95,57 @@ class Problem(Immutable):
             if isinstance(term, PiecewiseLinear) and (slacks := term.slacks(at)) is not None:
                 return slacks
         raise ValueError('This problem has no slack per point. Build it with slack="point".')
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the problem to one .npz file, atomically. The file holds X, and no pickle.
+
+        Parameters
+        ----------
+        path : str or path
+            Used as given, with no suffix added.
+
+        Raises
+        ------
+        ValueError
+            If a term holds the caller's code, as `Smooth` and a class of one's own do.
+        """
+        arrays = {"X": self.X}
+        header = {
+            "terms": stored.encoded(self.terms, arrays),
+            "diagonal": self.diagonal,
+            "parameters": {k: stored.encoded(v, arrays) for k, v in self._parameters.items()},
+            "fingerprint": fingerprint(self),
+        }
+        files.write(path, files.PROBLEM, _FILE_VERSION, header, arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Problem":
+        """Read a file that `save` wrote, and check it as the constructors do their arguments.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        Problem
+            With the same fingerprint and `parameters`.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, is no saved problem, or comes from a newer release.
+        """
+
+        def build(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Problem:
+            terms = stored.decoded(header["terms"], arrays)
+            problem = cls(arrays["X"], terms, diagonal=header["diagonal"])
+            if fingerprint(problem) != header["fingerprint"]:
+                raise ValueError("its points or constraints do not match its fingerprint")
+            parameters = {k: stored.decoded(v, arrays) for k, v in header["parameters"].items()}
+            return problem._described(**parameters)
+
+        return files.read(path, files.PROBLEM, _FILE_VERSION, build)
 
     def __repr__(self) -> str:
         n, p = self.X.shape

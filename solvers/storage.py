@@ -1,28 +1,21 @@
-"""The file format of a saved result: one .npz of plain arrays, described in docs/files.md."""
+"""The file formats of a saved result and of retrieval maps, described in docs/files.md."""
 
-import errno
-import json
 import os
-import secrets
-import shutil
-import signal
-import tempfile
-import threading
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..problems.support import checks
+from ..problems.support import checks, files
+from ..problems.support.arrays import Floats
 from .components import LowRank
 from .dual import Dual, Multipliers
 from .records import HISTORY, TRACE, Status
 
 # The second holds a wide metric's low-rank form in place of the two matrices.
 FULL_VERSION, LOW_RANK_VERSION = 1, 2
+_MAPS_VERSION = 1
 
 _SCALARS: dict[str, Any] = {
     "status": Status,
@@ -38,37 +31,6 @@ _SCALARS: dict[str, Any] = {
     "fingerprint": str,
 }
 _ARRAYS = ("history", "trace", "mean", "scale", "refitted")
-
-
-def check_replaceable(path: str | os.PathLike[str]) -> None:
-    """Raise `OSError` unless `replacing` can write this path."""
-    with _blaming(path):
-        target = Path(os.path.realpath(path))
-        # Renaming would replace a device or a read-only file just as readily.
-        if os.fspath(path).endswith(os.sep) or (os.path.exists(path) and not target.is_file()):
-            raise OSError(errno.EINVAL, "Not a regular file")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-        tempfile.TemporaryFile(dir=target.parent).close()
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` once it is whole, and never before."""
-    check_replaceable(path)
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".marginratio-{secrets.token_hex(8)}.tmp")
-    with _blaming(path), _removed_if_terminated(draft):
-        try:
-            with draft.open("xb") as file:
-                with suppress(OSError):  # There is no old file, or the file system has no modes.
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def scalar_fields(result: Any) -> dict[str, Any]:
@@ -101,48 +63,16 @@ def save(result: Any, low_rank: LowRank | None, path: str | os.PathLike[str]) ->
         arrays[f"dual_{k}_indices"] = np.asarray(term.indices, np.int64)
         arrays[f"dual_{k}_values"] = np.asarray(term.values, np.float64)
     header["arrays"] = list(arrays)
-    with replacing(path) as file:
-        # Every array has a plain type by now, so none is pickled. NumPy 2.0 has no switch for it.
-        np.savez_compressed(file, format_version=version, header=json.dumps(header), **arrays)
+    files.write(path, files.RESULT, version, header, arrays)
 
 
 def load(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a result's fields, or say why the file holds none."""
-    with open(path, "rb") as file:
-        try:
-            arrays = read_arrays(file)
-            version = checks.as_count(arrays["format_version"].item(), "format_version")
-            if version <= LOW_RANK_VERSION:
-                return _assemble(arrays, version)
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise ValueError(
-                f"{os.fspath(path)} is damaged, or is not a saved marginratio result: {cause}."
-            ) from None
-    raise ValueError(
-        f"{os.fspath(path)} has format version {version}, and this release reads up to "
-        f"version {LOW_RANK_VERSION}. A newer marginratio wrote it: upgrade to read it."
-    )
+    return files.read(path, files.RESULT, LOW_RANK_VERSION, _assemble)
 
 
-def read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """Return the arrays of an .npz file. Damage of any kind, or a pickle, raises `ValueError`."""
-    try:
-        with zipfile.ZipFile(file) as archive:
-            if (damaged := archive.testzip()) is not None:
-                raise ValueError(f"{damaged!r} fails its checksum")
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(name), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
-    except Exception as error:  # zipfile, its codecs and NumPy's parser each have their own.
-        raise ValueError(str(error) or type(error).__name__) from None
-
-
-def _assemble(archive: Mapping[str, np.ndarray], version: int) -> dict[str, Any]:
-    header = {"method": None} | json.loads(str(archive["header"]))
+def _assemble(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    header = {"method": None} | header
     arrays = {name: archive[name] for name in header["arrays"]}
     terms = tuple(
         None
@@ -153,7 +83,7 @@ def _assemble(archive: Mapping[str, np.ndarray], version: int) -> dict[str, Any]
         for k, entry in enumerate(header["dual"])
     )
     metric: dict[str, Any]
-    if version == FULL_VERSION:
+    if archive[files.RESULT] == FULL_VERSION:
         metric = _checked_matrices(arrays["metric"], arrays["components"])
     else:
         metric = {"_low_rank": _checked_low_rank(arrays, header)}
@@ -215,38 +145,43 @@ def _level(level: Any) -> float | None:
     return None if level is None else float(level)
 
 
-@contextmanager
-def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Make system errors name the caller's path, and not a temporary one."""
+class Maps(NamedTuple):
+    """The (r, p) maps of both sides, and the fields of the file's header."""
+
+    query_map: Floats
+    document_map: Floats
+    header: dict[str, Any]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        arrays = {"query_map": self.query_map, "document_map": self.document_map}
+        files.write(path, files.MAPS, _MAPS_VERSION, self.header, arrays)
+
+
+def holds_maps(path: str) -> bool:
+    """Say whether the file is meant to be one of maps."""
     try:
-        yield
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        with zipfile.ZipFile(path) as archive:
+            return f"{files.MAPS}.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
 
 
-@contextmanager
-def _removed_if_terminated(draft: Path) -> Iterator[None]:
-    """Remove the file on SIGTERM or SIGHUP, which end a process without running `finally`."""
+def load_maps(path: str | os.PathLike[str]) -> Maps:
+    return files.read(path, files.MAPS, _MAPS_VERSION, _checked_maps)
 
-    def terminate(number: int, _: object) -> None:
-        draft.unlink(missing_ok=True)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
 
-    # Only the main thread can set a handler, and one that the program has set must stay.
-    unhandled = [
-        number
-        for number in signal.Signals
-        if number.name in ("SIGTERM", "SIGHUP")
-        and signal.getsignal(number) == signal.SIG_DFL
-        and threading.current_thread() is threading.main_thread()
-    ]
-    try:
-        for number in unhandled:
-            signal.signal(number, terminate)
-        yield
-    finally:
-        for number in unhandled:
-            signal.signal(number, signal.SIG_DFL)
+def _checked_maps(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Maps:
+    queries, documents = (checks.as_floats(arrays[name], name) for name in Maps._fields[:2])
+    if queries.ndim != 2 or queries.shape != documents.shape or not queries.size:
+        raise ValueError("its maps are not matrices of one shape")
+    for names in (header["query_features"], header["document_features"]):
+        if names is not None and len(names) != queries.shape[1]:
+            raise ValueError("its features' names do not fit its maps")
+    checks.check_choice(header["side"], "side", ("queries", "both"))
+    if header["side"] == "queries" and len(queries) != queries.shape[1]:
+        raise ValueError("its query map is not square")
+    checks.as_flag(header["needs_length"], "needs_length")
+    checks.as_count(header["iterations"], "iterations", least=0)
+    checks.as_number(header["lam"] or 0, "lam")
+    checks.as_number(header["beta"], "beta")
+    return Maps(queries, documents, header)

@@ -28,8 +28,9 @@ def test_the_public_names():
         "marginratio": "AnySolver ConvergenceWarning DataWarning Interrupted Problem Result Status "
         "TooLargeError certify compare feature_shares "
         "plots problems profile restore restrict solve solve_path solvers to_cvxpy to_sdpa",
-        "marginratio.problems": "L1 Affine AllPairs ConstraintSet Frobenius Hard Hinge Impostors "
-        "Largest Linear LogDet Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics "
+        "marginratio.problems": "L1 Affine AllPairs ConstraintSet Entries Frobenius GroupLasso "
+        "Hard Hinge Impostors Largest Linear LogDet MatrixLoss MatrixTerm "
+        "Pairs PointSlack Problem Smooth Softmax Term Triplets diagnostics "
         "from_pairs from_triplets itml lmml lmnn lsml margin_ratio mmc retrieval sdml soft_lmnn "
         "soft_pairs soft_triplets sparse_lmnn transfer transfer_bounds",
         "marginratio.solvers": "ADMM AnySolver Cvxpy Dual Factored InteriorPoint Multipliers "

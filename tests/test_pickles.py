@@ -40,6 +40,7 @@ FIELDS = {
     "Frobenius": "weight prior",
     "LogDet": "weight prior",
     "L1": "weights",
+    "GroupLasso": "weight",
     "Hard": "rows equal",
     "Hinge": "rows weights",
     "Largest": "rows weight tail per_anchor",

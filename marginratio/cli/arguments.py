@@ -272,7 +272,7 @@ def _add_solving(command: ArgumentParser, single: bool) -> None:
     add("--time-limit", type=float, metavar="SECONDS", help="for each solve (default: %(default)s)")
     add("--max-iter", type=int, metavar="N", help="inner iterations, over all rounds")
     if single:
-        add("--warm-start", metavar="FILE.npz", help="start from a saved result")
+        add("--warm-start", metavar="FILE.npz", help="start from a saved result, or saved maps")
     add("--n-jobs", type=int, default=-1, metavar="N", help="threads (default: -1, all)")
     add("--verbose", action=BooleanOptionalAction, help="show progress (default: on a terminal)")
 

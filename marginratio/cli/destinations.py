@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..problems.support.files import check_replaceable, replacing
 from ..solvers.reports.comparison import require_matplotlib
-from ..solvers.storage import check_replaceable, replacing
 from .arguments import flag
 
 if TYPE_CHECKING:

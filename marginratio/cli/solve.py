@@ -1,6 +1,5 @@
 """`marginratio solve`."""
 
-import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -14,9 +13,8 @@ from .. import plots
 from ..learned import feature_shares
 from ..problems.problem import Problem
 from ..solvers.result import Interrupted, Result, Status
-from ..solvers.storage import scalar_fields
+from ..solvers.storage import Maps, scalar_fields
 from .destinations import check_destinations, save_picture
-from .maps_file import Maps
 from .reading.dataset import Dataset
 from .report import ExitCode, certificate_lines, counted, show_json, show_lines, tell
 from .task import Task, component_count, prepare, scores_by_query, warn_if_few_points
@@ -36,7 +34,6 @@ _INDEXES = {
     True: "L2, or inner product after transform --index dot",
     False: "L2, cosine or inner product, with the documents as they are",
 }
-_MAPS_FIELDS = ("status", "message", "objective", "lower_bound", "gap", "iterations", "timings")
 
 
 class _Answer(NamedTuple):
@@ -114,12 +111,7 @@ def _kept_features(result: Result) -> list[str | int]:
 
 def _maps(result: Result, adapter: "RetrievalAdapter", data: Dataset) -> _Answer:
     side, lam = adapter.side, adapter.lam_
-    fields = {name: getattr(result, name) for name in _MAPS_FIELDS} | {
-        "side": side,
-        "lam": lam if lam < math.inf else None,
-        "beta": adapter.beta_,
-        "needs_length": adapter.needs_length_,
-    }
+    fields = adapter._summary(result)
     names = {
         "query_features": data.feature_names,
         "document_features": data.documents.feature_names,

@@ -21,6 +21,7 @@ from ..solvers.driver.log import ProgressLine
 from ..solvers.reports.restriction import check_restrictable, restrict
 from ..solvers.result import Result
 from ..solvers.solve import solve, solve_quietly, warn_of_data
+from ..solvers.storage import load_maps
 from .arguments import PROBLEMS, PROBLEMS_FOR, Unchosen, flag
 from .reading.dataset import Dataset, linked, read_corpus, read_labelled, read_points
 from .reading.source import Source
@@ -48,7 +49,7 @@ _NEEDS = {
 _WITH_MATCHES = ("lam", "beta", "diagonal")
 _NOT_WITH_MATCHES = (
     *("pairs", "triplets", "label", "labels", "test_labels"),
-    *("problem", "problems", "standardize", "warm_start", "trace"),
+    *("problem", "problems", "standardize", "trace"),
 )
 _LOOSEST_TOLERANCE = 1e-6  # Which constraints bind should not depend on a study's tolerance.
 
@@ -97,6 +98,8 @@ class Task:
             from ..estimators import RetrievalAdapter  # scikit-learn takes a second to import.
 
             adapter = RetrievalAdapter(**arguments, **options).set_params(side=method)
+            if getattr(args, "warm_start", None) is not None:
+                _start_from_maps(adapter, args.warm_start, data)
             return cls(adapter, options, data, Scaling())
         X = checks.as_features(data.X)
         scaling = Scaling.of(X) if args.standardize else Scaling()
@@ -285,23 +288,35 @@ def _keywords(problem: str) -> list[str]:
 def _load_metric(path: str, data: Dataset, scaling: Scaling) -> tuple[Result, Floats]:
     """Return a saved result, and the same distance in this problem's column order and units."""
     saved, p = Result.load(path), data.X.shape[1]
-    if len(saved.metric) != p:
-        raise ValueError(
-            f"{path} has {counted(len(saved.metric), 'feature')}, and the data has {p:,}."
-        )
-    order = list(range(p))
-    if saved.feature_names and data.feature_names:
-        order = _positions(data.feature_names, list(map(canonical, saved.feature_names)), path)
-    elif saved.feature_names or data.feature_names:
-        unnamed = "the data" if saved.feature_names else path
-        warn(f"Columns are matched by position, as {unnamed} has no names.", DataWarning)
+    order = _column_order(data, len(saved.metric), saved.feature_names, path)
     ratio = np.ones(p) if scaling.scale is None else scaling.scale
     if saved.scale is not None:
         ratio = ratio / saved.scale[order]
     return saved, saved.metric[np.ix_(order, order)] * np.outer(ratio, ratio)
 
 
-def _positions(names: Sequence[str], saved: Sequence[str], path: str) -> list[int]:
+def _start_from_maps(adapter: "RetrievalAdapter", path: str, data: Dataset) -> None:
+    """Make the adapter's fit start from a saved map, in this data's column order."""
+    query_map, _, header = load_maps(path)
+    if header["side"] != adapter.side:
+        raise ValueError(f"{path} can only start a solve with its own --side {header['side']}.")
+    order = _column_order(data, query_map.shape[1], header["query_features"], path)
+    # A map of the queries alone ends among the documents, so its rows are features too.
+    rows = query_map[order] if adapter.side == "queries" else query_map
+    adapter.warm_start, adapter.query_map_, adapter.header_ = True, rows[:, order], header
+
+
+def _column_order(data: Dataset, width: int, saved: Sequence[str] | None, path: str) -> list[int]:
+    """Return the place of each of the data's features among those of a saved file."""
+    names, p = data.feature_names, data.X.shape[1]
+    if width != p:
+        raise ValueError(f"{path} has {counted(width, 'feature')}, and the data has {p:,}.")
+    if not (saved and names):
+        if saved or names:
+            unnamed = "the data" if saved else path
+            warn(f"Columns are matched by position, as {unnamed} has no names.", DataWarning)
+        return list(range(p))
+    saved = list(map(canonical, saved))
     if unknown := [name for name in names if name not in saved]:
         raise ValueError(
             f"{path} was learned without {listing(map(repr, unknown))}. Its features are "

@@ -9,11 +9,11 @@ from scipy.sparse import issparse
 
 from ..problems.support.arrays import Floats
 from ..problems.support.errors import DataWarning, warn
+from ..problems.support.files import replacing
 from ..ranking import for_dot_index, have_one_length
 from ..solvers.result import Result, feature_count, low_rank_of
-from ..solvers.storage import replacing
+from ..solvers.storage import holds_maps, load_maps
 from .destinations import check_destinations
-from .maps_file import holds_maps, load_maps
 from .reading.dataset import read_for
 from .reading.features import Known
 from .reading.source import Source

@@ -19,7 +19,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 
 from marginratio.problems.builders.scale import BetaAtLimit
 from marginratio.problems.support.arrays import Floats, Ints
-from marginratio.problems.support.checks import as_count
+from marginratio.problems.support.checks import as_count, plain
 
 from .learner import Training
 from .transformer import MetricTransformer
@@ -73,7 +73,7 @@ def with_folds(data: Training, cv: Any, groups: ArrayLike | None = None) -> Trai
             f"groups must have one entry for each of the {len(data.y):,} points, not shape "
             f"{np.shape(groups)}."
         )
-    cv, present = 5 if cv is None else cv, data.present
+    cv, present = 5 if cv is None else plain(cv), data.present
     part = data.part(np.flatnonzero(present))
     codes = np.unique(part.y, return_inverse=True)[1]
     if isinstance(cv, Integral):

@@ -1,6 +1,7 @@
 """`RetrievalAdapter`: maps for queries and documents, learned from a list of matches."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import field, replace
@@ -33,6 +34,7 @@ from marginratio.solvers.models.query_map import QUERY_MAP_SOLVER, solve_query_m
 from marginratio.solvers.options import Options, checked_options
 from marginratio.solvers.result import Result, feature_count
 from marginratio.solvers.solve import solve_quietly
+from marginratio.solvers.storage import Maps, load_maps
 
 from .arguments import SolverArguments, estimator
 from .cross_validated import best_setting, cross_validate
@@ -46,6 +48,7 @@ _FOLDS = 4
 _ENOUGH_HELD_OUT = 1000  # Queries, on which two settings' mean nDCG compare to about half a point
 _FOLD_TOLERANCE = 1e-3  # A ranking has settled by this gap.
 _ENOUGH_FOR_AXES = 10_000  # Documents: ten for each feature of a large embedding
+_SAVED_FIELDS = ("status", "message", "objective", "lower_bound", "gap", "iterations", "timings")
 
 
 @estimator
@@ -88,6 +91,8 @@ class RetrievalAdapter(SolverArguments):
         `lam_` is infinite if there is no map, as "auto" chose none or no documents compete.
     result_ : Result
         With "queries", its `components` is the query map.
+    header_ : dict
+        After `load`, in place of `result_`: the file's header, with the status and the gap.
     n_iter_ : int
     cv_scores_ : dict
         With `lam="auto"`, the held-out nDCG@10 of each lam, unless no documents compete.
@@ -133,7 +138,7 @@ class RetrievalAdapter(SolverArguments):
         DataWarning
             If every query matches every named document. The maps then keep the order as it is.
         """
-        self.__dict__.pop("query_map_", None)
+        last_map, header = (self.__dict__.pop(name, None) for name in ("query_map_", "header_"))
         self.__dict__.pop("cv_scores_", None)
         options, lam = self._options(), self._checked_settings()
         whole = Collection.checked(queries, documents, matches, grades, own_documents)
@@ -162,7 +167,7 @@ class RetrievalAdapter(SolverArguments):
         else:
             with within(building_budget(options)):
                 self.beta_ = resolved_beta(collection, self.beta)
-        spent, start = clock() - began, self._start()
+        spent, start = clock() - began, self._start(last_map, header)
         self.lam_, gaps = self._choose_lam(whole, judged, options) if lam is None else (lam, [])
         points = self._axis_points(collection, whole)
         del whole  # The solve has no need of the corpus, which may be large.
@@ -238,6 +243,60 @@ class RetrievalAdapter(SolverArguments):
         validate_data(self, queries, reset=False, skip_check_array=True)
         return float(self._ndcg((self.query_map_, self.document_map_), collection).mean())
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the maps to one .npz file, atomically, as `marginratio solve --matches` does.
+
+        Parameters
+        ----------
+        path : str or path
+            Used as given, with no suffix added.
+        """
+        check_is_fitted(self)
+        names = list(getattr(self, "feature_names_in_", ())) or None
+        header = getattr(self, "header_", None) or self._summary(self.result_)
+        header = {"query_features": names, "document_features": names} | header
+        header |= {"index": self.index, "diagonal": bool(self.diagonal)}
+        Maps(self.query_map_, self.document_map_, header).save(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file that `save` or `marginratio solve --matches` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        RetrievalAdapter
+            Fitted, with `header_` in place of `result_`.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, holds no maps, or comes from a newer release.
+        """
+        query_map, document_map, header = load_maps(path)
+        rows, p = query_map.shape
+        settings = header.keys() & {"side", "lam", "beta", "index", "diagonal"}
+        self = cls(**{name: header[name] for name in settings})
+        self.n_components, self.n_features_in_ = rows if rows < p else None, p
+        self.query_map_, self.document_map_, self.header_ = query_map, document_map, header
+        self.lam_, self.beta_ = header["lam"] or math.inf, header["beta"]
+        self.needs_length_, self.n_iter_ = header["needs_length"], header["iterations"]
+        # Both transforms check a frame's columns against this one list.
+        if (names := header["query_features"]) and header["document_features"] in (None, names):
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    def _summary(self, result: Result) -> dict[str, Any]:
+        return {name: getattr(result, name) for name in _SAVED_FIELDS} | {
+            "side": self.side,
+            "lam": self.lam_ if self.lam_ < math.inf else None,
+            "beta": self.beta_,
+            "needs_length": self.needs_length_,
+        }
+
     def _options(self) -> Options:
         names = "tol", "max_iter", "time_limit", "n_jobs", "verbose"
         # The number of features serves only to check a warm start, which is not among these.
@@ -265,12 +324,18 @@ class RetrievalAdapter(SolverArguments):
             _DEFAULT_LAMS[self.side] if self.lam is None else self.lam, "lam", positive=True
         )
 
-    def _start(self) -> Result | None:
-        """Return the last fit's result, if this fit is to start from it."""
-        start = getattr(self, "result_", None) if self.warm_start else None
-        if start is None or (start.solver == QUERY_MAP_SOLVER) != (self.side == "queries"):
+    def _start(self, last_map: Floats | None, header: dict[str, Any] | None) -> Any:
+        """Return the last fit's result, or a loaded map or metric, if this fit starts from it."""
+        start: Any = getattr(self, "result_", None)
+        if header and last_map is not None:
+            side, width = header["side"], last_map.shape[1]
+            start = last_map if side == "queries" else last_map.T @ last_map
+        elif start is not None:
+            side = "queries" if start.solver == QUERY_MAP_SOLVER else "both"
+            width = feature_count(start)
+        if start is None or not self.warm_start or side != self.side:
             return None
-        if (width := feature_count(start)) != self.n_features_in_:
+        if width != self.n_features_in_:
             raise ValueError(
                 f"warm_start needs the {width} features of the last fit, not {self.n_features_in_}."
             )

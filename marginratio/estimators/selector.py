@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from marginratio.advice import SOFTMAX_SCANS
 from marginratio.problems import LogDet, Problem, sparse_lmnn
 from marginratio.problems.support.arrays import Bools, Floats
-from marginratio.problems.support.checks import as_number
+from marginratio.problems.support.checks import as_number, plain
 
 from .arguments import estimator
 from .cross_validated import (
@@ -96,7 +96,7 @@ class MetricSelector(SelectorMixin, ConvexLearner):
 
     def _prepared(self, data: Training) -> Training:
         """Draw one seed for all the solves, and add the folds if lam is to be chosen."""
-        seed = self.random_state
+        seed = plain(self.random_state)
         self._seed = (
             int(seed) if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         )

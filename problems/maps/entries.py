@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Entries(LinearMap):
-    """The entries M[row, column]."""
+    """The entries M[row, column], as the map of a `MatrixLoss`.
+
+    Parameters
+    ----------
+    row, column : ndarray of int, shape (k,)
+    """
 
     row: Ints
     column: Ints

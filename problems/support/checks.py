@@ -20,12 +20,28 @@ _COPIES_OF_X = 4
 _COPIES_OF_A_MATRIX = 6
 
 
+def plain(value: Any) -> Any:
+    """Return a 0-d array or tensor as the Python number in it, and anything else as it is."""
+    if getattr(value, "shape", None) != () or not hasattr(value, "item"):
+        return value
+    is_time = getattr(value.dtype, "kind", "") in ("M", "m")  # Its item may be an integer.
+    return value if is_time or np.ma.is_masked(value) else value.item()
+
+
+def as_array(values: Any) -> NDArray:
+    """Return an array or a tensor as NumPy's, maybe with the same memory."""
+    if str(getattr(values := plain(values), "dtype", "")).endswith(".bfloat16"):
+        raise TypeError("NumPy cannot read a tensor of bfloat16, so convert it to float64")
+    # A tensor that records its gradient refuses to be read.
+    return np.asarray(values.detach() if getattr(values, "requires_grad", None) is True else values)
+
+
 def as_floats(values: Any, name: str) -> Floats:
     """Return a C-ordered float64 copy of `values`, which must be real and finite."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked (missing) values.")
     try:
-        array = np.asarray(values)
+        array = as_array(values)
         if array.dtype.kind in "cMm":
             raise ValueError(f"it holds {array.dtype.name} values")
         array = np.array(array, dtype=np.float64, order="C")
@@ -139,7 +155,7 @@ def as_weights(values: ArrayLike, name: str, count: int) -> Floats:
 
 def as_number(value: Any, name: str, *, positive: bool = False, most: float = math.inf) -> float:
     """Return a finite number from 0 (excluded if `positive`) to `most`."""
-    if not isinstance(value, Real):
+    if not isinstance(value := plain(value), Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     number = float(value)
     if not (math.isfinite(number) and 0 <= number <= most) or (positive and number == 0):
@@ -159,7 +175,7 @@ def as_real(value: Any, name: str) -> float:
 
 def as_count(value: Any, name: str, *, least: int = 1) -> int:
     """Return a whole number that is at least `least`."""
-    if not isinstance(value, Integral):
+    if not isinstance(value := plain(value), Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")

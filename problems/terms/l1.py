@@ -1,4 +1,4 @@
-"""The entrywise L1 penalty."""
+"""The penalties that make M sparse: in its entries, and in its rows."""
 
 from typing import Any
 
@@ -62,3 +62,34 @@ class L1(MatrixTerm):
         row, column = np.diag_indices(p) if diagonal else np.triu_indices(p)
         weights = np.broadcast_to(self.weights, (p, p))[row, column]
         return Entries(row, column), np.where(row == column, weights, 2 * weights)
+
+
+class GroupLasso(MatrixTerm):
+    """The penalty weight * the sum of the Euclidean lengths of M's rows, which drops features.
+
+    Parameters
+    ----------
+    weight : float
+    """
+
+    weight: float
+
+    def __init__(self, weight: float):
+        self._set(weight=checks.as_number(weight, "weight"))
+
+    def matrix_loss(self, p: int, diagonal: bool) -> MatrixLoss:
+        entries = Entries(*(np.diag_indices(p) if diagonal else np.divmod(np.arange(p * p), p)))
+
+        def lengths(values: Floats) -> Floats:
+            return np.linalg.norm(values.reshape(p, -1), axis=1, keepdims=True)
+
+        def project(multipliers: Floats) -> Floats:
+            shares = self.weight / np.maximum(lengths(multipliers), self.weight or 1.0)
+            return (multipliers.reshape(p, -1) * shares).ravel()
+
+        return MatrixLoss(entries, lambda r: self.weight * float(lengths(r).sum()), project)
+
+    def expression_of(self, residuals: Any, p: int, diagonal: bool) -> Any:
+        import cvxpy as cp
+
+        return self.weight * cp.sum(cp.norm(cp.reshape(residuals, (p, -1), order="C"), axis=1))

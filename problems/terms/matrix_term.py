@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class MatrixTerm(Term):
-    """A term that is a `MatrixLoss`. docs/adding-a-term.md writes one."""
+    """A term that is a norm, or another support function, of an affine map of M.
+
+    A subclass gives `matrix_loss` and `expression_of`, as docs/adding-a-term.md shows.
+    """
 
     @abstractmethod
     def matrix_loss(self, p: int, diagonal: bool) -> MatrixLoss:

@@ -142,9 +142,13 @@ class Smooth(ListedLoss):
             error.add_note(CALLERS_NOTE)
             raise
         try:
-            value, slopes = (np.array(part).astype(float, casting="same_kind") for part in returned)
-        except (TypeError, ValueError):
-            self._refuse(f"must return (loss, gradient) as real numbers, not {returned!r:.80}.")
+            value, slopes = (
+                checks.as_array(x).astype(float, casting="same_kind") for x in returned
+            )
+        except (TypeError, ValueError) as error:
+            self._refuse(
+                f"must return (loss, gradient) as real numbers, not {returned!r:.80}: {error}."
+            )
         if value.size != 1 or slopes.shape != distances.shape:
             self._refuse(
                 f"must return one loss and a gradient of shape {distances.shape}, but their shapes "

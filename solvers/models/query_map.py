@@ -27,9 +27,13 @@ _EVEN_SHARE = 0.05  # A step gives curvature to queries and directions that have
 
 
 def solve_query_map(
-    problem: QueryMapProblem, lam: float, options: Options, start: Result | None, spent: float
+    problem: QueryMapProblem,
+    lam: float,
+    options: Options,
+    start: Result | Floats | None,
+    spent: float,
 ) -> Result:
-    """Minimise the loss + lam |W|^2 / 2, from an earlier result or else from the identity.
+    """Minimise the loss + lam |W|^2 / 2, from an earlier result or map, or else from the identity.
 
     The result's `components` is the map. With an infinite lam, the objective is the penalty alone.
     """
@@ -41,7 +45,8 @@ def solve_query_map(
         if lam == math.inf:
             interval.offer_factor(0.0, np.eye(problem.features))
             return monitor.run((), interval, title)
-        variable = QueryMap(problem, lam, interval, monitor, start)
+        first = low_rank_of(start).rows if isinstance(start, Result) else start
+        variable = QueryMap(problem, lam, interval, monitor, first)
         return monitor.run(rounds(SmoothModel(variable)), interval, title)
 
 
@@ -57,10 +62,10 @@ class QueryMap(Variable):
         lam: float,
         interval: Interval,
         monitor: Monitor,
-        start: Result | None,
+        start: Floats | None,
     ):
         self._problem, self._lam, self.interval, self.monitor = problem, lam, interval, monitor
-        self.first = problem.variable(low_rank_of(start).rows) if start else np.zeros(problem.shape)
+        self.first = np.zeros(problem.shape) if start is None else problem.variable(start)
         if self.first.any():  # It may be optimal already, and is too near for a rough sample.
             self.first_precision = Precision.EXACT
         self.most_draws = SMOOTH.most_pairs // len(problem.inputs)

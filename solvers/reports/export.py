@@ -16,8 +16,8 @@ from ...problems.problem import Problem, beyond_conic, objective_of
 from ...problems.support.arrays import Floats, Ints
 from ...problems.support.diagonal import Matrix, dense
 from ...problems.support.errors import TooLargeError
+from ...problems.support.files import replacing
 from ..linalg.normal_matrix import variable_count
-from ..storage import replacing
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -20,7 +20,6 @@ from tests.samples import (
 from tests.test_examples import ROOT, python_blocks
 
 exec(python_blocks(ROOT / "docs/adding-a-term.md")[0], MANUAL := {})
-GroupLasso = MANUAL["GroupLasso"]
 
 X, y = blobs(14, 3, 2, separation=0.5)
 BETWEEN = problems.AllPairs(y, "between", similar=False, margin=1.0)
@@ -38,7 +37,7 @@ KINDS = {
     "softmax": problems.soft_lmnn(X, y, n_neighbors=2, beta=1.0).terms[-1],
     "listed-smooth": problems.soft_pairs(X, PAIRS, SIMILAR, beta=1.0, threshold=3.0).terms[-1],
     "l1": problems.L1(0.7),
-    "projected": GroupLasso(0.7),
+    "projected": problems.GroupLasso(0.7),
     "affine-hinge": problems.Hinge(problems.Affine([-np.eye(3), INDEFINITE], [-2.0, -0.3]), 3.0),
     "hard-margin": problems.Hard(BETWEEN),
     "equality": problems.Hard(problems.Affine([np.eye(3)], [40.0]), equal=True),
@@ -69,7 +68,8 @@ def test_every_pair_of_kinds_agrees_with_clarabel(kinds, diagonal):
 
 
 @pytest.mark.parametrize("diagonal", [False, True], ids=["full", "diagonal"])
-def test_a_group_lasso_from_outside_the_package(diagonal):
+@pytest.mark.parametrize("GroupLasso", [problems.GroupLasso, MANUAL["RowLengths"]])
+def test_a_group_lasso_from_inside_and_outside_the_package(GroupLasso, diagonal):
     X, y = bundled("wine", 45, 6)
     terms = problems.lmnn(X, y, n_neighbors=1).terms
     problem = problems.Problem(X, [*terms, GroupLasso(20.0)], diagonal=diagonal)
@@ -78,7 +78,7 @@ def test_a_group_lasso_from_outside_the_package(diagonal):
         rest = problems.Problem(X, terms).objective(result.metric)
         assert result.objective == pytest.approx(rest + penalty, rel=1e-9)
         assert penalty > 0.1 * rest
-    with pytest.raises(ValueError, match='"ipm" cannot take a GroupLasso'):
+    with pytest.raises(ValueError, match=f'"ipm" cannot take a {GroupLasso.__name__}'):
         mr.solve(problem, "ipm")
 
 

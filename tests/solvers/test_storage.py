@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import marginratio as mr
-from marginratio.solvers import storage
+from marginratio.problems.support import files
 
 VERSION_1 = Path(__file__).with_name("result_version_1.npz")
 
@@ -219,13 +219,13 @@ def test_an_error_names_the_callers_path(result, tmp_path):
 def test_replacing_keeps_links_modes_and_special_files(path, tmp_path):
     path.chmod(0o600)
     (link := tmp_path / "link").symlink_to(path)
-    with storage.replacing(link) as file:
+    with files.replacing(link) as file:
         file.write(b"new")
     assert link.is_symlink()
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
 
     os.mkfifo(pipe := tmp_path / "pipe")
-    with pytest.raises(OSError, match="Not a regular file"), storage.replacing(pipe):
+    with pytest.raises(OSError, match="Not a regular file"), files.replacing(pipe):
         pass
     assert pipe.is_fifo()
 
@@ -234,7 +234,7 @@ def test_replacing_keeps_links_modes_and_special_files(path, tmp_path):
 def test_sigterm_during_a_write_leaves_the_old_file_alone(tmp_path):
     (path := tmp_path / "old").write_text("whole")
     code = (
-        "import signal, sys; from marginratio.solvers.storage import replacing\n"
+        "import signal, sys; from marginratio.problems.support.files import replacing\n"
         "with replacing(sys.argv[1]): signal.raise_signal(signal.SIGTERM)"
     )
     ended = subprocess.run([sys.executable, "-c", code, path], cwd=Path(mr.__file__).parents[1])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ...problems.support.errors import DataWarning, warn
-from ...solvers.storage import read_arrays
+from ...problems.support.files import read_arrays
 from ..report import counted, listing
 from .source import Source
 from .table import Table, canonical

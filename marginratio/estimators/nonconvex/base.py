@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from marginratio.problems.support.arrays import EPSILON, Bools, Floats, Ints
 from marginratio.problems.support.blas_threads import one_blas_thread
-from marginratio.problems.support.checks import as_flag
+from marginratio.problems.support.checks import as_flag, plain
 from marginratio.problems.support.errors import DataWarning, warn
 
 from ..arguments import estimator
@@ -73,7 +73,7 @@ class ScaledClassifier(ClassifierMixin, FromLabels, ABC):
         # Threaded k-means sums in varying order, and NumPy's and SciPy's BLAS fight for cores.
         # The OpenMP limit goes inside, as on exit it also restores the BLAS limits that it found.
         with one_blas_thread(), threadpool_limits(1, user_api="openmp"):
-            self._fit_scaled(scaled, codes, check_random_state(seed))
+            self._fit_scaled(scaled, codes, check_random_state(plain(seed)))
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:

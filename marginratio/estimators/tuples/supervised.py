@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginratio.advice import warn_of_overfitting
 from marginratio.problems.support.arrays import Bools, Floats, Ints
-from marginratio.problems.support.checks import as_count
+from marginratio.problems.support.checks import as_count, plain
 from marginratio.problems.support.memory import require_memory
 from marginratio.solvers.result import Result, Status, low_rank_of
 
@@ -188,7 +188,7 @@ class Draw:
         self.order = np.argsort(self.labels, kind="stable")
         self.starts = self.sizes.cumsum() - self.sizes
         # Without a seed this is NumPy's global generator, as in scikit-learn.
-        self.random = np.random.default_rng(check_random_state(seed).randint(2**31, size=4))
+        self.random = np.random.default_rng(check_random_state(plain(seed)).randint(2**31, size=4))
 
     def pairs(self) -> tuple[Ints, Ints]:
         """Return pairs and their labels. Of each kind there are no more than the set has."""

@@ -386,3 +386,35 @@ def test_bad_input_to_evaluate_and_transform(run):
 def test_fit_takes_a_negative_grade_for_zero():
     maps = [RetrievalAdapter().fit(Q, D, MATCHES, np.where(GRADES == 1, low, 2)) for low in (0, -2)]
     assert_array_equal(maps[0].query_map_, maps[1].query_map_)
+
+
+@pytest.mark.parametrize("side", ["queries", "both"])
+def test_a_warm_start_from_maps_follows_the_names_of_the_features(run, side):
+    Path("m.csv").write_text(text(NAMED, sep=","))
+    line = f"solve {TABLES} m.csv --side {side} --lam 1"
+    cold = answer(run, f"{line} --tol 1e-8 --output maps.npz")
+    pd.read_csv("q.csv").iloc[:, ::-1].to_csv("q.csv", index=False)
+    warm = answer(run, f"{line} --warm-start maps.npz")
+    assert warm["iterations"] == 0 < cold["iterations"]
+    assert warm["objective"] == pytest.approx(cold["objective"], rel=1e-6)
+    other = "both" if side == "queries" else "queries"
+    code, _, err = run(f"solve {TABLES} m.csv --side {other} --warm-start maps.npz")
+    assert code == 2 and f"--side {side}" in err
+
+
+@pytest.mark.parametrize("settings", [{}, {"side": "both", "n_components": 3, "index": "dot"}])
+def test_the_adapter_and_the_command_line_share_a_file(run, settings):
+    frame = pd.DataFrame(Q, columns=list("abcde"))
+    fitted = RetrievalAdapter(**settings).fit(frame, D, MATCHES, GRADES)
+    fitted.save("maps.npz")
+    loaded, expected = RetrievalAdapter.load("maps.npz"), fitted.transform_queries(frame)
+    assert_array_equal(loaded.transform_queries(frame), expected)
+    assert (loaded.lam_, loaded.header_["gap"]) == (fitted.lam_, fitted.result_.gap)
+    with pytest.raises(ValueError, match="feature names"):
+        loaded.transform_queries(frame.iloc[:, ::-1])
+    flags = f"--drop _id --as queries --index {fitted.index} --output z.npy"
+    assert run(f"transform maps.npz q.csv {flags}").code == 0
+    assert_allclose(np.load("z.npy"), expected, atol=1e-12)
+    again = loaded.set_params(warm_start=True).fit(frame, D, MATCHES, GRADES)
+    assert again.result_.objective == pytest.approx(fitted.result_.objective, rel=2e-4)
+    assert not hasattr(again, "header_")
