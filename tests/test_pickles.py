@@ -120,6 +120,7 @@ def test_each_term_and_constraint_set_is_a_kind_and_plain_fields():
     for problem in (objects["restricted"], *(each for each, _ in objects["solved"].values())):
         for term in problem.terms:
             visit(term)
+    visit(problems.GroupLasso(1.0))
     assert seen == {kind: set(names.split()) for kind, names in FIELDS.items()}
 
 

@@ -119,3 +119,9 @@ def test_released_maps_open_whole(side, path):
         assert_array_equal(adapter.transform_queries(X), X @ old["query_map"].T)
         assert_array_equal(new["document_map"], old["document_map"])
         assert json.loads(str(new["header"])).items() >= json.loads(str(old["header"])).items()
+
+
+def test_a_loaded_group_lasso_of_no_weight_changes_nothing(path):
+    lmnn_with(problems.GroupLasso(0.0))(X, y).save(path)
+    expected = mr.solve(problems.lmnn(X, y)).objective
+    assert mr.solve(mr.Problem.load(path)).objective == pytest.approx(expected, rel=2e-4)
