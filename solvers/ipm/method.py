@@ -45,7 +45,9 @@ class InteriorPointMethod:
             try:
                 with np.errstate(all="raise", under="ignore"):
                     point.advance()
-            except (np.linalg.LinAlgError, FloatingPointError):
+            except (np.linalg.LinAlgError, FloatingPointError) as failure:
+                if best is None:
+                    raise np.linalg.LinAlgError(str(failure)) from failure
                 break  # Rounding has caught up with the iterates.
             gap, primal, dual = point.errors
             monitor.count(began, [primal], [dual], gap / point.degree)

@@ -28,23 +28,26 @@ def test_a_tiny_problem_takes_one_round_on_all_its_constraints():
 
 
 @pytest.mark.parametrize(
-    ("features", "iterations", "stalled", "method"),
+    ("features", "iterations", "stalled", "gap", "method"),
     [
-        (25, 1000, 0, "factored"),
-        (25, 1000, 3, "ipm"),
-        (60, 1000, 3, "factored"),  # One round would cost many times the solve so far.
-        (60, 20_000, 3, "ipm"),
-        (60, 1000, 8, "ipm"),  # The last resort
-        (110, 10**6, 8, "factored"),
+        (25, 1000, 0, 5e-4, "factored"),
+        (25, 1000, 3, 5e-4, "ipm"),
+        (25, 1000, 3, 0.3, "factored"),  # It adds only the last digits.
+        (60, 1000, 3, 5e-4, "factored"),  # One round would cost many times the solve so far.
+        (60, 20_000, 3, 5e-4, "ipm"),
+        (60, 1000, 8, 0.3, "ipm"),  # The last resort
+        (110, 10**6, 8, 5e-4, "factored"),
     ],
 )
 def test_interior_point_takes_over_only_when_a_round_is_affordable(
-    features, iterations, stalled, method
+    features, iterations, stalled, gap, method
 ):
-    presolved = presolve(mr.problems.margin_ratio(*blobs(150, features)))
-    interval, monitor = SimpleNamespace(tol=1e-4), SimpleNamespace(iterations=iterations)
     model = SimpleNamespace(
-        presolved=presolved, interval=interval, monitor=monitor, most_stalled=stalled
+        presolved=presolve(mr.problems.margin_ratio(*blobs(150, features))),
+        interval=SimpleNamespace(tol=1e-4, certificate=SimpleNamespace(gap=gap)),
+        monitor=SimpleNamespace(iterations=iterations, method="factored"),
+        stalled=stalled,
+        most_stalled=stalled,
     )
     assert _fastest(model).name == method
 
