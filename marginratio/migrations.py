@@ -164,6 +164,7 @@ _FIELDS: dict[str, Callable[[Fields], Fields]] = {
 }
 # The attributes that a class has gained, each with the value under which it acts as it did.
 _GAINED: dict[str, Fields] = {
+    "Comparison": {"_runs": {}},
     "LMNN": {"passes": 1},
     "Softmax": {"weights": None},
     "Supervised": {"preprocessor": None},

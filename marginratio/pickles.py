@@ -83,11 +83,14 @@ def _build_result(low_rank: tuple[Any, ...] | None = None, **fields: Any) -> Res
 def _read_comparison(comparison: Comparison) -> Fields:
     outcomes = {**comparison, **comparison.refusals, **comparison.errors}
     in_order = [(label, outcomes[label]) for label in comparison._labels]
-    return {"outcomes": in_order, "failed": list(comparison.errors)}
+    return {"outcomes": in_order, "failed": list(comparison.errors), "runs": comparison._runs}
 
 
-def _build_comparison(outcomes: list[tuple[str, Any]], failed: list[str]) -> Comparison:
-    return Comparison({name: Failure(each) if name in failed else each for name, each in outcomes})
+def _build_comparison(
+    outcomes: list[tuple[str, Any]], failed: list[str], runs: Fields | None = None
+) -> Comparison:
+    typed = {name: Failure(each) if name in failed else each for name, each in outcomes}
+    return Comparison(typed, runs)
 
 
 FORMS = stored.FORMS | {

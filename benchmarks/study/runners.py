@@ -21,6 +21,7 @@ import cvxpy as cp
 import numpy as np
 
 import marginratio as mr
+from marginratio.problems import Linear
 from marginratio.solvers.cvxpy_backend.model import scaling, write_model
 from marginratio.solvers.solve import solve_quietly
 
@@ -57,12 +58,21 @@ def native_seconds(problem: mr.Problem, name: str, limit: float) -> list[float]:
 
 
 def outside_seconds(problem: mr.Problem, name: str, limit: float, bound: float) -> list[float]:
+    """Return the time to each tolerance on the raw or the scaled model, whichever is less."""
+    raw, scaled = np.eye(problem.X.shape[1]), scaling(problem)
+    bases = [raw] if np.array_equal(raw, scaled) else [raw, scaled]
+    return np.min([_seconds_in(each, problem, name, limit, bound) for each in bases], 0).tolist()
+
+
+def _seconds_in(
+    basis: np.ndarray, problem: mr.Problem, name: str, limit: float, bound: float
+) -> np.ndarray:
     """Return the time of the fastest run whose M is within each tolerance of a known bound.
 
     The solver's own tolerances are tightened until one is. Runs that fall short cost it nothing.
     """
     times, setting = np.full(len(DIGITS), math.inf), DIGITS[0]
-    with OUTSIDE[name](problem, limit) as run:
+    with OUTSIDE[name](problem, basis, limit) as run:
         while setting <= _MOST_DIGITS and (outcome := _limited(run, 10.0**-setting, limit)):
             seconds, metric = outcome
             usable = metric is not None and np.isfinite(metric).all()
@@ -72,13 +82,14 @@ def outside_seconds(problem: mr.Problem, name: str, limit: float, bound: float) 
             if reached.all() or seconds == math.inf:
                 break
             setting = max(setting + 1, DIGITS[reached.argmin()])
-    return times.tolist()
+    return times
 
 
 @contextmanager
-def _through_cvxpy(name: str, problem: mr.Problem, _limit: float) -> Iterator[Run]:
-    """Time the solver's own call, on whitened conic data that cvxpy has already made."""
-    basis = scaling(problem)
+def _through_cvxpy(
+    name: str, problem: mr.Problem, basis: np.ndarray, _limit: float
+) -> Iterator[Run]:
+    """Time the solver's own call, on conic data that cvxpy has already made."""
     model = write_model(problem, basis)
     programme = cp.Problem(model.objective, model.constraints)
     data, chain, inverse = programme.get_problem_data(name, solver_opts={})
@@ -101,9 +112,14 @@ def _through_cvxpy(name: str, problem: mr.Problem, _limit: float) -> Iterator[Ru
 
 
 @contextmanager
-def _csdp(problem: mr.Problem, limit: float) -> Iterator[Run]:
+def _csdp(problem: mr.Problem, basis: np.ndarray, limit: float) -> Iterator[Run]:
     """Time the program `csdp`, which includes reading the model and writing the solution."""
-    row, column = np.triu_indices(p := problem.X.shape[1])
+    row, column = np.triu_indices(p := basis.shape[1])
+    # The study's other terms see M only through distances, which the basis keeps.
+    terms = [
+        Linear(basis.T @ term.C @ basis) if isinstance(term, Linear) else term
+        for term in problem.terms
+    ]
 
     def run(accuracy: float) -> tuple[float, np.ndarray | None]:
         lines = (f"{name}={accuracy:e}\n" for name in ("axtol", "atytol", "objtol"))
@@ -115,11 +131,11 @@ def _csdp(problem: mr.Problem, limit: float) -> Iterator[Run]:
             return math.inf, None
         seconds, metric = _children_seconds() - start, np.zeros((p, p))
         metric[row, column] = metric[column, row] = np.loadtxt(solution, max_rows=1)[: len(row)]
-        return seconds, metric
+        return seconds, basis @ metric @ basis.T
 
     stop_in_time = partial(signal.setitimer, signal.ITIMER_PROF, limit)
     with tempfile.TemporaryDirectory() as folder:
-        mr.to_sdpa(problem, Path(folder, "model.dat-s"))
+        mr.to_sdpa(mr.Problem(problem.X @ basis, terms), Path(folder, "model.dat-s"))
         yield run
 
 

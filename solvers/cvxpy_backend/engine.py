@@ -1,6 +1,7 @@
 """Run one of cvxpy's solvers at a given accuracy, under a solve's limits."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from ..driver.monitor import Monitor
 from .ctrl_c import run_sharing_ctrl_c
 
 FINEST_ACCURACY = 1e-11
+_LEEWAY = 1.25  # A limit that is estimated from the load allows for the load to rise this much.
 _DEPENDENCIES = ("CLARABEL", "SCS", "OSQP")
 _CAUGHT_CTRL_C = {
     "SCS": lambda answer: answer["info"]["status"] == "interrupted",
@@ -42,15 +44,13 @@ class Engine:
 
     def solve(self, programme: cp.Problem, accuracy: float, monitor: Monitor) -> None:
         """Leave a solution in the programme's variables, or raise `LinAlgError`."""
-        began, solution = clock(), None
-        while solution is None:
-            derived = self._settings(max(accuracy, FINEST_ACCURACY), monitor)
-            try:
-                solution = self._run(programme, _overlaid(derived, self.options))
-            except (KeyboardInterrupt, SystemExit, MemoryError, TypeError, _Unsupported):
-                raise
-            except BaseException as error:  # A panic in Clarabel is no Exception.
-                raise np.linalg.LinAlgError(f"{self.name} failed ({error})") from error
+        began = clock()
+        try:
+            solution = self._in_time(self._runner(programme), accuracy, monitor)
+        except (KeyboardInterrupt, SystemExit, MemoryError, TypeError, _Unsupported):
+            raise
+        except BaseException as error:  # A panic in Clarabel is no Exception.
+            raise np.linalg.LinAlgError(f"{self.name} failed ({error})") from error
         unknown = np.full(solution.attr.get("num_iters") or 0, np.nan)
         monitor.count(began, unknown, unknown, np.nan)
         if solution.status not in cp.settings.SOLUTION_PRESENT:
@@ -59,26 +59,51 @@ class Engine:
         with np.errstate(divide="ignore", invalid="ignore"):  # It values logarithms of about 0.
             programme.unpack(solution)
 
-    def _run(self, programme: cp.Problem, settings: dict[str, Any]) -> Any:
-        """Return cvxpy's solution, or None if it gave up at a Ctrl-C that the program outlives.
+    def _in_time(self, run: Callable[..., Any], accuracy: float, monitor: Monitor) -> Any:
+        """Return the solution of a run that had all of the time that is left.
+
+        A solver's limit is on the wall clock, which on a busy machine outruns a solve that counts
+        CPU seconds. A run that this cuts short is not counted, and is made again with longer.
+        """
+        stretch, warm = 1.0, True
+        while True:
+            began, wall = clock(), time.perf_counter()
+            limit = float(np.clip(stretch * (monitor.deadline - began), 1e-6, 1e9))
+            derived = self._settings(max(accuracy, FINEST_ACCURACY), limit, monitor)
+            if (solution := run(_overlaid(derived, self.options), warm)) is None:
+                continue
+            spent, wall = clock() - began, time.perf_counter() - wall
+            if solution.status == cp.OPTIMAL or wall < limit or not monitor.allowance(1):
+                return solution
+            monitor.overlook(spent)
+            # OSQP alone would go on from the run that was not counted.
+            stretch, warm = _LEEWAY * wall / max(spent, 1e-9), self.name != "OSQP"
+
+    def _runner(self, programme: cp.Problem) -> Callable[..., Any]:
+        """Return a function from settings to a solution, or to None after a survived Ctrl-C.
 
         These are the steps of `programme.solve` without its warning about accuracy, which the
         certificate judges instead.
         """
-        verbose = settings.pop("verbose", False)
         try:
-            data, chain, inverse = programme.get_problem_data(self.name, solver_opts=settings)
+            data, chain, inverse = programme.get_problem_data(
+                self.name, solver_opts=_overlaid({}, self.options)
+            )
         except cp.SolverError as error:
             raise _Unsupported(
                 f"{self.name} lacks a cone that this problem needs. A full matrix needs the "
                 "semidefinite cone, which diagonal=True avoids; a Frobenius term and "
                 'working_set=True need a quadratic objective. "clarabel" and "scs" take them all.'
             ) from error
-        run = partial(chain.solve_via_data, programme, data, True, verbose, settings)
-        if self.name not in _CAUGHT_CTRL_C:
-            return chain.invert(run(), inverse)
-        answer = run_sharing_ctrl_c(run, _CAUGHT_CTRL_C[self.name])
-        return None if answer is None else chain.invert(answer, inverse)
+
+        def run(settings: dict[str, Any], warm: bool = False) -> Any:
+            verbose = settings.pop("verbose", False)
+            call = partial(chain.solve_via_data, programme, data, warm, verbose, settings)
+            caught = _CAUGHT_CTRL_C.get(self.name)
+            answer = run_sharing_ctrl_c(call, caught) if caught else call()
+            return None if answer is None else chain.invert(answer, inverse)
+
+        return run
 
     def _check_options(self) -> None:
         """Try the options on a trivial programme, where no failure can be a numerical one."""
@@ -87,13 +112,13 @@ class Engine:
         limit = self._limited_to(0.01) if self.name in _DEPENDENCIES else {}
         try:
             quiet = _overlaid(limit, self.options) | {"verbose": False}
-            self._run(cp.Problem(cp.Minimize(cp.sum(x)), [x >= 1]), quiet)
+            self._runner(cp.Problem(cp.Minimize(cp.sum(x)), [x >= 1]))(quiet)
         except Exception as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{self.name} refuses the options {dict(self.options)}: {error}") from error
 
-    def _settings(self, accuracy: float, monitor: Monitor) -> dict[str, Any]:
-        settings = self._limited_to(float(np.clip(monitor.deadline - clock(), 1e-6, 1e9)))
+    def _settings(self, accuracy: float, seconds: float, monitor: Monitor) -> dict[str, Any]:
+        settings = self._limited_to(seconds)
         residuals = {"eps_abs": accuracy / 10, "eps_rel": accuracy / 10}
         if self.name == "CLARABEL":
             settings |= {

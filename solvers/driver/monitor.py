@@ -106,11 +106,14 @@ class Monitor:
         if self.observer is not None:
             began, found = clock(), self.observer(metric, multipliers)
             self._observed.append((began - self._start, self.iterations, *found))
-            spent = clock() - began
-            self._start += spent
-            self.deadline += spent
-            self.workers.deadline += spent
-            self._timings["solve"] -= spent
+            self.overlook(clock() - began)
+
+    def overlook(self, seconds: float) -> None:
+        """Leave this much of the inner solver's time out of the timings and the limit."""
+        self._start += seconds
+        self.deadline += seconds
+        self.workers.deadline += seconds
+        self._timings["solve"] -= seconds
 
     def allow_overtime(self, seconds: float) -> bool:
         """Let a solve that must stop make one more scan of this length, if that is soon done."""

@@ -39,6 +39,7 @@ _FORMATS = {
 }
 # Callers may count on the places of the columns up to the message.
 _COLUMNS = [*list(_FORMATS)[:7], "message", *list(_FORMATS)[7:]]
+_RUN_COLUMNS = ["solver", "repeat", "status", "iterations", "seconds"]
 _PHASES = {"inner": "solve", "scan": "scan"}
 
 # A gap of 0 has no place on a logarithmic axis.
@@ -50,6 +51,7 @@ class Failure(str):
 
 
 Outcome = Result | Failure | str  # Plain text is the reason for a refusal.
+Run = tuple[str, int, float]  # One repeat's status, iterations and seconds
 
 
 class Comparison(Mapping[str, Result]):
@@ -64,8 +66,10 @@ class Comparison(Mapping[str, Result]):
         The traceback of each of the caller's solvers that raised an exception, likewise.
     """
 
-    def __init__(self, outcomes: Mapping[str, Outcome]):
-        self._labels = list(outcomes)
+    def __init__(
+        self, outcomes: Mapping[str, Outcome], runs: Mapping[str, list[Run]] | None = None
+    ):
+        self._labels, self._runs = list(outcomes), dict(runs or {})
         self._results = {k: value for k, value in outcomes.items() if isinstance(value, Result)}
         self.refusals = {k: value for k, value in outcomes.items() if type(value) is str}
         self.errors = {k: str(value) for k, value in outcomes.items() if type(value) is Failure}
@@ -83,8 +87,13 @@ class Comparison(Mapping[str, Result]):
     def __len__(self) -> int:
         return len(self._results)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self, *, repeats: bool = False) -> "pd.DataFrame":
         """Return the table, with one row per label.
+
+        Parameters
+        ----------
+        repeats : bool, default False
+            Give a row for each run, by solver and repeat, with its status, iterations and seconds.
 
         Returns
         -------
@@ -96,6 +105,10 @@ class Comparison(Mapping[str, Result]):
         """
         import pandas as pd
 
+        if checks.as_flag(repeats, "repeats"):
+            runs = {label: self._runs.get(label, [_run_of(self[label])]) for label in self}
+            rows = [(label, k, *run) for label in runs for k, run in enumerate(runs[label])]
+            return pd.DataFrame(rows, columns=_RUN_COLUMNS).set_index(_RUN_COLUMNS[:2])
         index = pd.Index(self._labels, name="solver")
         return pd.DataFrame(table_rows(self).values(), index=index, columns=_COLUMNS)
 
@@ -110,7 +123,6 @@ class Comparison(Mapping[str, Result]):
         -------
         matplotlib.axes.Axes
         """
-
         return plot_gaps(self, ax)
 
     def __repr__(self) -> str:
@@ -120,6 +132,10 @@ class Comparison(Mapping[str, Result]):
             table.append([label, *cells])
         notes = [f"{label}: {text}" for label, text in (self.refusals | self.errors).items()]
         return "\n".join([aligned(table, words=2), *notes])
+
+
+def _run_of(result: Result) -> Run:
+    return str(result.status), result.iterations, result.timings["total"]
 
 
 def table_rows(comparison: Comparison) -> dict[str, dict[str, Any]]:
@@ -171,6 +187,7 @@ def compare(
         Names or objects, as for `solve`.
     repeats : int, default 1
         Each solver runs this often, and its fastest run is kept, an `optimal` one if it has any.
+        `to_frame(repeats=True)` has the times of all.
     cpu_time : bool, default False
         Count every time and limit in CPU seconds, which other programs disturb far less. They
         include all of this process's threads, and any program that a solver runs and waits for.
@@ -194,12 +211,11 @@ def compare(
     checked_options(problem.X.shape[1], **options)
     if checks.as_flag(cpu_time, "cpu_time") and options.get("executor") is not None:
         raise ValueError("cpu_time cannot count the work of an executor's workers.")
+    outcomes, runs = {}, {}
     with timed_by(cpu_seconds) if cpu_time else nullcontext():
-        outcomes = {
-            label: _outcome(problem, solver, repeats, options)
-            for label, solver in labelled_solvers(solvers).items()
-        }
-    comparison = Comparison(outcomes)
+        for label, solver in labelled_solvers(solvers).items():
+            outcomes[label], runs[label] = _outcome(problem, solver, repeats, options)
+    comparison = Comparison(outcomes, runs)
     if comparison:
         warn_of_data(problem, min(comparison.values(), key=lambda result: result.gap))
     return comparison
@@ -207,18 +223,19 @@ def compare(
 
 def _outcome(
     problem: Problem, solver: Backend | Solver, repeats: int, options: SolveOptions
-) -> Outcome:
+) -> tuple[Outcome, list[Run]]:
     try:
         _warm_up(solver, problem.diagonal)
         runs = [solve_quietly(problem, solver, **options) for _ in range(repeats)]
     except Exception as error:
         # A built-in solver refuses with a ValueError, which in a caller's is usually a bug.
         if isinstance(error, ValueError if isinstance(solver, Backend) else TooLargeError):
-            return str(error)
+            return str(error), []
         if isinstance(solver, Backend):
             raise
-        return Failure(traceback.format_exc().rstrip())
-    return min(runs, key=lambda run: (run.status != Status.OPTIMAL, run.timings["total"]))
+        return Failure(traceback.format_exc().rstrip()), []
+    best = min(runs, key=lambda run: (run.status != Status.OPTIMAL, run.timings["total"]))
+    return best, list(map(_run_of, runs))
 
 
 def labelled_solvers(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from ...problems.problem import Problem, objective_of
+from ...problems.support import checks
 from ...problems.support.arrays import Floats
 from ..backends import AnySolver
 from ..options import DEFAULT_TOLERANCE, SolveOptions, checked_options
@@ -26,8 +27,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DASHES = ("-", "--", "-.", ":")  # Profiles often overlap, and papers are printed in grey.
+_AXES = {
+    "seconds": "time, as a multiple of the fastest",
+    "iterations": "iterations, as a multiple of the fewest",
+}
 
-Seconds = Mapping[str, Iterable[float]]  # By solver, then by problem; infinite if it is unsolved
+Costs = Mapping[str, Iterable[float]]  # By solver, then by problem; infinite if it is unsolved
 
 
 class Profile(Mapping[str, Comparison]):
@@ -49,8 +54,13 @@ class Profile(Mapping[str, Comparison]):
     def __len__(self) -> int:
         return len(self._comparisons)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self, *, repeats: bool = False) -> "pd.DataFrame":
         """Return the comparisons' tables as one, indexed by problem and solver.
+
+        Parameters
+        ----------
+        repeats : bool, default False
+            Give a row for each run, as `Comparison.to_frame` does, and no ratio.
 
         Returns
         -------
@@ -60,28 +70,33 @@ class Profile(Mapping[str, Comparison]):
         """
         import pandas as pd
 
-        frame = pd.concat({name: each.to_frame() for name, each in self.items()}, names=["problem"])
-        frame["ratio"] = np.column_stack(list(ratios(self._seconds()).values())).ravel()
+        tables = {name: each.to_frame(repeats=repeats) for name, each in self.items()}
+        frame = pd.concat(tables, names=["problem"])
+        if not repeats:
+            frame["ratio"] = np.column_stack(list(ratios(self._costs()).values())).ravel()
         return frame
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the share of problems that each solver solves within each multiple of the best time.
+    def plot(self, ax: "Axes | None" = None, *, cost: str = "seconds") -> "Axes":
+        """Draw the share of problems that each solver solves within each multiple of the best cost.
 
         It needs the extra `plot`.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
+        cost : {"seconds", "iterations"}, default "seconds"
+            A solve with no iterations counts as one.
 
         Returns
         -------
         matplotlib.axes.Axes
         """
-        return plot_profile(self._seconds(), ax)
+        checks.check_choice(cost, "cost", _AXES)
+        return plot_profile(self._costs(cost), ax, cost)
 
     def __repr__(self) -> str:
         table = [["solver", "solved", "fastest", "slowdown"]]
-        for label, each in ratios(self._seconds()).items():
+        for label, each in ratios(self._costs()).items():
             solved = each[np.isfinite(each)]
             mean = f"{np.exp(np.log(solved).mean()):,.1f}x" if len(solved) else ""
             table.append([label, f"{len(solved)} of {len(each)}", str((each == 1).sum()), mean])
@@ -92,16 +107,17 @@ class Profile(Mapping[str, Comparison]):
         ]
         return "\n".join([aligned(table, words=1), *notes])
 
-    def _seconds(self) -> dict[str, list[float]]:
-        seconds: dict[str, list[float]] = {}
+    def _costs(self, cost: str = "seconds") -> dict[str, list[float]]:
+        costs: dict[str, list[float]] = {}
+        least = 1 if cost == "iterations" else 0
         for comparison in self.values():
             for label, row in table_rows(comparison).items():
                 unproven = label in comparison and row["lower_bound"] == 0
                 solved = row["status"] == Status.OPTIMAL or (
                     unproven and row["best_gap"] <= self._tol
                 )
-                seconds.setdefault(label, []).append(row["seconds"] if solved else math.inf)
-        return seconds
+                costs.setdefault(label, []).append(max(row[cost], least) if solved else math.inf)
+        return costs
 
 
 def profile(
@@ -142,23 +158,23 @@ def profile(
     return Profile(comparisons, options.get("tol", DEFAULT_TOLERANCE))
 
 
-def ratios(seconds: Seconds) -> dict[str, Floats]:
-    """Return each time over the best on its problem."""
-    times = np.array([list(each) for each in seconds.values()], float)
-    best = times.min(axis=0)
-    return dict(zip(seconds, times / np.where(np.isfinite(best), best, 1.0), strict=True))
+def ratios(costs: Costs) -> dict[str, Floats]:
+    """Return each cost over the best on its problem."""
+    table = np.array([list(each) for each in costs.values()], float)
+    best = table.min(axis=0)
+    return dict(zip(costs, table / np.where(np.isfinite(best), best, 1.0), strict=True))
 
 
-def plot_profile(seconds: Seconds, ax: "Axes | None" = None) -> "Axes":
+def plot_profile(costs: Costs, ax: "Axes | None" = None, cost: str = "seconds") -> "Axes":
     """Draw one staircase for each solver. It ends at the share of the problems that it solved."""
-    ax, lines, by_solver = ax or new_figure().subplots(), [], ratios(seconds)
+    ax, lines, by_solver = ax or new_figure().subplots(), [], ratios(costs)
     worst = max(each[np.isfinite(each)].max(initial=1.0) for each in by_solver.values())
     end = 10 ** math.ceil(math.log10(1.5 * worst))
     for k, each in enumerate(by_solver.values()):
         steps = np.unique([1.0, *each[np.isfinite(each)], end])
         shares = (each <= steps[:, None]).mean(axis=1)
         lines += ax.step(steps, shares, where="post", linestyle=_DASHES[k % len(_DASHES)])
-    ax.set(xlabel="time, as a multiple of the fastest", ylabel="share of problems solved")
+    ax.set(xlabel=_AXES[cost], ylabel="share of problems solved")
     ax.set(xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
     ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.grid(alpha=0.3)

@@ -1,9 +1,12 @@
 """A mistake in choosing or configuring a cvxpy solver is an error that names it."""
 
+import time
+
 import cvxpy as cp
 import pytest
 
 import marginratio as mr
+from marginratio.problems.support.clock import timed_by
 from marginratio.solvers import Cvxpy
 from tests.samples import blobs
 
@@ -27,6 +30,33 @@ def test_linear_programming_solvers_agree_with_clarabel(name):
 def test_linear_programming_solvers_keep_the_time_limit(solver):
     with pytest.warns(mr.ConvergenceWarning):
         assert mr.solve(DIAGONAL, solver, time_limit=1e-4).status == "time_limit"
+
+
+def share_the_processor(monkeypatch, programs):
+    """Make CPU seconds pass as they would among this many busy programs."""
+    path = "marginratio.solvers.reports.comparison.cpu_seconds"
+    monkeypatch.setattr(path, lambda: time.perf_counter() / programs)
+
+
+@pytest.mark.parametrize(
+    ("name", "working_set"),
+    [*((name, False) for name in ("CLARABEL", "SCS", "OSQP", *LINEAR)), ("CLARABEL", True)],
+)
+def test_a_busy_machine_takes_no_cpu_seconds_from_a_solver(name, working_set, monkeypatch):
+    solvers = {"it": Cvxpy(name, working_set=working_set)}
+    unlimited = mr.compare(DIAGONAL, solvers, tol=1e-2)["it"]
+    share_the_processor(monkeypatch, 1e6)
+    busy = mr.compare(DIAGONAL, solvers, tol=1e-2, cpu_time=True, time_limit=1e-4)["it"]
+    assert busy.status == unlimited.status == "optimal"
+    assert busy.history["iteration"][0] == unlimited.history["iteration"][0]
+
+
+def test_a_limit_in_cpu_seconds_is_used_up_and_holds():
+    endless = Cvxpy("SCS", options={"eps_abs": 0.0, "eps_rel": 0.0, "max_iters": 10**9})
+    with timed_by(lambda: time.perf_counter() / 4), pytest.warns(mr.ConvergenceWarning):
+        result = mr.solve(DIAGONAL, endless, tol=0, time_limit=0.05)
+    assert result.status == "time_limit"
+    assert result.timings["total"] >= 0.05
 
 
 @pytest.mark.parametrize("name", LINEAR)

@@ -1,6 +1,7 @@
 """`compare` and its table."""
 
 import dataclasses
+import pickle
 import time
 
 import numpy as np
@@ -74,11 +75,16 @@ def test_only_optimal_solvers_have_a_slowdown(result):
     np.testing.assert_array_equal(slowdown, [3.0, 1.0, np.nan])
 
 
-def test_repeats_keep_the_fastest_optimal_run(problem, result, monkeypatch):
+def test_repeats_keep_the_fastest_optimal_run_and_every_time(problem, result, monkeypatch):
     warm_up = timed(result, 0.1)
     runs = [warm_up, timed(result, 3.0), timed(result, 1.0, "time_limit"), timed(result, 2.0)]
     monkeypatch.setattr(comparison, "solve_quietly", lambda *_, **__: runs.pop(0))
-    assert mr.compare(problem, ["admm"], repeats=3)["admm"].timings["total"] == 2.0
+    table = mr.compare(problem, ["admm"], repeats=3)
+    assert table["admm"].timings["total"] == 2.0
+    for each in (table, pickle.loads(pickle.dumps(table))):
+        frame = each.to_frame(repeats=True)
+        assert frame["seconds"].to_dict() == {("admm", 0): 3.0, ("admm", 1): 1.0, ("admm", 2): 2.0}
+        assert frame["status"].tolist() == ["optimal", "time_limit", "optimal"]
 
 
 def test_ctrl_c_while_warming_up_does_not_pass_off_the_toy_result(problem, monkeypatch):

@@ -58,6 +58,32 @@ def test_the_profile_worked_by_hand():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x", "_$y$"]
 
 
+def test_a_profile_of_iterations_worked_by_hand():
+    result = mr.solve(LINES["c=1"])
+    counts = {"a": {"x": 10, "y": 40}, "b": {"x": 3, "y": 0}}
+    comparisons = {
+        name: Comparison({k: dataclasses.replace(result, iterations=n) for k, n in each.items()})
+        for name, each in counts.items()
+    }
+    found = Profile(comparisons, 1e-4)
+    ax = found.plot(Figure().subplots(), cost="iterations")
+    assert [line.get_xydata().tolist() for line in ax.lines] == [
+        [[1, 0.5], [3, 1], [10, 1]],
+        [[1, 0.5], [4, 1], [10, 1]],
+    ]
+    assert ax.get_xlabel().startswith("iterations")
+    assert found.to_frame(repeats=True)["iterations"].tolist() == [10, 40, 3, 0]
+    with pytest.raises(ValueError, match="cost"):
+        found.plot(cost="rounds")
+
+
+def test_every_repeat_has_a_row_and_a_refusal_has_none():
+    frame = mr.profile(LINES, ["ipm", "osqp"], repeats=2).to_frame(repeats=True)
+    assert frame.index.names == ["problem", "solver", "repeat"]
+    assert frame.index.tolist() == [(name, "ipm", k) for name in LINES for k in (0, 1)]
+    assert mr.profile(LINES, ["osqp"]).to_frame(repeats=True).empty
+
+
 @pytest.mark.parametrize(
     ("problems", "options", "cause"),
     [
