@@ -29,7 +29,7 @@ class Symbol:
         vector: bool,
         check: Callable[[int], None] = lambda nonzeros: None,
     ):
-        size, self._check, self._nonzeros = basis.shape[1], check, 0
+        size, self._require_room, self._nonzeros = basis.shape[1], check, 0
         # Unlike the mean, the median leaves a sparse column sparse.
         self.X, self.basis, self.diagonal = (X - np.median(X, axis=0)) @ basis, basis, diagonal
         self.row, self.column = np.diag_indices(size) if diagonal else np.triu_indices(size)
@@ -50,7 +50,7 @@ class Symbol:
     def reserve(self, nonzeros: int) -> None:
         """Count coefficients that are about to be written."""
         self._nonzeros += int(nonzeros)
-        self._check(self._nonzeros)
+        self._require_room(self._nonzeros)
 
     def coefficients(self, X: Floats, constraints: Listed) -> Any:
         """Return the sparse (m, entries) coefficients of constraints on points in the basis."""

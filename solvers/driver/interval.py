@@ -191,9 +191,10 @@ class MetricInterval(Interval):
         if status == Status.INACCURATE:  # A limit leaves no time for this.
             self._measure_rounding()
         objective, bound, _ = found = self.certificate
-        if not (self._rounding and self.ill_conditioned) or self.closed:
+        doubtful = status == Status.INACCURATE or self.ill_conditioned
+        if not (self._rounding and doubtful) or self.closed:
             return found
-        # Then the change of coordinates shows too, and so does the factor's own rounding.
+        # A stalled solve can gain from the rounding of its own coordinates, so it is valued again.
         return certificate(
             rounded_up(self.objective, self.factor, objective, self._rounding), bound
         )
