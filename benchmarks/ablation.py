@@ -6,6 +6,7 @@ geometric mean over the suite, relative to the settings as they are.
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -30,7 +31,10 @@ SUITES = {
     "wide": {"wdbc": 569, "german": 500, "satimage": 1000, "digits": 400, "spambase": 700},
     "long": {"magic": 19_020, "letter": 14_000, "shuttle": 14_000},
 }
-BUILDERS = (mr.problems.margin_ratio, mr.problems.lmnn, mr.problems.lmml)
+
+
+def _beside(term: mr.problems.Term) -> Callable[..., mr.Problem]:
+    return lambda X, y: mr.Problem(X, [*mr.problems.lmnn(X, y).terms, term])
 
 
 def _on_pairs(build: Callable[..., mr.Problem]) -> Callable[..., mr.Problem]:
@@ -42,7 +46,15 @@ def _on_pairs(build: Callable[..., mr.Problem]) -> Callable[..., mr.Problem]:
     return built
 
 
-SMOOTH_BUILDERS = (mr.problems.soft_lmnn, *map(_on_pairs, (mr.problems.itml, mr.problems.mmc)))
+BUILDERS = {
+    "hinges": (mr.problems.margin_ratio, mr.problems.lmnn, mr.problems.lmml),
+    "smooth": (mr.problems.soft_lmnn, *map(_on_pairs, (mr.problems.itml, mr.problems.mmc))),
+    # Some rules do nothing for plain hinges, and save these several times their time.
+    "mixes": (
+        partial(mr.problems.lmnn, slack="point"),
+        *map(_beside, (mr.problems.LogDet(100.0), mr.problems.L1(3.0))),
+    ),
+}
 
 
 def changes(value: float | tuple[float, ...]) -> Iterator[float | tuple[float, ...]]:
@@ -65,10 +77,10 @@ def main() -> int:
     parser = data_parser(__doc__)
     parser.add_argument("names", nargs="+", help="such as trust, or budget.growth")
     parser.add_argument("--suite", choices=SUITES, default="narrow")
-    parser.add_argument("--smooth", action="store_true", help="soft LMNN, ITML and MMC")
+    parser.add_argument("--problems", choices=BUILDERS, default="hinges")
     parser.add_argument("--solver", default="auto")
     arguments = parser.parse_args()
-    builders = SMOOTH_BUILDERS if arguments.smooth else BUILDERS
+    builders = BUILDERS[arguments.problems]
     names = [f"{group}.{field}" for group, each in SETTINGS.items() for field in vars(each)]
     if unknown := set(arguments.names) - {*names, *SETTINGS}:
         parser.error(f"no such setting: {', '.join(sorted(unknown))}")

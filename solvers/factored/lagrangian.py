@@ -72,10 +72,10 @@ class _Sides(NamedTuple):
 
 
 class Penalties:
-    """Low penalties keep the descent well conditioned, and high ones settle the multipliers."""
+    """Low penalties keep the descent well conditioned, so only the slowest few get high ones."""
 
     def __init__(self, small: Subproblem):
-        self._small = small
+        self._small, self._level, self._boosts = small, 1.0, np.ones(len(small.bounds))
         lengths = small.operator.lengths().sum(axis=0)
         scanned = np.arange(len(lengths)) >= small.unsampled
         self._hinges, lengths[~scanned] = scanned & ~small.maximal, 1.0
@@ -102,7 +102,21 @@ class Penalties:
             width = min(max(PENALTY.width_per_spread * spread, least, 2 * np.sqrt(accuracy)), width)
         widths = np.where(self._hinges, width, PENALTY.maximum_width)
         widths[: small.unsampled] = PENALTY.whole_width
-        return self._least + self._base / widths
+        return self._level * self._boosts * (self._least + self._base / widths)
+
+    def adapt(self, excess: Floats, multipliers: Floats, gradient_share: float) -> None:
+        """Learn from a cycle, given the share of its gap that the gradient causes.
+
+        Higher penalties settle the residuals sooner, and lower ones the gradient. The constraints
+        that add most to the gap get a boost of their own, which then decays.
+        """
+        small, (low, high), (most, per) = self._small, PENALTY.gradient_shares, PENALTY.boosted
+        self._level *= 2.0 if gradient_share < low else 0.5 if gradient_share > high else 1.0
+        room = np.minimum(small.bounds - multipliers, small.typical)
+        costs = np.abs(excess) * np.where(excess > 0, room, multipliers) * (small.bounds > 0)
+        slowest = np.argsort(costs)[-min(most, 1 + len(costs) // per) :]
+        self._boosts = np.clip(self._boosts / PENALTY.decay, 1.0, PENALTY.most_boost)
+        self._boosts[slowest] *= PENALTY.boost
 
 
 @kernel

@@ -84,6 +84,7 @@ class FactoredMethod:
             best_bounds.offer(Iterate(factor, multipliers), residuals, levels.point_slacks)
             if best_bounds.closed or not monitor.allowance(1):
                 break
+            schedule.adapt(excess, multipliers, best_bounds.gradient_share)
         return best_bounds.best
 
 

@@ -21,6 +21,7 @@ class BestBounds:
         self._upper = np.inf if len(small.point_slacks.ends) else small.value(start)[0]
         self._first, self._latest_gain, self._lower = self._upper, np.inf, -np.inf
         self._offers, self._last_gain, self._reference = 0, 0, np.inf
+        self.gradient_share = 1.0  # Of the gap, at the last iterate
 
     @property
     def gap(self) -> float:
@@ -66,7 +67,7 @@ class BestBounds:
         small, accuracy, metric = self._small, self._accuracy, at.factor @ at.factor.T
         at = Iterate(at.factor, small.point_slacks.affordable(at.multipliers))
         upper = small.smooth_part(metric) + small.loss(residuals, point_slacks)
-        lower = small.floor(metric, residuals, at.multipliers, accuracy)
+        lower, shortfall = small.floor(metric, residuals, at.multipliers, accuracy)
         if small.smooth:  # The bound is the tangent's at this metric, so the two stay together.
             self._latest_gain = self._upper - upper
             if upper - lower < self.gap or upper < self._upper - min(self.gap / 2, accuracy):
@@ -79,6 +80,7 @@ class BestBounds:
             if lower > self._lower or self._lower == -np.inf:
                 self._lower, self._multipliers = lower, at.multipliers
         self._offers += 1
+        self.gradient_share = shortfall / self.gap if 0 < self.gap < np.inf else 1.0
         if self.gap < _GAIN * self._reference:
             self._last_gain, self._reference = self._offers, self.gap
 

@@ -213,6 +213,12 @@ class PenaltySettings:
     # Lengths are kept within these multiples of the median, as equal points have none.
     lengths: tuple[float, float] = (0.05, 1e6)
     per_curvature: float = 8.0  # Beside a Frobenius term, an update leaves 1 / 9 of an error.
+    # The penalties double if the gradient causes less of the gap than this, and halve if more.
+    gradient_shares: tuple[float, float] = (0.15, 0.8)
+    boosted: tuple[int, int] = (15, 50)  # L-BFGS copes with only so many boosts, and one in 50.
+    boost: float = 5.0  # Each cycle multiplies the slowest constraints' penalties by this.
+    decay: float = 1.3  # It divides every boost by this, so only those that stay slow gain.
+    most_boost: float = 200.0
 
 
 DESCENT, PENALTY = DescentSettings(), PenaltySettings()

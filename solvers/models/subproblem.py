@@ -259,8 +259,8 @@ class Subproblem:
 
     def floor(
         self, metric: Matrix, residuals: Floats, multipliers: Floats, accuracy: float
-    ) -> float:
-        """Estimate the bound that multipliers give.
+    ) -> tuple[float, float]:
+        """Estimate the bound that multipliers give, and what it loses to their gradient.
 
         The estimate is the Lagrangian at a nearly optimal metric, less what a certificate would
         lose in making the gradient PSD.
@@ -271,13 +271,13 @@ class Subproblem:
             multipliers[rows] = loss.multipliers(residuals[rows], multipliers[rows])
             lagrangian += loss.value(residuals[rows]) - float(multipliers[rows] @ residuals[rows])
         if not (lagrangian := lagrangian + float(multipliers @ residuals)) < np.inf:
-            return -np.inf
+            return -np.inf, np.inf
         dual_slack = self.gradient(metric) - self.operator.adjoint(multipliers)
         shortfall = float(inner(dual_slack, metric))
         if self.divergence:
             slope = dual_slack - self.divergence.gradient(metric)
             if (best := self.divergence.minimiser(slope)) is None:
-                return -np.inf
+                return -np.inf, np.inf
             shortfall = float(inner(slope, metric - best @ best.T))
             shortfall += self.divergence.value(metric) - self.divergence.value(best @ best.T)
         elif self.penalised:
@@ -290,7 +290,7 @@ class Subproblem:
             pull = self.pull - self.operator.adjoint(pulling)
             pull += mixed + identity(self.size, self.diagonal) * (1e-3 * accuracy / self.size)
             shortfall += max(push_ratio(-dual_slack - mixed, pull, self.diagonal), 0.0)
-        return lagrangian - abs(shortfall)
+        return lagrangian - abs(shortfall), abs(shortfall)
 
 
 class InnerSolver(Protocol):

@@ -60,7 +60,7 @@ def test_solvers_agree(name, diagonal):
 @pytest.mark.parametrize("weight", [0.01, 100.0])
 def test_many_features(weight):
     problem = penalised("lmml", *bundled("breast_cancer", 150), LogDet(weight))
-    results = [mr.solve(problem, solver) for solver in ("factored", "admm")]
+    results = [mr.solve(problem, solver, max_iter=3000) for solver in ("factored", "admm")]
     assert_agree(results, 1e-4)
 
 
