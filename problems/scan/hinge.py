@@ -46,7 +46,7 @@ class TileSums(NamedTuple):
     singles: Part | None  # Of the violated constraints added one by one
     bulk: Part | None  # Of those added in whole panels, whose distances `loss` leaves out
     folded: Folded | None  # Of those added in whole boxes, which `loss` and `violated` leave out
-    target_counts: Part | None  # The violated triplets of each target
+    target_counts: list[Part]  # The violated triplets of each target
     keys: Floats
     indices: Ints
     cutoff: float
@@ -144,12 +144,13 @@ class TileScanner:
         else:
             kinks = np.full((n, 1), constraints.margin + (level if similar else -level))
             starts = starts - constraints._first
+        self.per_pair = 2 * kinks.shape[1] if triplets else 1  # Constraints
         self.screen = make_screen(Z, -1.0 if similar else 1.0)
         margin = (-constraints.margin if similar else constraints.margin) - level
         reaches, boosts, radii = point_reaches(
             kinks, at.remoteness[order], at.floor, margin, sampling, self.screen.unit
         )
-        wholesale = not triplets and _extent(X) <= _WHOLESALE_RANGE
+        wholesale = kinks.min() > -np.inf and _extent(X) <= _WHOLESALE_RANGE
         wholesale = wholesale and _extent(Z) <= _WHOLESALE_RANGE * (np.sqrt(abs(margin)) or np.inf)
         self.layout = SetByPosition(
             X,
@@ -167,6 +168,7 @@ class TileScanner:
             np.inf,
             triplets,
             bool(wholesale),
+            float(kinks.min()),
         )
         self.filter: BoxFilter | None = None
         if index is not None:
@@ -195,7 +197,7 @@ class TileScanner:
         layout, (top, bottom, *_) = self.layout, span
         tile, folded = self.filter.tile(span, cutoff) if self.filter else (self._whole(span), None)
         if not len(tile.panels):
-            return TileSums(0.0, 0, None, None, folded, None, np.empty(0), tile.panels, cutoff)
+            return TileSums(0.0, 0, None, None, folded, [], np.empty(0), tile.panels, cutoff)
         height, features = bottom - top, layout.X.shape[1]
         most = height + LANES * len(tile.panels)
         singles, bulk = (
@@ -208,20 +210,24 @@ class TileScanner:
         singles.laplacian[:height] = counts[:height] = 0.0
         room = self.sampling.capacity + max(self.sampling.capacity, 16)
         keys, indices = np.empty(room), np.empty(room, np.int64)
-        sums, scratch = (singles, bulk, counts), Scratch.of(height, features)
+        sums, scratch = (singles, bulk, counts), Scratch.of(height, len(bulk.X), features)
         loss, singly, in_bulk, used, bulk_used, kept, cutoff = scan_tile(
             layout, self.screen, tile, *sums, keys, indices, self.sampling, cutoff, scratch
         )
+        parts = [Part(counts[:used].copy(), singles.positions[:used].copy())] * bool(singly)
         if in_bulk:
-            loss += self.screen.sign * float(in_bulk * layout.kinks[0, 0])
-        counted = singly and layout.triplets
+            degrees, positions = scratch.degrees[:bulk_used, None], bulk.positions[:bulk_used]
+            parts.append(Part(degrees.repeat(counts.shape[1], axis=1), positions))
+            # A triplet's kink is its anchor's, and a pair's is counted from both ends.
+            total = float((degrees * layout.kinks[positions]).sum()) / (2 - layout.triplets)
+            loss += self.screen.sign * total
         return TileSums(
             loss,
-            singly + in_bulk,
+            singly + in_bulk * self.per_pair,
             Scatter.part(singles, used) if singly else None,
             Scatter.part(bulk, bulk_used) if in_bulk else None,
             folded,
-            Part(counts[:used].copy(), singles.positions[:used].copy()) if counted else None,
+            parts if layout.triplets else [],
             keys[:kept].copy(),
             indices[:kept].copy(),
             cutoff,
@@ -340,8 +346,8 @@ def _scan_tiles(
         loss, violated = loss + sums.loss, violated + sums.violated
         singles.add(sums.singles)
         bulk.add(sums.bulk)
-        if sums.target_counts is not None:
-            add_part(target_counts, sums.target_counts)
+        for part in sums.target_counts:
+            add_part(target_counts, part)
         if (folded := sums.folded) is not None:
             loss += sign * (folded.pairs * float(layout.kinks[0, 0]) - folded.distance)
             violated, boxed = violated + folded.pairs, True
@@ -360,7 +366,7 @@ def _scan_tiles(
         singles.add(Part(spread))
     scatter = singles.total(layout.X, at.diagonal, laplacian)
     if not bulk.empty:
-        in_bulk = bulk.total(layout.X, at.diagonal)
+        in_bulk = bulk.total(layout.X, at.diagonal) * scanner.per_pair
         loss -= sign * float(inner(in_bulk @ at.factor, at.factor))
         scatter = scatter + in_bulk
     none, offset = ConstraintSum.zero(features, at.diagonal).pull, violated * constraints.margin

@@ -85,50 +85,36 @@ def lanes_below(_: Any, panels: Any, panel: Any, anchors: Any, row: Any, limit: 
 
 
 @emitted
-def lanes_below_each(
-    _: Any, panels: Any, panel: Any, anchors: Any, row: Any, first: Any, second: Any
-) -> Any:
-    """Return `lanes_below` for two limits, at the price of one."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        products = _products(builder, *_operands(context, builder, signature, args)[:4])[0]
-        words = [_below(builder, products, broadcast(builder, limit, LANES)) for limit in args[4:]]
-        return context.make_tuple(builder, signature.return_type, words)
-
-    arguments = panels, types.intp, anchors, types.intp, types.float32, types.float32
-    return types.UniTuple(types.int64, 2)(*arguments), generate
-
-
-@emitted
 def lanes_within(
-    _: Any, panels: Any, panel: Any, anchors: Any, rows: Any, radii: Any, gains: Any, shift: Any
+    _: Any, panels: Any, panel: Any, anchors: Any, rows: Any, radii: Any, gains: Any, shifts: Any
 ) -> Any:
     """Return `lanes_below` for a tuple of rows, which share the loads of the panel.
 
-    A pair's limit is `shift` plus its row's gain times the larger of its two points' radii.
+    A pair's limit is its row's shift, plus its gain times the larger of its two points' radii.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        panels, panel, anchors, rows, radii, gains, shift = _operands(
+        panels, panel, anchors, rows, radii, gains, shifts = _operands(
             context, builder, signature, args
         )
-        rows, gains = (cgutils.unpack_tuple(builder, each) for each in (rows, gains))
+        rows, gains, shifts = (cgutils.unpack_tuple(builder, k) for k in (rows, gains, shifts))
         # Narrower registers cannot hold the sums of more than one row.
         together = "+avx512f" in context.codegen().magic_tuple()[2]
         groups, words = [rows] if together else [[row] for row in rows], []
         sums = [
             each for group in groups for each in _products(builder, panels, panel, anchors, *group)
         ]
-        for row, gain, products in zip(rows, gains, sums, strict=True):
+        for row, *line, products in zip(rows, gains, shifts, sums, strict=True):
             own = broadcast(builder, builder.load(builder.gep(radii.data, [row])), LANES)
             larger = _larger(builder, own, _load(builder, radii, panel))
-            gain = broadcast(builder, builder.fptrunc(gain, ir.FloatType()), LANES)
-            limits = builder.fadd(builder.fmul(larger, gain), broadcast(builder, shift, LANES))
-            words.append(_below(builder, products, limits))
+            gain, shift = (
+                broadcast(builder, builder.fptrunc(k, _VECTOR.element), LANES) for k in line
+            )
+            words.append(_below(builder, products, builder.fadd(builder.fmul(larger, gain), shift)))
         return context.make_tuple(builder, signature.return_type, words)
 
     each = types.UniTuple(types.int64, len(rows))
-    return each(panels, types.intp, anchors, each, radii, gains, types.float32), generate
+    return each(panels, types.intp, anchors, each, radii, gains, shifts), generate
 
 
 def _box_bound(arrays: tuple[Any, ...], farthest: bool) -> Any:

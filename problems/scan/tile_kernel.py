@@ -7,7 +7,7 @@ import numpy as np
 from ..rows.distances import add_pair, cross_distance
 from ..support.arrays import Floats, Ints, Singles
 from ..support.jit import flat, inlined, kernel
-from .lanes import LANES, bit_count, lanes_below_each, lanes_from, lanes_within, lowest_bit
+from .lanes import LANES, bit_count, lanes_from, lanes_within, lowest_bit
 from .sampling import Sampling, jitter, random_shift, thin
 from .screen import Screen
 
@@ -35,6 +35,7 @@ class SetByPosition(NamedTuple):
     horizon: float
     triplets: bool
     wholesale: bool  # Whether mostly violated panels may be added whole
+    least_kink: float  # A near pair inside this violates all of its constraints.
 
 
 class Tile(NamedTuple):
@@ -63,12 +64,12 @@ class Scratch(NamedTuple):
     found: Ints  # (2, height + 1): the rows that pass the screen of a panel, and their lanes
     places: Ints  # (LANES,): of the panel's points among the singles
     by_lane: Floats  # (2 + p, LANES): the bulk's presence, degrees and sums of partners
-    row_degrees: Floats  # (height,)
+    degrees: Floats  # Of the bulk's points
 
     @classmethod
-    def of(cls, height: int, p: int) -> "Scratch":
+    def of(cls, height: int, points: int, p: int) -> "Scratch":
         found, places = np.empty((2, height + 1), np.int64), np.empty(LANES, np.int64)
-        return cls(found, places, np.zeros((2 + p, LANES)), np.zeros(height))
+        return cls(found, places, np.zeros((2 + p, LANES)), np.zeros(points))
 
 
 @inlined
@@ -98,16 +99,16 @@ def scan_tile(
     of keys and indices, and the cutoff.
     """
     X, Z, first, stop, class_start, home, starts, kinks, reaches, boosts, radii = layout[:11]
-    panel_radii, horizon, triplets, wholesale = layout[11:]
+    _, horizon, triplets, wholesale, least_kink = layout[11:]
     anchors, panels, rounding_bound, panel_rounding, unit, sign = screen
     top, bottom, panel_numbers, begins, ends, step, rows = tile
     positions, local_X, laplacian = singles
     bulk_positions, bulk_X, bulk_laplacian = bulk
     (n, features), slots, height = X.shape, kinks.shape[1], bottom - top
-    edge = unit * sign * kinks[0, 0]
+    edge = unit * sign * least_kink
     # Near pairs are wanted out to a multiple of the radius, and far ones from short of the kink.
-    least_gain, shift = (1.0, 0.0) if sign > 0 else (0.0, edge)
-    screened, places, by_lane, row_degrees = scratch
+    least_gain, shifts = (1.0, (0.0, 0.0)) if sign > 0 else (0.0, (edge, edge))
+    screened, places, by_lane, bulk_degrees = scratch
     found_points, found_lanes = screened[0], screened[1]
     present, degrees, partner_sums = by_lane[0], by_lane[1], by_lane[2:]
     loss, singly, in_bulk, kept = 0.0, 0, 0, 0
@@ -124,7 +125,7 @@ def scan_tile(
                 least_gain + max(cutoff + _shift(sampling, i, panel), 0.0),
                 least_gain + max(cutoff + _shift(sampling, j, panel), 0.0),
             )
-            hits, others = lanes_within(panels, panel, anchors, (i, j), radii, gains, shift)
+            hits, others = lanes_within(panels, panel, anchors, (i, j), radii, gains, shifts)
             found_points[found], found_lanes[found] = i, hits
             found += np.uint64(hits != 0)
             found_points[found], found_lanes[found] = j, others
@@ -138,14 +139,20 @@ def scan_tile(
                 surely = edge - rounding_bound[i] - panel_rounding[panel]
                 # Lanes this deep are counted in bulk, and cannot be wanted for the sample.
                 depth = max(cutoff + drawn + sampling.bias, 0.0)
-                radius = max(np.float64(max(radii[i], panel_radii[panel])), abs(edge))
-                unwanted = surely - depth * radius - (radius - abs(edge))
-                violated, deep = lanes_below_each(panels, panel, anchors, i, surely, unwanted)
+                violated, deep = lanes_within(
+                    panels,
+                    panel,
+                    anchors,
+                    (i, i),
+                    radii,
+                    (0.0, -1 - depth),
+                    (surely, surely + abs(edge)),
+                )
                 if bit_count(hits & violated) >= _LEAST_IN_BULK:
                     added = hits & violated
-                    hits &= ~deep
+                    hits &= ~(deep & added)
                     in_bulk += bit_count(added)
-                    row_degrees[i - top] += bit_count(added)
+                    bulk_degrees[i - top] += bit_count(added)
                     for lane in range(LANES):
                         present[lane] = 1.0 if added & (1 << lane) else 0.0
                         degrees[lane] += present[lane]
@@ -200,6 +207,7 @@ def scan_tile(
         for lane in range(LANES if in_bulk > before else 0):
             if degrees[lane]:
                 bulk_positions[bulk_used] = j = base + lane
+                bulk_degrees[bulk_used] = degrees[lane]
                 for f in range(features):
                     bulk_X[bulk_used, f] = value = X[j, f]
                     entry = degrees[lane] * value - 2.0 * partner_sums[f, lane]
@@ -209,5 +217,5 @@ def scan_tile(
     for i in range(height if in_bulk else 0):
         bulk_positions[i] = top + i
         for f in range(features):
-            bulk_X[i, f], bulk_laplacian[i, f] = local_X[i, f], row_degrees[i] * local_X[i, f]
+            bulk_X[i, f], bulk_laplacian[i, f] = local_X[i, f], bulk_degrees[i] * local_X[i, f]
     return loss, singly, in_bulk, used, bulk_used, kept, cutoff

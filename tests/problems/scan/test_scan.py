@@ -55,7 +55,13 @@ def test_implicit_rows_are_each_pair_and_triplet_once():
 @pytest.mark.parametrize("kind", ["between", "within", "all", "impostors"])
 @pytest.mark.parametrize(
     ("n", "p", "classes", "size", "outlier"),
-    [(70, 1, 2, 3.0, 0), (1100, 5, 3, 0.5, 0), (300, 15, 40, 0.2, 0), (200, 3, 2, 1.0, 1e6)],
+    [
+        (70, 1, 2, 3.0, 0),
+        (1100, 5, 3, 0.5, 0),
+        (300, 15, 40, 0.2, 0),
+        (200, 3, 2, 1.0, 1e6),
+        (400, 3, 3, 0.1, 30),  # Most panels are violated whole, though one holds an outlier.
+    ],
 )
 def test_loss_fold_and_band_match_brute_force(kind, n, p, classes, size, outlier):
     X, y = blobs(n, p, classes)
