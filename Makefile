@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest
+# Installing compiles no bytecode, as most of it is never imported. Each run keeps what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
+COMPILING := tests/marginratio/cli/test_cli_compile.py
+
+.PHONY: demo test test-lowest types kernels
 
 demo: .venv/installed
 	$(BIN)/marginratio compare iris --standardize --solvers admm,ipm,clarabel,scs
@@ -9,8 +13,15 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) --jobs 2 types kernels
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal --ignore $(COMPILING)
+
+types: .venv/installed
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2
+
+# These tests fill the kernel cache, which each of pytest's processes would otherwise do again.
+kernels: .venv/installed
+	$(BIN)/pytest -q $(COMPILING)
 
 # Every dependency at the lowest version that setup.cfg allows. TESTS can name a subset.
 test-lowest: build/lowest/installed
@@ -26,5 +37,5 @@ build/lowest/installed: setup.cfg pyproject.toml
 
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[plot,parquet,distributed,test]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[plot,parquet,distributed,test]"
 	touch $@

@@ -144,7 +144,7 @@ class TileScanner:
         else:
             kinks = np.full((n, 1), constraints.margin + (level if similar else -level))
             starts = starts - constraints._first
-        self.per_pair = 2 * kinks.shape[1] if triplets else 1  # Constraints
+        self.per_pair = 2 * len(kinks[0]) if triplets else 1  # So many constraints use each pair.
         self.screen = make_screen(Z, -1.0 if similar else 1.0)
         margin = (-constraints.margin if similar else constraints.margin) - level
         reaches, boosts, radii = point_reaches(

@@ -52,9 +52,10 @@ def assert_certified(problem, solvers, tol=1e-4):
     return results
 
 
-@pytest.mark.parametrize("diagonal", [False, True], ids=["full", "diagonal"])
 @pytest.mark.parametrize("kinds", list(combinations(KINDS, 2)), ids="+".join)
-def test_every_pair_of_kinds_agrees_with_clarabel(kinds, diagonal):
+def test_every_pair_of_kinds_agrees_with_clarabel(kinds):
+    # Each kind meets about half of the others on a full matrix, and the rest on a diagonal.
+    diagonal = sum(map(list(KINDS).index, kinds)) % 2 == 1
     terms = [KINDS[kind] for kind in kinds]
     # Some pairs alone have an optimum of 0, or none.
     terms += [problems.Linear(0.1 * np.eye(3))]

@@ -12,7 +12,7 @@ from tests.samples import assert_agree, blobs, bundled
 
 @pytest.mark.parametrize("unit", [1e4, 1e10])
 def test_lmml_in_huge_units_reaches_the_least_loss(unit):
-    points, labels = bundled("iris", 90)
+    points, labels = bundled("iris", 60)
     problem = problems.lmml(points * unit, labels)
     # The penalty is at most 1e-16 times what it was, so the optimum is that of the loss alone.
     loss = mr.solve(

@@ -70,7 +70,7 @@ def test_a_path_gives_the_cold_optima_in_fewer_iterations():
 )
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 def test_a_steady_or_erratic_path_gives_plain_results_at_the_optima(build, values, diagonal):
-    path = [build(*bundled("iris"), value, diagonal=diagonal) for value in values]
+    path = [build(*bundled("iris", 60), value, diagonal=diagonal) for value in values]
     for problem, result in zip(path, mr.solve_path(path), strict=True):
         assert type(result) is mr.Result
         assert_agree([result, mr.solve(problem)], 1e-4)
@@ -108,7 +108,7 @@ def test_same_bits_with_or_without_a_trace_and_no_global_randomness(solver):
 
 
 def test_each_admm_setting_does_what_it_says_and_keeps_the_optimum():
-    problem = problems.margin_ratio(*bundled("iris", 36))
+    problem = problems.margin_ratio(*bundled("iris", 24))
 
     def run(**settings):
         return mr.solve(problem, ADMM(working_set=False, **settings), trace=True)

@@ -184,8 +184,8 @@ def test_margins_on_both_sides_that_are_all_but_hard_are_certified():
 @pytest.mark.parametrize("max_iter", [0, None])
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning")
 def test_stored_rows_are_not_the_training_points(name, features, max_iter, tmp_path):
-    """A unit vector in the span of 100 points has a cosine of about 0.1 with each."""
-    X, y = blobs(100, features, classes=2, separation=0.0)
+    """A unit vector in the span of 50 points has a cosine of about 0.14 with each."""
+    X, y = blobs(50, features, classes=2, separation=0.0)
     result = mr.solve(getattr(problems, name)(X, y), max_iter=max_iter)
     pickle.loads(pickle.dumps(result)).save(tmp_path / "result.npz")
     points = X - X.mean(axis=0)

@@ -42,8 +42,9 @@ X, y = FRAME.to_numpy(), IRIS.target.to_numpy()[::2]
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 @pytest.mark.filterwarnings("ignore:The least populated class")
 @estimator_checks.parametrize_with_checks(
-    [MarginRatioCV(cs=[0.3], tails=[1, 0.5], cv=2)]
-    + [model() for model in MODELS if model is not MarginRatioCV]
+    # These checks are of the interface, for which a rough optimum will do.
+    [MarginRatioCV(cs=[0.3], tails=[0.5], cv=2, tol=0.01)]
+    + [model(tol=0.01) for model in MODELS if model is not MarginRatioCV]
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -43,7 +43,7 @@ def test_dense_constraints_are_refused_before_they_are_written(tmp_path):
 
 def test_clarabel_is_refused_a_cone_that_it_cannot_hold():
     with pytest.raises(mr.TooLargeError, match="CLARABEL's semidefinite cone"):
-        mr.solve(items(1000, 100), "clarabel")
+        mr.solve(items(600, 100), "clarabel")
 
 
 @pytest.mark.parametrize("solver", ["clarabel", "scs"])

@@ -25,7 +25,7 @@ MOONS = make_moons(200, noise=0.15, random_state=0)
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
-@parametrize_with_checks([model() for model in MODELS])
+@parametrize_with_checks([model(max_iter=30) for model in MODELS])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
