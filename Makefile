@@ -1,11 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q
 
 # Installing compiles no bytecode, as most of it is never imported. Each run keeps what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
+# The first tests fill the kernel cache, which each of pytest's processes would otherwise do again.
+# The second need none of those kernels, and so run meanwhile.
 COMPILING := tests/marginratio/cli/test_cli_compile.py
+MEANWHILE := tests/test_package.py tests/test_typing.py tests/problems/support/test_kernel_cache.py \
+	tests/marginratio/estimators/nonconvex
 
-.PHONY: demo test test-lowest types kernels
+.PHONY: demo test test-compiling test-meanwhile test-lowest
 
 demo: .venv/installed
 	$(BIN)/marginratio compare iris --standardize --solvers admm,ipm,clarabel,scs
@@ -13,15 +18,15 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(MAKE) --jobs 2 types kernels
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal --ignore $(COMPILING)
+	$(MAKE) --jobs 2 test-compiling test-meanwhile
+	$(PYTEST) --numprocesses 2 --dist worksteal $(addprefix --ignore=,$(COMPILING) $(MEANWHILE))
 
-types: .venv/installed
+test-compiling: .venv/installed
+	$(PYTEST) $(COMPILING)
+
+test-meanwhile: .venv/installed
 	$(BIN)/mypy
-
-# These tests fill the kernel cache, which each of pytest's processes would otherwise do again.
-kernels: .venv/installed
-	$(BIN)/pytest -q $(COMPILING)
+	$(PYTEST) $(MEANWHILE)
 
 # Every dependency at the lowest version that setup.cfg allows. TESTS can name a subset.
 test-lowest: build/lowest/installed

@@ -46,7 +46,7 @@ class Affine(Immutable, LinearMap):
     _size: int
 
     def __init__(self, matrices: Any, offsets: ArrayLike):
-        from scipy.sparse import issparse, vstack
+        from scipy.sparse import issparse
 
         many = hasattr(matrices, "__iter__") and not issparse(matrices)
         matrices = list(matrices) if many else [matrices]
@@ -54,7 +54,7 @@ class Affine(Immutable, LinearMap):
             matrices = [matrices]
         if not len(matrices):
             raise ValueError("matrices is empty, and Affine needs at least one constraint.")
-        each = [_as_symmetric(matrix, f"matrices[{k}]") for k, matrix in enumerate(matrices)]
+        each = [_as_sparse(matrix, f"matrices[{k}]") for k, matrix in enumerate(matrices)]
         if len(shapes := {matrix.shape for matrix in each}) > 1:
             raise ValueError(f"matrices must have one shape, but has {sorted(shapes)}.")
         values = checks.as_floats(offsets, "offsets")
@@ -63,7 +63,7 @@ class Affine(Immutable, LinearMap):
                 f"offsets must be one number or {len(each)}, one for each matrix, but has shape "
                 f"{values.shape}."
             )
-        table = vstack([matrix.reshape(1, -1) for matrix in each], format="csr")
+        table = _symmetric_rows(each)
         stored = table.data, table.indices.astype(np.int64), table.indptr.astype(np.int64)
         self._set(offsets=np.full(len(each), values), _stored=stored, _size=each[0].shape[0])
 
@@ -195,15 +195,31 @@ def _congruence(matrix: Floats, basis: Floats, diagonal: bool) -> Floats:
     return (basis * mapped).sum(axis=0) if diagonal else (basis.T @ mapped).ravel()
 
 
-def _as_symmetric(matrix: Any, name: str) -> Any:
-    from scipy.sparse import csr_array, issparse
+def _as_sparse(matrix: Any, name: str) -> Any:
+    from scipy.sparse import coo_array, issparse
 
-    if issparse(matrix):
-        checks.check_square(matrix, name, None)
-        matrix = csr_array(matrix, copy=True)
-        matrix.data = checks.as_floats(matrix.data, name)
-    else:
-        matrix = csr_array(checks.as_square(matrix, name))
-    if abs(matrix - matrix.T).max() > _ASYMMETRY * abs(matrix).max():
-        raise ValueError(f"{name} is not symmetric. (A + A.T) / 2 gives the same constraint.")
-    return csr_array(matrix + matrix.T) / 2
+    if not issparse(matrix):
+        return coo_array(checks.as_square(matrix, name))
+    checks.check_square(matrix, name, None)
+    matrix = coo_array(matrix, copy=True)
+    matrix.data = checks.as_floats(matrix.data, name)
+    return matrix
+
+
+def _symmetric_rows(matrices: list[Any]) -> Any:
+    """Return the sparse (k, p * p) table of matrices that are symmetric but for rounding."""
+    from scipy.sparse import csr_array
+
+    size, owners = matrices[0].shape[0], np.arange(len(matrices)).repeat([A.nnz for A in matrices])
+    row, column = np.hstack([A.coords for A in matrices]).astype(np.int64)
+    values, shape = np.concatenate([A.data for A in matrices]), (len(matrices), size * size)
+    table, mirror = (
+        csr_array((values, (owners, places)), shape)
+        for places in (row * size + column, column * size + row)
+    )
+    skew, largest = (abs(each).max(axis=1).toarray().ravel() for each in (table - mirror, table))
+    if len(wrong := np.flatnonzero(skew > _ASYMMETRY * largest)):
+        raise ValueError(
+            f"matrices[{wrong[0]}] is not symmetric. (A + A.T) / 2 gives the same constraint."
+        )
+    return (table + mirror) / 2

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cvxpy as cp
@@ -17,6 +17,7 @@ from .ctrl_c import run_sharing_ctrl_c
 FINEST_ACCURACY = 1e-11
 _LEEWAY = 1.25  # A limit that is estimated from the load allows for the load to rise this much.
 _DEPENDENCIES = ("CLARABEL", "SCS", "OSQP")
+_installed = cache(cp.installed_solvers)  # Each call tries to import every solver.
 _CAUGHT_CTRL_C = {
     "SCS": lambda answer: answer["info"]["status"] == "interrupted",
     "OSQP": lambda answer: answer.info.status == "interrupted",
@@ -35,7 +36,7 @@ class Engine:
     options: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        installed = cp.installed_solvers()
+        installed = _installed()
         if self.name in _DEPENDENCIES and self.name not in installed:
             raise ImportError(f"{self.name} is not installed: pip install {self.name.lower()}")
         checks.check_choice(self.name, "cvxpy solver", installed)

@@ -1,6 +1,8 @@
 """Degenerate data ends optimal at the right value, or says plainly that it cannot."""
 
+import pickle
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -22,8 +24,13 @@ INVARIANT = {
 pytestmark = pytest.mark.parametrize("solver", ["auto", "admm", "ipm"])
 
 
+@cache
+def by_clarabel(pickled):
+    return mr.solve(pickle.loads(pickled), "clarabel", tol=1e-5)
+
+
 def assert_optimum(problem, solver, equivalent=None):
-    reference = mr.solve(equivalent or problem, "clarabel", tol=1e-5)
+    reference = by_clarabel(pickle.dumps(equivalent or problem))
     result = mr.solve(problem, solver)
     assert result.status == "optimal"
     assert result.lower_bound <= reference.objective * (1 + 1e-6)

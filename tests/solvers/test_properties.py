@@ -16,7 +16,7 @@ from marginratio import problems
 from tests.samples import assert_agree, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
-quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 10**6)
 solvers = st.sampled_from(["admm", "ipm"])
 

@@ -108,7 +108,7 @@ def test_same_bits_with_or_without_a_trace_and_no_global_randomness(solver):
 
 
 def test_each_admm_setting_does_what_it_says_and_keeps_the_optimum():
-    problem = problems.margin_ratio(*bundled("iris", 24))
+    problem = problems.margin_ratio(*bundled("iris", 30))
 
     def run(**settings):
         return mr.solve(problem, ADMM(working_set=False, **settings), trace=True)

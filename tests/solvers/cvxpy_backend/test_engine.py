@@ -91,6 +91,6 @@ def test_good_options_reach_the_solver_and_are_left_as_they_were(capfd):
 
 
 def test_a_missing_solver_comes_with_its_install_command(monkeypatch):
-    monkeypatch.setattr(cp, "installed_solvers", lambda: ["CLARABEL"])
+    monkeypatch.setattr("marginratio.solvers.cvxpy_backend.engine._installed", lambda: ["CLARABEL"])
     with pytest.raises(ImportError, match="pip install osqp"):
         mr.solve(DIAGONAL, "osqp")
