@@ -90,8 +90,8 @@ def main() -> int:
     parser = data_parser(__doc__)
     add = parser.add_argument
     add("--sets", default=SETS, help="(default: %(default)s)")
-    add("--points", type=int, default=50, help="drawn from each set (default: %(default)s)")
-    add("--limit", type=float, default=0.3, help="CPU seconds for a run (default: %(default)s)")
+    add("--points", type=int, default=70, help="drawn from each set (default: %(default)s)")
+    add("--limit", type=float, default=2.0, help="CPU seconds for a run (default: %(default)s)")
     add("--seed", type=int, default=0, help="draws the points (default: %(default)s)")
     add("--plot", type=Path, help="where to save the profiles")
     add("--csv", type=Path, help="where to save every time")
