@@ -6,8 +6,8 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q
 unexport PYTHONDONTWRITEBYTECODE
 # The first tests fill the kernel cache, which each of pytest's processes would otherwise do again.
 # The second need none of those kernels, and so run meanwhile.
-COMPILING := tests/marginratio/cli/test_cli_compile.py
-MEANWHILE := tests/test_package.py tests/test_typing.py tests/problems/support/test_kernel_cache.py \
+COMPILING := tests/marginratio/cli/test_cli_compile.py tests/test_design.py tests/test_typing.py
+MEANWHILE := tests/test_package.py tests/problems/support/test_kernel_cache.py \
 	tests/marginratio/estimators/nonconvex
 
 .PHONY: demo test test-compiling test-meanwhile test-lowest

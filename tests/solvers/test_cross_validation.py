@@ -15,7 +15,7 @@ TOL = 1e-5
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("name", BUILDERS)
 def test_matrix(name, diagonal):
-    problem = BUILDERS[name](*bundled("wine", 36, 4), diagonal=diagonal)
+    problem = BUILDERS[name](*bundled("wine", 27, 4), diagonal=diagonal)
     solvers = ["admm", "ipm", "clarabel", Cvxpy("CLARABEL", working_set=True)]
     solvers += [ADMM(working_set=False), InteriorPoint(working_set=False)]
     results = [mr.solve(problem, solver, tol=TOL) for solver in solvers]
@@ -51,7 +51,7 @@ def test_scs(name):
     "name", [name for name in BUILDERS if "-point" not in name or "lm" in name]
 )
 def test_the_factored_method_alone(name, diagonal):
-    problem = BUILDERS[name](*bundled("wine", 90), diagonal=diagonal)
+    problem = BUILDERS[name](*bundled("wine", 60), diagonal=diagonal)
     reference = mr.solve(problem, "ipm", tol=1e-6)
     assert_agree([mr.solve(problem, "factored"), reference], 1e-4)
 

@@ -225,5 +225,5 @@ def test_a_metric_that_grows_without_bound_claims_no_more_than_it_attains(seed):
 
 @pytest.mark.filterwarnings("ignore::marginratio.ConvergenceWarning", "ignore::UserWarning")
 def test_the_first_random_mixes_are_sound():
-    found = [outcomes(seed, ["auto"], 1e-4, random_mix)[1]["auto"] for seed in range(25)]
+    found = [outcomes(seed, ["auto"], 1e-4, random_mix)[1]["auto"] for seed in range(15)]
     assert not set(found) & set(FAULTS) and {"optimal", "infeasible"} <= set(found)

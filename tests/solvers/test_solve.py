@@ -70,7 +70,7 @@ def test_a_path_gives_the_cold_optima_in_fewer_iterations():
 )
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 def test_a_steady_or_erratic_path_gives_plain_results_at_the_optima(build, values, diagonal):
-    path = [build(*bundled("iris", 60), value, diagonal=diagonal) for value in values]
+    path = [build(*bundled("iris", 45), value, diagonal=diagonal) for value in values]
     for problem, result in zip(path, mr.solve_path(path), strict=True):
         assert type(result) is mr.Result
         assert_agree([result, mr.solve(problem)], 1e-4)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 
 
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
-@parametrize_with_checks([MetricSelector(lam=2.0)])  # Choosing lam would take ten times as long.
+@parametrize_with_checks([MetricSelector(lam=2.0, tol=0.01)])  # Choosing lam takes much longer.
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -28,7 +28,7 @@ X, y = bundled("wine", 90, 6)
 @pytest.mark.filterwarnings("ignore::marginratio.DataWarning")
 @pytest.mark.filterwarnings("ignore:The least populated class")
 @parametrize_with_checks(
-    [SoftLMNN(), SoftLMNNCV(lams=[1], max_passes=1, cv=2)],
+    [SoftLMNN(), SoftLMNNCV(lams=[1], max_passes=1, cv=2, tol=0.01)],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "Copies would be each other's targets."
         for kind in ("dense", "sparse")

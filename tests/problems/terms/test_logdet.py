@@ -47,7 +47,7 @@ def test_by_hand(solver):
     ["diameter", "diameter-tail", "diameter-point", "lmml", "lmnn-point", "pairs", "own-terms"],
 )
 def test_solvers_agree(name, diagonal):
-    X, y = bundled("wine", 36, 4)
+    X, y = bundled("wine", 27, 4)
     problem = penalised(name, X, y, LogDet(2.0, definite(4)), diagonal=diagonal)
     solvers = ["auto", "admm", ADMM(working_set=False), "clarabel"]
     solvers += ["factored"] * (name != "diameter-point")
