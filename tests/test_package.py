@@ -43,6 +43,15 @@ def test_the_public_names():
     }
 
 
+def test_the_paths_that_an_earlier_manual_gave_still_import():
+    from marginratio.problems.maps.entries import Entries
+    from marginratio.problems.terms.matrix_loss import MatrixLoss
+    from marginratio.problems.terms.matrix_term import MatrixTerm
+
+    public = mr.problems.Entries, mr.problems.MatrixLoss, mr.problems.MatrixTerm
+    assert (Entries, MatrixLoss, MatrixTerm) == public
+
+
 def test_setup_lists_every_sub_package():
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")

@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
@@ -18,36 +18,13 @@ from ..report import counted, listing
 from .arrays import read_npy
 from .numerals import is_missing, numbers, whole_number
 from .parquet import read_parquet
+from .roles import Finder, is_header, is_verdict, match_columns, read_each, tuple_columns, verdicts
 from .source import Source
 from .table import Table, first_true
 from .text import read_delimited, read_lines, split_off_header
 
 # An id in TREC's qrels may hold a comma, and tabs and spaces may be mixed there.
 _TREC_LINE = re.compile(r"\s*[^\s,;]+\s+Q?0\s+\S+\s+-?\d+\s*")
-_SIMILAR = ("true", "yes", "y", "t", "same", "similar", "match", "target", "tgt", "genuine")
-_DISSIMILAR = (
-    *("false", "no", "n", "f", "different", "dissimilar", "non-match", "nonmatch", "no match"),
-    *("mismatch", "nontarget", "non-target", "imp", "impostor", "imposter"),
-)
-_LABEL_NAMES = ("label", "similar", "same", "match", "is_match", "is_duplicate", "target", "y")
-# In the order in which they choose, so that `less_similar` is far and `query_positive` is near.
-_TRIPLET_WORDS = {
-    "far": ("negative", "neg", "far", "farther", "dissimilar", "different", "rejected", "less"),
-    "near": ("positive", "pos", "near", "nearer", "closer", "similar", "same", "chosen"),
-    "anchor": ("anchor", "anc", "query", "reference", "ref"),
-}
-_TRIPLET_LETTERS = {"anchor": "a", "near": "p", "far": "n"}
-_ROLES = {"pair": ("first", "second", "label"), "triplet": ("anchor", "near", "far")}
-# In the order in which they choose, so that `query_document_score` is a grade.
-_MATCH_WORDS = {
-    "grade": ("score", "grade", "relevance", "rel", "label", "rating", "weight"),
-    "document": (
-        *("corpus", "document", "doc", "docid", "docno", "did", "passage", "pid"),
-        *("answer", "positive", "pos", "item", "product"),
-    ),
-    "query": ("query", "queryid", "qid", "topic", "question", "anchor"),
-}
-_KNOWN_WORDS = {"id"}.union(*_MATCH_WORDS.values(), *_TRIPLET_WORDS.values(), *_ROLES.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +37,7 @@ class Roster:
     noun: str = "point"
 
     @cached_property
-    def find(self) -> Callable[[str], int | None]:
+    def find(self) -> Finder:
         """A function from a cell to its row's place, or to its number if there are no ids."""
         return whole_number if self.ids is None else finder(self.ids)
 
@@ -132,10 +109,8 @@ def read_links(
     """
 
     def is_value(text: str) -> bool:
-        is_verdict = noun == "pair" and text.casefold() in {*_SIMILAR, *_DISSIMILAR}
-        # A word such as "similar" or "n" may as well be a column's name.
-        is_name = text.casefold() in _LABEL_NAMES or len(text) == 1
-        return any(rows.find(text) is not None for rows in rosters) or (is_verdict and not is_name)
+        is_row = any(rows.find(text) is not None for rows in rosters)
+        return is_row or (noun == "pair" and is_verdict(text))
 
     is_match, points, path = noun == "match", rosters[0].source, getattr(args, option)
     skip = "test_" * option.startswith("test_") + "links_skip_lines"
@@ -161,13 +136,13 @@ def read_links(
             if args.links_header or not may_be_data:
                 table = replace(table, cells=table.cells.iloc[1:])
         columns, weight = (
-            _match_columns(table) if is_match else _tuple_columns(table, noun, rosters[0])
+            match_columns(table) if is_match else tuple_columns(table, noun, rosters[0].find)
         )
         table = _spread(table, [*columns, *filter(None, [weight])], noun)
-        similar = _verdicts(table, columns.pop()) if noun == "pair" else None
+        similar = verdicts(table, columns.pop()) if noun == "pair" else None
         weights = _amounts(table, weight, is_match)
         targets = dict(zip(columns, cycle(rosters)))
-        found = pd.DataFrame({c: _read_each(table, c, rows.find) for c, rows in targets.items()})
+        found = pd.DataFrame({c: read_each(table, c, rows.find) for c, rows in targets.items()})
         absent = _absent(table, found, targets, (weights > 0) & is_match)
         indices, whole, first, how = _places(table, found.fillna(0), targets, first)
         if is_match:
@@ -219,9 +194,7 @@ def _uncommented(line: str, is_value: Callable[[str], bool]) -> str:
     """Blank a comment. An id may start with #, and so does the header that NumPy writes."""
     if not line.lstrip().startswith("#") or is_value(re.split(r"[\s,;]", line.strip())[0]):
         return line
-    names = re.split(r"[\s,;]+", line.strip("# \t").lower())
-    is_header = len(names) > 1 and all(_KNOWN_WORDS & {*re.findall("[a-z]+", n)} for n in names)
-    return line.lstrip("# ") * is_header
+    return line.lstrip("# ") * is_header(line)
 
 
 def _spread(table: Table, columns: list[int], noun: str) -> Table:
@@ -231,30 +204,6 @@ def _spread(table: Table, columns: list[int], noun: str) -> Table:
         return table
     cells = table.cells[table.cells[listed[0]].list.len().fillna(0) > 0].explode(listed)
     return replace(table, cells=cells.set_axis(range(1, len(cells) + 1)), unit=noun)
-
-
-def _named_roles(
-    table: Table, columns: Sequence[int], roles: Mapping[str, Collection[str]]
-) -> dict[str, int]:
-    """Return the column of each role that the header shows, by a word of the column's name.
-
-    Earlier roles choose first. Of several columns, a role takes the one with the fewest words
-    besides `id`, or none if they tie.
-    """
-    found: dict[str, int] = {}
-    for role, words in roles.items():
-        free = [c for c in columns if c not in found.values() and table.words(c) & set(words)]
-        sizes = [len(table.words(column) - {"id"}) for column in free]
-        if free and sizes.count(min(sizes)) == 1:
-            found[role] = free[sizes.index(min(sizes))]
-    return found
-
-
-def _read_each(table: Table, column: int, read: Callable[[str], object]) -> pd.Series:
-    """Return the number that `read` makes of each cell's text, with NaN for None."""
-    codes, distinct = pd.factorize(table.texts(column))
-    values = np.array([read(text) for text in distinct], float)
-    return pd.Series(values[codes], table.cells.index, name=column)
 
 
 def _amounts(table: Table, column: int | None, is_grade: bool) -> Floats:
@@ -353,120 +302,6 @@ def _first_number(given: pd.DataFrame, counts: pd.Series, rows: Roster) -> int:
     )
 
 
-def _tuple_columns(table: Table, noun: str, rows: Roster) -> tuple[list[int], int | None]:
-    """Return the three columns in the order of their roles, and that of any weights."""
-    roles, weight = _ROLES[noun], table.named("weight")
-    columns = [c for c in table.columns if c != weight and table.names.get(c) != ""]
-    named = _label_role(table, columns) if noun == "pair" else _triplet_roles(table, columns)
-    others = [column for column in columns if column not in named.values()]
-    needed = len(roles) - len(named)
-    if table.names and len(others) > needed:
-        useful = [c for c in others if needed and not _is_spare(table, c, noun, rows)]
-        if len(useful) == needed:
-            titles = listing(table.title(column) for column in others if column not in useful)
-            warn(f"Not used: the {noun}s' {titles}. Weights need the name 'weight'.", DataWarning)
-            others = useful
-    if len(others) != needed or not len(table.cells):
-        found = (
-            f"{counted(len(table.cells), table.unit)} of {counted(len(table.columns), 'column')}"
-        )
-        if table.names:
-            found += f": {listing(repr(table.names[column]) for column in table.columns)}"
-        raise ValueError(
-            f"{noun}s need 3 columns ({', '.join(roles)}) and perhaps one named 'weight', with at "
-            f"most one line of names above them and no title. There are {found}."
-        )
-    return [named.get(role) or others.pop(0) for role in roles], weight
-
-
-def _label_role(table: Table, columns: list[int]) -> dict[str, int]:
-    """Find the label by its name, or else first in the line, as in lists of speaker trials."""
-
-    def share(column: int) -> float:
-        return _read_each(table, column, _verdict).notna().mean()
-
-    # In a list of edges, `target` is a point.
-    named = [c for c in map(table.named, _LABEL_NAMES) if c and share(c) > 0.5]
-    if named:
-        return {"label": named[0]}
-    if len(columns) == 3 and share(columns[0]) == 1 and share(columns[-1]) < 0.5:
-        return {"label": columns[0]}
-    return {}
-
-
-def _triplet_roles(table: Table, columns: list[int]) -> dict[str, int]:
-    by_letter = {role: table.named(letter) or 0 for role, letter in _TRIPLET_LETTERS.items()}
-    return by_letter if all(by_letter.values()) else _named_roles(table, columns, _TRIPLET_WORDS)
-
-
-def _is_spare(table: Table, column: int, noun: str, rows: Roster) -> bool:
-    """Say whether a column numbers the tuples, or holds remarks that are no points or labels."""
-    words = table.words(column) - {"id", "no", "number", "index", "idx"}
-    if column in table.index or words <= {noun, "trial", "row"}:
-        # The points of `id1,id2` have a digit in their names.
-        return True
-    is_label = noun == "pair" and _read_each(table, column, _verdict).notna().all()
-    return not is_label and _read_each(table, column, rows.find).isna().all()
-
-
-def _verdict(text: str) -> int | None:
-    word, number = text.casefold(), _as_number(text)
-    if word in _SIMILAR or word in _DISSIMILAR:
-        return word in _SIMILAR
-    return number == 1 if number in (-1, 0, 1) else None
-
-
-def _as_number(text: str) -> int | None:
-    return whole_number(text.replace("\N{MINUS SIGN}", "-"))
-
-
-def _verdicts(table: Table, column: int) -> Bools:
-    values, written = (
-        _read_each(table, column, read).to_frame() for read in (_verdict, _as_number)
-    )
-    if values.isna().any(axis=None):
-        raise ValueError(
-            f"{table.quoted(values.isna())}, but a pair's label is 1, true or yes if it is "
-            "similar, and 0, -1, false or no if not. The label is the last column, the first, or "
-            "the one named 'label'."
-        )
-    if (written == 0).any(axis=None) and (written == -1).any(axis=None):
-        raise ValueError(
-            f"{table.quoted(written == 0)}, and {table.quoted(written == -1)}. Use just one of "
-            "them for dissimilar pairs, and remove any pairs that have no label."
-        )
-    return values[column].to_numpy() == 1
-
-
-def _match_columns(table: Table) -> tuple[list[int], int | None]:
-    """Return the columns of the query, the document and any grade: by name, or else in order."""
-    if table.cells.empty:
-        raise ValueError("there are no matches, as its one line names no query or document.")
-    # pandas leaves the name of its row index empty.
-    columns = [column for column in table.columns if table.names.get(column) != ""]
-    roles = _named_roles(table, columns, _MATCH_WORDS)
-    others = [column for column in columns if column not in roles.values()]
-    if "query" in roles and "document" in roles:  # The order then says nothing of the others.
-        if others and "grade" not in roles:
-            titles = listing(map(table.title, others))
-            warn(f"Not used: the matches' {titles}. Grades need the name 'score'.", DataWarning)
-        others = []
-    # TREC's second column is an iteration, which is nearly always 0 or Q0.
-    if len(columns) > 2 and columns[1] in others:
-        is_iteration = table.texts(columns[1]).isin(["0", "Q0"]).all() and len(table.cells) > 1
-        if is_iteration or (len(columns) == 4 and not table.names):
-            others.remove(columns[1])
-    free = [role for role in ("query", "document", "grade") if role not in roles]
-    roles |= zip(free, others, strict=False)
-    if len(others) > len(free) or not {"query", "document"} <= roles.keys():
-        raise ValueError(
-            "a match is a query, a document and perhaps a grade or, in TREC's qrels, a query, 0, a "
-            f"document and a grade. There are {counted(len(columns), 'column')}, and a line of "
-            f"names is all that may stand above them. {table.source.remedy(skip_lines='LINES')}"
-        )
-    return [roles["query"], roles["document"]], roles.get("grade")
-
-
 def distinct_ids(table: Table, column: int) -> pd.Series:
     """Return a column as text, unless an id is repeated."""
     ids = table.texts(column)
@@ -479,7 +314,7 @@ def distinct_ids(table: Table, column: int) -> pd.Series:
     return ids
 
 
-def finder(ids: pd.Series) -> Callable[[str], int | None]:
+def finder(ids: pd.Series) -> Finder:
     """Return a function from an id to its place. A spreadsheet may have made 007 into 7 or 7.0."""
     exact = {text: place for place, text in enumerate(ids) if text}
     wholes = pd.Series({place: whole_number(text) for text, place in exact.items()}, dtype=object)
