@@ -47,7 +47,7 @@ def _run_here(folder: Path, name: str, problem: str, count: int, variant: int, n
     for few in (300, 12_000):  # These load the kernels, of the scans that skip too.
         mr.solve(build(*resampled(folder, name, few)), max_iter=60)
     X, y = next(islice(variants(*resampled(folder, name, count)), variant, None))
-    cost = usage(lambda: results.append(mr.solve(build(X, y), n_jobs=n_jobs, time_limit=900)))
+    cost = usage(lambda: results.append(mr.solve(build(X, y), n_jobs=n_jobs, time_limit=3600)))
     return Run(*cost, results[0].gap)
 
 

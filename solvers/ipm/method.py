@@ -106,11 +106,12 @@ class _Point:
         slacks.move(step, lengths, 1 - fraction)
         self._cone = self._cone + lengths[:, None, None, None] * cone_step
 
+        dual_error = self.errors[2]
         self._measure()
         if self.errors[0] > gap:
             self._same_lengths = True
-            # Far from feasible, the gap has good reason to rise.
-            self._setbacks += self.errors[2] < self.errors[0]
+            # The gap has good reason to rise only while a larger dual error falls.
+            self._setbacks += not self.errors[0] <= self.errors[2] <= dual_error
 
     def _measure(self) -> None:
         """Find the duality gap, and what the primal and the dual equations' errors may cost."""

@@ -59,9 +59,9 @@ class InteriorSettings:
     """Where the iteration starts, and when it ends."""
 
     most_iterations: int = 150  # This is ten times the usual, so no round can use up the solve.
-    patience: int = 5  # If they may have jammed, so many iterations may pass without a gain.
+    patience: int = 5  # Once only rounding is left, so many iterations may pass without a gain.
     gain: float = 0.8  # An error that falls by less is noise.
-    spent: float = 0.1  # With the gap under this share of the error, the iterates may have jammed.
+    spent: float = 1e-3  # With the gap under this share of the error, the rest is rounding.
     # A step goes from the first to the second share of the way to the boundary, by how long the
     # predicted step was.
     fractions: tuple[float, float] = (0.9, 0.99)
