@@ -41,7 +41,7 @@ class InteriorPointMethod:
         for _ in range(INTERIOR.most_iterations):
             if least <= accuracy or stalled >= INTERIOR.patience or not monitor.allowance(1):
                 break
-            began = clock()
+            began, before = clock(), sum(point.errors)
             try:
                 with np.errstate(all="raise", under="ignore"):
                     point.advance()
@@ -53,7 +53,8 @@ class InteriorPointMethod:
             monitor.count(began, [primal], [dual], gap / point.degree)
             monitor.observe(point.metric, point.slacks.multipliers)
             error, stalled = gap + primal + dual, stalled + 1
-            if error < INTERIOR.gain * milestone or gap > max(accuracy, INTERIOR.spent * error):
+            spent = INTERIOR.spent[int(abs(error - before) < INTERIOR.jam * before)]
+            if error < INTERIOR.gain * milestone or gap > max(accuracy, spent * error):
                 stalled, milestone = 0, error
             if error < least:
                 best, least = (point.metric, point.slacks.multipliers.copy()), error

@@ -59,9 +59,12 @@ class InteriorSettings:
     """Where the iteration starts, and when it ends."""
 
     most_iterations: int = 150  # This is ten times the usual, so no round can use up the solve.
-    patience: int = 5  # Once only rounding is left, so many iterations may pass without a gain.
+    patience: int = 5  # If they may be spent, so many iterations may pass without a gain.
     gain: float = 0.8  # An error that falls by less is noise.
-    spent: float = 1e-3  # With the gap under this share of the error, the rest is rounding.
+    jam: float = 0.02  # A step that changes the error by less is jammed against the boundary.
+    # With the gap under the first share of the error, the rest is rounding. After a jammed step,
+    # the second share applies.
+    spent: tuple[float, float] = (1e-3, 0.1)
     # A step goes from the first to the second share of the way to the boundary, by how long the
     # predicted step was.
     fractions: tuple[float, float] = (0.9, 0.99)

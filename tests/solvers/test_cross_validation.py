@@ -15,7 +15,7 @@ TOL = 1e-5
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("name", BUILDERS)
 def test_matrix(name, diagonal):
-    problem = BUILDERS[name](*bundled("wine", 27, 4), diagonal=diagonal)
+    problem = BUILDERS[name](*bundled("wine", 36, 4), diagonal=diagonal)
     solvers = ["admm", "ipm", "clarabel", Cvxpy("CLARABEL", working_set=True)]
     solvers += [ADMM(working_set=False), InteriorPoint(working_set=False)]
     results = [mr.solve(problem, solver, tol=TOL) for solver in solvers]
